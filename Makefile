@@ -37,4 +37,4 @@ fuzz: wasm $(NODE_MODULES)
 		node --test --test-reporter=spec $(filter %fuzz.test.js,$(TESTS))
 
 soak: wasm $(NODE_MODULES)
-	node tests/memory/soak.js
+	node --expose-gc tests/memory/soak.js

@@ -132,7 +132,7 @@ export function asBytes(value) {
 export function checkStrings(value, name) {
   if (!Array.isArray(value)) throw mustBe(name, 'an array of strings', value);
   const wrong = value.findIndex((element) => typeof element !== 'string');
-  if (wrong >= 0) throw mustBe(`${name}[${wrong}]`, 'a string', value[wrong]);
+  if (wrong >= 0) throw mustBe(`${name}[${wrong}]`, 'a string', value[wrong], undefined, { position: wrong });
   return value;
 }
 

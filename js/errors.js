@@ -1,4 +1,4 @@
-/** @import { ErrorCode } from './types/index.js' */
+/** @import { ErrorCode, ErrorDetails } from './types/index.js' */
 
 /** The one error class of the package. `code` is stable; the message is for people. */
 export class EmbagError extends Error {
@@ -7,11 +7,14 @@ export class EmbagError extends Error {
   /**
    * @param {ErrorCode} code
    * @param {string} message
-   * @param {ErrorOptions} [options]
+   * @param {ErrorDetails} [details]
    */
-  constructor(code, message, options) {
-    super(message, options);
+  constructor(code, message, { cause, row, position, status } = {}) {
+    super(message, cause === undefined ? undefined : { cause });
     this.code = code;
+    if (row !== undefined) this.row = row;
+    if (position !== undefined) this.position = position;
+    if (status !== undefined) this.status = status;
   }
 }
 
@@ -53,9 +56,10 @@ export function showList(values) {
  * @param {string} expected
  * @param {unknown} value
  * @param {ErrorCode} [code]
+ * @param {ErrorDetails} [details]
  */
-export function mustBe(subject, expected, value, code = 'EMBAG_ARGUMENT') {
-  return new EmbagError(code, `${subject} must be ${expected}, got ${show(value)}`);
+export function mustBe(subject, expected, value, code = 'EMBAG_ARGUMENT', details = undefined) {
+  return new EmbagError(code, `${subject} must be ${expected}, got ${show(value)}`, details);
 }
 
 /**
@@ -85,6 +89,21 @@ export function within(context, action, code) {
   } catch (error) {
     if (!(error instanceof EmbagError)) throw error;
     const blamesCaller = error.code === 'EMBAG_ARGUMENT' || error.code === 'EMBAG_OPTION';
-    throw new EmbagError((blamesCaller && code) || error.code, `${context}: ${error.message}`, { cause: error.cause });
+    throw inContext(context, error, blamesCaller ? code : undefined);
   }
+}
+
+/** The error, with `context` before its message. @param {string} context @param {EmbagError} error */
+export const inContext = (context, error, code = error.code) =>
+  new EmbagError(code, `${context}: ${error.message}`, error);
+
+/**
+ * A standard global that some test environments lack, such as Jest's jsdom.
+ * @template {'TextDecoder' | 'TextEncoder' | 'ReadableStream' | 'fetch'} Name
+ * @param {Name} name
+ */
+export function needGlobal(name) {
+  if (typeof globalThis[name] === 'function') return globalThis[name];
+  const advice = "Under Jest's jsdom, copy Node's own to globalThis in a setup file";
+  throw new EmbagError('EMBAG_ENGINE', `this environment has no ${name}. ${advice}`);
 }

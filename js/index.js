@@ -1,11 +1,7 @@
-import { loadFrom } from './files/load.js';
+// The entry point wherever wasm may be compiled from bytes. api.js has no wasm, so that other entry points carry none twice.
+import code from '../generated/tables-hex.js';
+import { tablesModule } from './tables/kernels.js';
 
-export { EmbagError } from './errors.js';
-export { save, saveStream } from './files/save.js';
-export { jagged } from './models/jagged.js';
-export { Model } from './models/model.js';
-export { fromCodes, fromPacked, fromTorchRec, quantize } from './tables/create.js';
-export { Table } from './tables/table.js';
+tablesModule.code = code;
 
-/** @type {typeof import('./types/index.js').load} */
-export const load = (source, options) => loadFrom(source, options);
+export * from './api.js';

@@ -1,7 +1,7 @@
 // JSON from a file.
 
 import { checkLimit } from './arguments.js';
-import { EmbagError } from './errors.js';
+import { EmbagError, needGlobal } from './errors.js';
 
 /** Enough for the most tensors that a file may have, with five dimensions each. */
 export const MAX_JSON_VALUES = 1_200_000;
@@ -43,9 +43,13 @@ export function checkJsonSize(json, name, mostEntries = MAX_JSON_VALUES) {
  * @returns {any}
  */
 export function parseJson(text, name) {
+  const decoder = new (needGlobal('TextDecoder'))('utf-8', { fatal: true });
   try {
-    return JSON.parse(typeof text === 'string' ? text : new TextDecoder('utf-8', { fatal: true }).decode(text));
+    return JSON.parse(typeof text === 'string' ? text : decoder.decode(text));
   } catch (cause) {
     throw new EmbagError('EMBAG_FORMAT', `${name} must be JSON in UTF-8`, { cause });
   }
 }
+
+/** @param {string} text */
+export const encodeText = (text) => new (needGlobal('TextEncoder'))().encode(text);

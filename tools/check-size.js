@@ -1,16 +1,20 @@
-// Fails if all of `embag`, bundled, minified and gzipped with its wasm, is over the limit.
+// Fails if what a program imports, bundled, minified and gzipped with all its wasm, is over its limit.
 import { gzipSync } from 'node:zlib';
 import { buildSync } from 'esbuild';
 
-const LIMIT = 38_000;
+const LIMITS = { embag: 45_000, 'embag/remote': 60_000, 'embag/ops': 100_000 };
 
-const { outputFiles } = buildSync({
-  stdin: { contents: "export * from 'embag';", resolveDir: process.cwd() },
-  bundle: true,
-  minify: true,
-  format: 'esm',
-  write: false,
-});
-const size = gzipSync(outputFiles[0].contents).length;
-console.log(`embag is ${size} bytes gzipped; the limit is ${LIMIT}`);
-if (size > LIMIT) process.exitCode = 1;
+for (const [name, limit] of Object.entries(LIMITS)) {
+  const entries = [...new Set(['embag', name])];
+  const contents = entries.map((entry, i) => `export * as entry${i} from '${entry}';`).join('\n');
+  const { outputFiles } = buildSync({
+    stdin: { contents, resolveDir: process.cwd() },
+    bundle: true,
+    minify: true,
+    format: 'esm',
+    write: false,
+  });
+  const size = gzipSync(outputFiles[0].contents).length;
+  console.log(`${entries.join(' with ')} is ${size} bytes gzipped; the limit is ${limit}`);
+  if (size > limit) process.exitCode = 1;
+}

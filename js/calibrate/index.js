@@ -1,2 +1,3 @@
-export { EmbagError } from '../errors.js';
-export { Histogram } from './histogram.js';
+import '../ops/index.js';
+
+export * from './api.js';

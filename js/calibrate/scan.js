@@ -1,17 +1,18 @@
 // The two passes that the kernels make over a batch of values.
+import { writeRangeSearch, writeTally } from '../../generated/ops.js';
 import { mustBe } from '../errors.js';
-import { floatBits, STATUS_OK, view, write } from '../ops/kernels.js';
+import { kernelsAt, view, write } from '../ops/kernels.js';
 import { PIECE_BYTES, sharedWorkspace } from '../ops/workspace.js';
 import { MOST_BINS } from './grid.js';
 
-/** @import { Block } from '../ops/kernels.js' */
+/** @import { Block } from '../wasm/heap.js' */
 /** @import { Grid } from './grid.js' */
 
 const PIECE = PIECE_BYTES / Float32Array.BYTES_PER_ELEMENT;
 /** Counts are int32 in the kernel, and are added to the totals before they could overflow. */
 const TALLY_SPAN = 2 ** 20;
 
-/** Room for a struct, a piece of the values, and results. Both passes ask for the same, so the second cannot fail. */
+/** Room for a piece of the values, and for results. Both passes ask for the same, so the second cannot fail. */
 const reserve = () => sharedWorkspace.reserve([PIECE_BYTES, 4 * (MOST_BINS + 1)], 'Histogram');
 
 /**
@@ -33,10 +34,11 @@ function* piecesOf(values, block) {
  * @param {string} subject
  */
 export function findRange(values, subject) {
-  const [job, source, range] = reserve();
+  const [source, range] = reserve();
   write(range, 'float32', [Infinity, -Infinity]);
   for (const count of piecesOf(values, source)) {
-    if (job.instance.call('widenRange', job, [source, range], [count]) !== STATUS_OK) {
+    const job = { values: source.address, range: range.address, count };
+    if (kernelsAt(source).run('widenRange', writeRangeSearch, job)) {
       const index = values.findIndex((value) => !Number.isFinite(value));
       throw mustBe(`${subject}[${index}]`, 'finite', values[index], 'EMBAG_NOT_FINITE');
     }
@@ -55,13 +57,14 @@ export function findRange(values, subject) {
  */
 export function tally(values, { width, first }, totals) {
   const bins = totals.length;
-  const [job, source, target] = reserve();
+  const [source, target] = reserve();
   const counts = view(target, 'int32', bins + 1);
   let zeros = 0;
   for (let start = 0; start < values.length; start += TALLY_SPAN) {
     counts.fill(0);
     for (const count of piecesOf(values.subarray(start, start + TALLY_SPAN), source)) {
-      job.instance.call('tally', job, [source, target], [count, bins, first, floatBits(1 / width)]);
+      const job = { values: source.address, counts: target.address, count, bins };
+      kernelsAt(source).run('tally', writeTally, { ...job, firstBin: first, binsPerUnit: 1 / width });
     }
     for (let bin = 0; bin < bins; bin++) totals[bin] += counts[bin];
     zeros += counts[bins];

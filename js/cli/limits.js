@@ -1,5 +1,5 @@
 // The limits that the command line adds to the library's.
-import { MAX_DIM } from '../tables/abi.js';
+import { MAX_DIM } from '../../generated/tables.js';
 
 export const LIMITS = {
   /** Room for the largest dim at 30 bytes a value. */

@@ -2,7 +2,7 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError, Option } from 'commander';
 import { EmbagError } from '../errors.js';
-import { MODES } from '../tables/abi.js';
+import { MODES } from '../tables/settings.js';
 import * as parse from './flags.js';
 import { READERS } from './formats/open.js';
 import { asJson, printable } from './terminal.js';

@@ -1,81 +1,32 @@
 // Streams a file into a model. Rows go straight to their place in wasm memory.
 import { allocate, checkLimit, checkOptions, checkSignal } from '../arguments.js';
-import { aborted, EmbagError, mustBe, show, within } from '../errors.js';
-import { contentsOf, Model } from '../models/model.js';
-import { Slot } from '../tables/abi.js';
+import { mustBe, show, within } from '../errors.js';
+import { tensorValues } from '../models/floats.js';
+import { Model } from '../models/model.js';
+import { measureTensor, OwnTensor } from '../models/tensors.js';
 import { checkBits, wantsLeastError } from '../tables/formats.js';
 import { integers } from '../tables/inputs.js';
 import { Labels } from '../tables/labels.js';
 import { checkPadding } from '../tables/settings.js';
 import { Store } from '../tables/store.js';
 import { Table } from '../tables/table.js';
-import { tensorFloats } from './floats.js';
-import { planTables, userMetadata } from './manifest.js';
-import { checkSize, MAX_TENSOR_BYTES, measureTensor, readHeader, truncated } from './safetensors.js';
-import { ioError, openSource } from './sources.js';
+import { whilePinned } from '../wasm/heap.js';
+import { userMetadata } from './manifest.js';
+import { planTables } from './plans.js';
+import { PIECE_BYTES, Reader } from './reader.js';
+import { checkSize, MAX_TENSOR_BYTES, readHeader } from './safetensors.js';
+import { openSource } from './sources.js';
 
 /** @import { LoadOptions, Source, Tensor } from '../types/index.js' */
-/** @import { TablePlan } from './manifest.js' */
+/** @import { TablePlan } from './plans.js' */
 /** @import { Header, TensorInfo } from './safetensors.js' */
 /** @import { ByteSource, FileOpener } from './sources.js' */
 
 const OPTIONS = ['signal', 'onProgress', 'bits', 'range', 'tables'];
-/** Rows are read, then checked or packed, this many bytes at a time. Each read of a file waits for another thread. */
-const PIECE_BYTES = 8 << 20;
 /** Memory is set aside on the header's word, before a stream has shown that it is that long. */
 const MAX_FILE_BYTES = 2 ** 38;
 /** Tables may name the same mapping or labels, but each takes a copy: together, up to this many times the file. */
 const MOST_COPIES = 16;
-
-/** Reads a source in order, minding the signal and reporting progress. */
-class Reader {
-  #source;
-  #options;
-  loaded = 0;
-  /** 0 until the header is read. */
-  total = 0;
-
-  /** @param {ByteSource} source @param {LoadOptions} options */
-  constructor(source, options) {
-    this.#source = source;
-    this.#options = options;
-  }
-
-  /** Fills `into`, or as much of it as the source has left. @param {Uint8Array} into */
-  async readSome(into) {
-    let filled = 0;
-    while (filled < into.length) {
-      const count = await this.#readOnce(into.subarray(filled, filled + PIECE_BYTES));
-      if (count === 0) break;
-      filled += count;
-      this.loaded += count;
-      if (this.loaded <= this.total) this.report();
-    }
-    return into.subarray(0, filled);
-  }
-
-  /** @param {ArrayBufferView} into */
-  async read({ buffer, byteOffset, byteLength }) {
-    const { length } = await this.readSome(new Uint8Array(buffer, byteOffset, byteLength));
-    if (length < byteLength) throw truncated(this.loaded, this.total);
-  }
-
-  report() {
-    this.#options.onProgress?.({ loaded: this.loaded, total: this.total });
-  }
-
-  /** @param {Uint8Array} into */
-  async #readOnce(into) {
-    const { signal } = this.#options;
-    if (signal?.aborted) throw aborted(signal);
-    try {
-      return await this.#source.read(into);
-    } catch (error) {
-      if (error instanceof EmbagError) throw error;
-      throw ioError(`the file was cut short (truncated) after ${this.loaded} of ${this.total || 'its'} bytes`, error);
-    }
-  }
-}
 
 /**
  * @param {Reader} reader
@@ -91,7 +42,7 @@ async function readRows(reader, { name, tensor, isPacked, storedRows, dim }, sto
     const piece = floats?.subarray(0, count * dim);
     await reader.read(piece ?? store.space(first, count));
     within(`table ${show(name)}`, () =>
-      piece ? store.pack(tensorFloats(piece, tensor.dtype), first, leastError) : store.admit(first, count),
+      piece ? store.pack(tensorValues(piece, tensor.dtype), first, leastError) : store.admit(first, count),
     );
   }
 }
@@ -106,11 +57,6 @@ async function readRows(reader, { name, tensor, isPacked, storedRows, dim }, sto
  */
 async function readTensors(reader, header, plans, stores, leastError) {
   const tableNumbers = new Map(plans.map(({ name }, number) => [name, number]));
-  const tooLarge = [...header.tensors.values()].find(
-    ({ name, byteLength }) => byteLength > MAX_TENSOR_BYTES && !tableNumbers.has(name),
-  );
-  if (tooLarge) checkLimit(tooLarge.byteLength, MAX_TENSOR_BYTES, 'the file', `bytes in tensor ${show(tooLarge.name)}`);
-
   /** @type {Map<string, Tensor>} */
   const others = new Map();
   for (const tensor of header.tensors.values()) {
@@ -122,7 +68,7 @@ async function readTensors(reader, header, plans, stores, leastError) {
       const { type } = measureTensor(name, tensor);
       const data = allocate(type, byteLength / type.BYTES_PER_ELEMENT);
       await reader.read(data);
-      others.set(name, { dtype, shape, data });
+      others.set(name, new OwnTensor(dtype, shape, data));
     }
   }
   await reader.readSome(new Uint8Array(1));
@@ -137,10 +83,23 @@ async function readTensors(reader, header, plans, stores, leastError) {
  */
 function finishTable({ mapping, labels, settings }, store, others) {
   const dataOf = (/** @type {TensorInfo} */ { name }) => others.get(name)?.data;
-  if (mapping) store.setMapping(integers(Slot.MAPPING, dataOf(mapping), 'mapping'));
+  if (mapping) store.setMapping(integers(dataOf(mapping), 'mapping'));
   checkPadding(settings.paddingIndex, store.rows);
   const json = /** @type {Uint8Array | undefined} */ (labels && dataOf(labels));
   return new Table(store, { ...settings, labels: json && new Labels({ json }, store.rows) });
+}
+
+/** Refuses a file by its header, before any memory is set aside. @param {Header} header @param {TablePlan[]} plans */
+function checkLimits({ tensors, total }, plans) {
+  checkLimit(total, MAX_FILE_BYTES, 'the file', 'bytes');
+  const copied = plans.reduce(
+    (sum, { mapping, labels }) => sum + (mapping?.byteLength ?? 0) + (labels?.byteLength ?? 0),
+    0,
+  );
+  checkLimit(copied, MOST_COPIES * total, 'the file', 'bytes of mappings and labels, counting each use');
+  const rows = new Set(plans.map(({ tensor }) => tensor));
+  const tooLarge = [...tensors.values()].find((tensor) => tensor.byteLength > MAX_TENSOR_BYTES && !rows.has(tensor));
+  if (tooLarge) checkLimit(tooLarge.byteLength, MAX_TENSOR_BYTES, 'the file', `bytes in tensor ${show(tooLarge.name)}`);
 }
 
 /**
@@ -154,30 +113,25 @@ async function readModel(source, options) {
   );
   const plans = planTables(header, options);
   if (source.size !== undefined) checkSize(source.size, header.total);
-  checkLimit(header.total, MAX_FILE_BYTES, 'the file', 'bytes');
-  const copied = plans.reduce(
-    (sum, { mapping, labels }) => sum + (mapping?.byteLength ?? 0) + (labels?.byteLength ?? 0),
-    0,
-  );
-  checkLimit(copied, MOST_COPIES * header.total, 'the file', 'bytes of mappings and labels, counting each use');
+  checkLimits(header, plans);
 
   const stores = Store.create(plans.map((plan) => ({ ...plan, mappedIds: plan.mapping?.shape[0] })));
   try {
     reader.total = header.total;
     reader.report();
-    const others = await readTensors(reader, header, plans, stores, wantsLeastError(options.range));
-    const model = new Model({});
-    const contents = contentsOf(model);
-    for (const [i, plan] of plans.entries()) {
-      contents.tables.set(
+    // The source writes into their memory while other work runs.
+    const tensors = await whilePinned(
+      stores.map(({ block }) => block),
+      () => readTensors(reader, header, plans, stores, wantsLeastError(options.range)),
+    );
+    const tables = new Map(
+      plans.map((plan, i) => [
         plan.name,
-        within(`table ${show(plan.name)}`, () => finishTable(plan, stores[i], others)),
-      );
-    }
-    for (const tensor of plans.flatMap(({ mapping, labels }) => [mapping, labels]))
-      if (tensor) others.delete(tensor.name);
-    Object.assign(contents, { tensors: others, metadata: userMetadata(header) });
-    return model;
+        within(`table ${show(plan.name)}`, () => finishTable(plan, stores[i], tensors)),
+      ]),
+    );
+    for (const used of plans.flatMap(({ mapping, labels }) => [mapping, labels])) if (used) tensors.delete(used.name);
+    return new Model(tables, { tensors, metadata: userMetadata(header) });
   } catch (error) {
     for (const store of stores) store.release();
     throw error;

@@ -1,48 +1,32 @@
 // The safetensors container: a 64-bit header length, a JSON header, then every tensor's bytes with no gap.
 import { checkLimit, isRecord } from '../arguments.js';
-import { EmbagError, mustBe, show, showList } from '../errors.js';
-import { checkJsonSize, parseJson } from '../json.js';
-
-/** @import { TensorData } from '../types/index.js' */
+import { EmbagError, mustBe, show } from '../errors.js';
+import { checkJsonSize, encodeText, parseJson } from '../json.js';
+import { checkMetadata, DTYPES, isCount, measureTensor } from '../models/tensors.js';
 
 /** `start` counts from the start of the file. @typedef {{ name: string, dtype: string, shape: number[], start: number, byteLength: number }} TensorInfo */
 /** `tensors` is in the file's order. @typedef {{ tensors: Map<string, TensorInfo>, metadata: Record<string, string>, dataStart: number, total: number }} Header */
-/** @typedef {{ new (from: any): TensorData, BYTES_PER_ELEMENT: number, name: string }} ArrayType */
 
 const LENGTH_BYTES = 8;
+const SIGNATURE_BYTES = 256;
 const MAX_HEADER_BYTES = 100_000_000;
 const MAX_TENSORS = 100_000;
 export const MAX_TENSOR_BYTES = 2 ** 32 - 1;
 const METADATA_KEY = '__metadata__';
 
-/** The array that holds each type's elements or, where JavaScript has none, their bits. @type {Map<string, ArrayType>} */
-export const DTYPES = new Map(
-  Object.entries({
-    F64: Float64Array,
-    F32: Float32Array,
-    F16: Uint16Array,
-    BF16: Uint16Array,
-    I64: BigInt64Array,
-    U64: BigUint64Array,
-    I32: Int32Array,
-    U32: Uint32Array,
-    I16: Int16Array,
-    U16: Uint16Array,
-    I8: Int8Array,
-    U8: Uint8Array,
-    BOOL: Uint8Array,
-    F8_E4M3: Uint8Array,
-    F8_E5M2: Uint8Array,
-    F8_E8M0: Uint8Array,
-  }),
-);
-
-/** What people fetch or open by mistake, by its first bytes. @type {[RegExp, string][]} */
+/** What people fetch or open by mistake, by its first bytes, a character for each. @type {[RegExp, string][]} */
 const IMPOSTORS = [
-  [/^\ufeff?\s*</, 'an HTML page. Check the address: servers often answer a missing file with their index page'],
+  [
+    /^(\xef\xbb\xbf)?\s*</,
+    'an HTML page. Check the address: servers often answer a missing file with their index page',
+  ],
   [/^version https:\/\/git-lfs/, 'a Git LFS pointer. Run `git lfs pull`, or fetch the file that it points to'],
-  [/^PK/, 'a zip archive, such as a PyTorch pickle or .npz. Convert it with embag_export.py or `embag quantize`'],
+  [/^PK/, 'a zip archive, such as a PyTorch pickle or .npz. Convert it with embag_export or `embag quantize`'],
   [/^.NUMPY/, 'a .npy file. Convert it with `embag quantize`'],
+  [/^.\x8b/, 'a gzip file. Unpack it with gunzip, or serve it with the header `Content-Encoding: gzip`'],
+  [/^(\(\xb5\/\xfd|BZh\d|\xfd7zXZ)/, 'a compressed file (zstd, bzip2 or xz). Unpack it first'],
+  [/^GGUF/, 'a GGUF file. Load the safetensors file that it was made from'],
+  [/^\x80.[\x8a\x95c}(\]]/s, 'a Python pickle. Load it in Python, and write it with embag_export'],
 ];
 
 const malformed = (/** @type {string} */ problem) =>
@@ -63,32 +47,6 @@ export function checkSize(size, total) {
 }
 
 /**
- * The array type and size of a tensor.
- * @param {string} name
- * @param {{ dtype?: any, shape?: any }} tensor
- */
-export function measureTensor(name, { dtype, shape }) {
-  const type = DTYPES.get(dtype);
-  if (!type) throw mustBe(`the dtype of tensor ${show(name)}`, `one of ${showList([...DTYPES.keys()])}`, dtype);
-  if (!Array.isArray(shape) || shape.findIndex((size) => !isCount(size)) >= 0)
-    throw mustBe(`the shape of tensor ${show(name)}`, 'a list of sizes', shape);
-  const length = shape.includes(0) ? 0 : shape.reduce((product, size) => product * size, 1);
-  return { type, byteLength: length * type.BYTES_PER_ELEMENT };
-}
-
-/** @param {unknown} value */
-const isCount = (value) => Number.isSafeInteger(value) && Number(value) >= 0;
-
-/** @param {unknown} metadata @returns {Record<string, string>} */
-export function checkMetadata(metadata) {
-  if (!isRecord(metadata)) throw mustBe('metadata', 'an object of strings', metadata);
-  for (const [key, value] of Object.entries(metadata)) {
-    if (typeof value !== 'string') throw mustBe(`metadata ${show(key)}`, 'a string', value);
-  }
-  return metadata;
-}
-
-/**
  * @param {unknown} json
  * @param {number} dataStart
  * @returns {Header}
@@ -99,6 +57,10 @@ function parseHeader(json, dataStart) {
   checkLimit(names.length, MAX_TENSORS, 'the file', 'tensors');
   const tensors = names.map((name) => {
     const entry = json[name] ?? {};
+    if (typeof entry.dtype === 'string' && !DTYPES.has(entry.dtype)) {
+      const problem = `tensor ${show(name)} has the dtype ${show(entry.dtype)}, which this embag does not know`;
+      throw new EmbagError('EMBAG_FORMAT', `${problem}. Upgrade embag, or save the file without that tensor`);
+    }
     const { byteLength } = measureTensor(name, entry);
     const offsets = entry.data_offsets;
     if (
@@ -129,16 +91,20 @@ function parseHeader(json, dataStart) {
 export async function readHeader(read) {
   const start = await read(LENGTH_BYTES);
   const length = start.reduceRight((sum, byte) => sum * 256 + byte, 0);
-  if (length > MAX_HEADER_BYTES || start.length < LENGTH_BYTES) {
-    const text = new TextDecoder().decode(new Uint8Array([...start, ...(await read(256))]));
-    const impostor = IMPOSTORS.find(([pattern]) => pattern.test(text));
+  const isPlausible = length <= MAX_HEADER_BYTES && start.length === LENGTH_BYTES;
+  const text = await read(isPlausible ? length : SIGNATURE_BYTES);
+  const first = String.fromCharCode(...start, ...text.subarray(0, SIGNATURE_BYTES));
+  // The start of a gzip file can pass for a header's length.
+  if (!isPlausible || /^\s*[^{\s]/.test(first.slice(LENGTH_BYTES))) {
+    const impostor = IMPOSTORS.find(([pattern]) => pattern.test(first));
     if (impostor) throw new EmbagError('EMBAG_FORMAT', `this is not a safetensors file but ${impostor[1]}`);
-    if (start.length < LENGTH_BYTES) throw truncated(start.length, LENGTH_BYTES);
+  }
+  if (start.length < LENGTH_BYTES) throw truncated(start.length, LENGTH_BYTES);
+  if (!isPlausible) {
     throw malformed(
-      `it starts ${show(text.slice(0, 24))}, which claims a header over the limit of ${MAX_HEADER_BYTES} bytes`,
+      `it starts ${show(first.slice(0, 24))}, which claims a header over the limit of ${MAX_HEADER_BYTES} bytes`,
     );
   }
-  const text = await read(length);
   const dataStart = LENGTH_BYTES + length;
   if (text.length < length) throw truncated(LENGTH_BYTES + text.length, dataStart);
   checkJsonSize(text, 'the header', MAX_TENSORS + 1);
@@ -161,7 +127,10 @@ export function layOutFile(tensors, metadata) {
   const metadataLength = Object.values(metadata).reduce((sum, { length }) => sum + length, 0);
   checkLimit(metadataLength, MAX_HEADER_BYTES, 'the file', 'bytes of header');
   const sized = tensors.map((tensor) => ({ tensor, ...measureTensor(tensor.name, tensor) }));
-  sized.sort((a, b) => b.type.BYTES_PER_ELEMENT - a.type.BYTES_PER_ELEMENT);
+  // A complex number is two elements of its array.
+  const alignment = (/** @type {(typeof sized)[0]} */ { tensor, type }) =>
+    type.BYTES_PER_ELEMENT * (tensor.dtype === 'C64' ? 2 : 1);
+  sized.sort((a, b) => alignment(b) - alignment(a));
 
   /** @type {Map<string, unknown>} */
   const json = new Map([[METADATA_KEY, metadata]]);
@@ -173,7 +142,7 @@ export function layOutFile(tensors, metadata) {
     return end - byteLength;
   });
 
-  const text = new TextEncoder().encode(JSON.stringify(Object.fromEntries(json)));
+  const text = encodeText(JSON.stringify(Object.fromEntries(json)));
   const length = Math.ceil(text.length / LENGTH_BYTES) * LENGTH_BYTES;
   checkLimit(length, MAX_HEADER_BYTES, 'the file', 'bytes of header');
   checkJsonSize(text, 'the header', MAX_TENSORS + 1);

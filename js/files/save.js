@@ -1,9 +1,9 @@
-import { allocate, checkOptions, entriesOf, typedArrayName } from '../arguments.js';
-import { EmbagError, mustBe, show } from '../errors.js';
+import { allocate, checkOptions, entriesOf } from '../arguments.js';
+import { EmbagError, needGlobal, show } from '../errors.js';
 import { checkTables, contentsOf, Model } from '../models/model.js';
+import { checkMetadata, checkTensor, ownTensor } from '../models/tensors.js';
 import { settingsOf, storeOf, Table } from '../tables/table.js';
-import { layOutTables } from './manifest.js';
-import { checkMetadata, measureTensor } from './safetensors.js';
+import { layOutTables } from './layout.js';
 
 /** @import * as Public from '../types/index.js' */
 
@@ -14,31 +14,16 @@ const PIECE_BYTES = 1 << 20;
 const bytesOf = (/** @type {ArrayBufferView} */ view) => new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
 
 /**
- * @param {string} name
- * @param {Public.Tensor} tensor
- * @param {boolean} copy
- * @returns {Public.Tensor}
- */
-function checkTensor(name, tensor, copy) {
-  const { dtype, shape, data } = checkOptions(tensor, ['dtype', 'shape', 'data'], `tensor ${show(name)}`);
-  const { type, byteLength } = measureTensor(name, { dtype, shape });
-  if (typedArrayName(data) !== type.name || data?.byteLength !== byteLength) {
-    throw mustBe(
-      `the data of tensor ${show(name)}`,
-      `a ${type.name} of length ${byteLength / type.BYTES_PER_ELEMENT}`,
-      data,
-    );
-  }
-  return { dtype: String(dtype), shape: [...tensor.shape], data: copy ? allocate(type, data) : data };
-}
-
-/**
  * @param {Public.Tables | Public.Model} source
  * @param {Public.SaveOptions | undefined} options
  * @param {'save' | 'saveStream'} owner
  */
 function plan(source, options, owner) {
   const { tensors = {}, metadata = {} } = checkOptions(options, ['tensors', 'metadata'], owner);
+  // A stream outlives this call, and the caller may change its arrays by then.
+  const check = owner === 'saveStream' ? ownTensor : checkTensor;
+  const added = new Map(entriesOf(tensors, 'tensors').map(([name, tensor]) => [name, check(name, tensor)]));
+  const addedMetadata = checkMetadata(metadata);
   if (source instanceof Table)
     throw new EmbagError('EMBAG_ARGUMENT', `a table needs a name in a file: ${owner}({ items: table })`);
   const own =
@@ -53,13 +38,9 @@ function plan(source, options, owner) {
     const mappedIds = store.isMapped ? store.rows : undefined;
     return { ...settingsOf(table), name, bits, dim, storedRows, mappedIds, labelBytes: labels?.length, labels, store };
   });
-  // A stream outlives this call, and the caller may change its arrays by then.
-  const others = new Map(own.tensors);
-  for (const [name, tensor] of entriesOf(tensors, 'tensors'))
-    others.set(name, checkTensor(name, tensor, owner === 'saveStream'));
-  const named = [...others].map(([name, tensor]) => ({ name, ...tensor }));
+  const named = [...new Map([...own.tensors, ...added])].map(([name, tensor]) => ({ name, ...tensor }));
   return {
-    ...layOutTables(tables, named, { ...own.metadata, ...checkMetadata(metadata) }),
+    ...layOutTables(tables, named, { ...own.metadata, ...addedMetadata }),
     stores: tables.map(({ store }) => store),
   };
 }
@@ -101,12 +82,13 @@ export function save(tables, options) {
 export function saveStream(tables, options) {
   const file = plan(tables, options, 'saveStream');
   const pieces = piecesOf(file);
+  const Stream = needGlobal('ReadableStream');
   const held = file.stores;
   for (const store of held) store.retain();
   const release = () => {
     for (const store of held.splice(0)) store.release();
   };
-  return new ReadableStream({
+  return new Stream({
     pull(controller) {
       const { done, value } = pieces.next();
       if (done) {

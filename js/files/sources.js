@@ -1,6 +1,6 @@
 // Everything that `load` reads from, behind one interface.
 import { asBytes } from '../arguments.js';
-import { aborted, EmbagError, kindOf, mustBe, show } from '../errors.js';
+import { aborted, EmbagError, kindOf, mustBe, needGlobal, show } from '../errors.js';
 
 /**
  * @typedef {object} ByteSource
@@ -25,6 +25,7 @@ export function httpError({ status, statusText, url }) {
   return new EmbagError(
     'EMBAG_HTTP',
     `the server answered HTTP ${status}${words && ` ${words}`}${url && ` for ${showUrl(url)}`}`,
+    { status },
   );
 }
 
@@ -91,6 +92,40 @@ function fromStream(stream, signal) {
   return { read: chunkReader(new Uint8Array(0), next), close: () => void reader.cancel().catch(() => {}) };
 }
 
+/** Any realm's, or a test environment's own. @param {any} source @returns {source is Blob} */
+export const isBlob = (source) => typeof source?.slice === 'function' && typeof source.size === 'number';
+
+/**
+ * Older Blobs, such as jsdom's, can be read only by a FileReader.
+ * @param {Blob} blob
+ * @param {number} offset
+ * @param {number} length
+ * @returns {Promise<ArrayBuffer>}
+ */
+export function readBlob(blob, offset, length) {
+  const slice = blob.slice(offset, offset + length);
+  if (slice.arrayBuffer) return slice.arrayBuffer();
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(/** @type {ArrayBuffer} */ (reader.result));
+    reader.onerror = () => reject(reader.error);
+    reader.readAsArrayBuffer(slice);
+  });
+}
+
+/** For a Blob that gives no stream. @param {Blob} blob @param {AbortSignal | undefined} signal @returns {ByteSource} */
+function fromSlices(blob, signal) {
+  let offset = 0;
+  /** @param {Uint8Array} into */
+  async function read(into) {
+    const bytes = new Uint8Array(await unlessAborted(readBlob(blob, offset, into.length), signal));
+    into.set(bytes);
+    offset += bytes.length;
+    return bytes.length;
+  }
+  return { size: blob.size, read, close() {} };
+}
+
 /**
  * @param {any} source
  * @param {AbortSignal | undefined} signal
@@ -101,7 +136,7 @@ export async function openSource(source, signal, openFile) {
   if (typeof source === 'string' || kindOf(source) === 'URL') {
     const failed = (/** @type {unknown} */ cause) =>
       Promise.reject(ioError(`could not fetch ${showUrl(source)}`, cause));
-    return openFile?.(source) ?? openSource(fetch(source, { signal }).catch(failed), signal);
+    return openFile?.(source) ?? openSource(needGlobal('fetch')(source, { signal }).catch(failed), signal);
   }
   if (typeof source?.then === 'function') {
     const failed = (/** @type {unknown} */ cause) =>
@@ -113,6 +148,7 @@ export async function openSource(source, signal, openFile) {
   if (bytes) return { size: bytes.length, read: chunkReader(bytes, () => undefined), close() {} };
   const stream = typeof source?.stream === 'function' ? source.stream() : source;
   if (typeof stream?.getReader === 'function') return { ...fromStream(stream, signal), size: source.size };
+  if (isBlob(source)) return fromSlices(source, signal);
   if (typeof source?.ok !== 'boolean') {
     throw mustBe('source', 'a URL, a Response, a Blob, a ReadableStream, an ArrayBuffer or a Uint8Array', source);
   }

@@ -1,22 +1,39 @@
 // Lookups across all of a model's tables: TorchRec's EmbeddingBagCollection and EmbeddingCollection.
-import { checkDistinct, checkLimit, checkOptions } from '../arguments.js';
-import { EmbagError, show, showList, within } from '../errors.js';
-import { MAX_KEYS, MAX_WIDTH, Slot, Status } from '../tables/abi.js';
-import { modeNumber } from '../tables/bag.js';
-import { explain } from '../tables/faults.js';
-import { checkResultLength, floatOutput, floatResult, OUT_OPTION } from '../tables/results.js';
+import { Status, Type } from '../../generated/bridge.js';
+import * as abi from '../../generated/tables.js';
+import { checkDistinct, checkLimit } from '../arguments.js';
+import { EmbagError, inContext, show, showList, within } from '../errors.js';
+import { checkApartFromBags } from '../tables/bags.js';
+import { explainBags } from '../tables/faults.js';
+import { modeNumber, writePoolingJob } from '../tables/pool.js';
+import { checkResultLength, floatResult } from '../tables/results.js';
 import { storeOf } from '../tables/table.js';
-import { checkJagged, numberKeys } from './jagged.js';
+import { hostArray, resultOf } from '../wasm/arrays.js';
+import { numberKeys } from './jagged.js';
 
 /** @import * as Public from '../types/index.js' */
-/** @import { Fault, Outputs } from '../tables/kernels.js' */
+/** @import { Store } from '../tables/store.js' */
+/** @import { Fault, Writer } from '../wasm/instance.js' */
 /** @import { Request } from './jagged.js' */
 
 /** One table serving one key. @typedef {{ key: string, tableName: string, title: string, table: Public.Table, mode: number }} Feature */
+/** The features from `first` that one call serves, and the column at which they start. @typedef {{ first: number, column: number, stores: Store[] }} Stretch */
 
-const GATHER_FIELDS = ['keys', 'values', 'lengths', 'offsets'];
-const BAG_FIELDS = [...GATHER_FIELDS, 'weights'];
-const VALUES_AND_LENGTHS = [Float32Array, Int32Array];
+/** @type {Writer<abi.SequencesFields & { features: abi.SequenceFields[] }>} */
+function writeSequencesJob(to, at, job) {
+  abi.writeSequences(to, at, job);
+  for (const [i, feature] of job.features.entries()) {
+    abi.writeSequence(to, at + abi.Sequences.features + i * abi.Sequence.SIZE, feature);
+  }
+}
+
+/** Whether a table takes a request's weights. @param {Public.Table} table @param {boolean} hasWeights */
+export function takesWeights({ weighted, pooling }, hasWeights) {
+  if (weighted && !hasWeights) throw new EmbagError('EMBAG_OPTION', 'it is weighted, so the input needs weights');
+  const takes = hasWeights && weighted !== false;
+  modeNumber(pooling, takes);
+  return takes;
+}
 
 export class Collection {
   /** @type {Feature[]} */
@@ -24,7 +41,9 @@ export class Collection {
   #outputKeys;
   #dims;
   #width;
-  /** Requests nearly always list the same keys, so the last match is kept. @type {{ keys: string[], numbers: number[] } | undefined} */
+  /** For requests without weights and with them: whether each feature takes any. @type {(boolean[] | undefined)[]} */
+  #weighted = [undefined, undefined];
+  /** Requests nearly always list the same keys, so the last match is kept. @type {{ keys: readonly string[], numbers: number[] } | undefined} */
   #lastMatch;
 
   /** @param {ReadonlyMap<string, Public.Table>} tables */
@@ -34,7 +53,7 @@ export class Collection {
         return { key, tableName, title: `table ${show(tableName)}`, table, mode: modeNumber(table.pooling, false) };
       }),
     );
-    checkLimit(this.#features.length, MAX_KEYS, 'the model', 'features');
+    checkLimit(this.#features.length, abi.MAX_KEYS, 'the model', 'features');
     const servers = new Map();
     for (const { key } of this.#features) servers.set(key, (servers.get(key) ?? 0) + 1);
     const outputKeys = this.#features.map(({ key, tableName }) => (servers.get(key) > 1 ? `${key}@${tableName}` : key));
@@ -43,37 +62,64 @@ export class Collection {
     this.#width = this.#dims.reduce((sum, dim) => sum + dim, 0);
   }
 
-  /** @type {Public.Model['bag']} */
-  bag(input, options) {
-    const request = checkJagged(input, BAG_FIELDS, 'Model.bag');
-    const outputs = floatOutput(checkOptions(options, OUT_OPTION, 'Model.bag').out, request.batch * this.#width);
-    const maxed = request.weighted && this.#features.find(({ table }) => table.pooling === 'max');
-    if (maxed) within(maxed.title, () => modeNumber('max', true));
-    this.#run('pool', request, () => outputs);
-    return { keys: this.#outputKeys.slice(), dims: this.#dims.slice(), values: floatResult(outputs) };
+  /** @param {Request} request @param {Float32Array | undefined} given */
+  bag(request, given) {
+    const { bags } = request;
+    const out = floatResult(given, bags.batch * this.#width);
+    checkApartFromBags(given, bags);
+    const weighted = this.#weigh(bags.weights !== undefined);
+    const numbers = this.#match(request.keys);
+    const stretches = this.#stretches();
+    const jobs = stretches.map(({ first, column, stores }) => ({
+      bags,
+      out,
+      keepsOut: given !== undefined && stretches.length === 1,
+      outStride: this.#width,
+      outColumn: column,
+      normalize: false,
+      featureCount: stores.length,
+      features: stores.map(({ address }, i) => {
+        const { mode, table } = this.#features[first + i];
+        const padding = table.paddingIndex ?? -1;
+        return { table: address, key: numbers[first + i], mode, padding, weighted: weighted[first + i] };
+      }),
+    }));
+    if (given && stretches.length > 1) this.#run('checkPooling', writePoolingJob, jobs, stretches, request);
+    this.#run('pool', writePoolingJob, jobs, stretches, request);
+    return { keys: this.#outputKeys.slice(), dims: this.#dims.slice(), values: resultOf(out) };
   }
 
-  /** @type {Public.Model['gather']} */
-  gather(input) {
-    const request = checkJagged(input, GATHER_FIELDS, 'Model.gather');
-    checkResultLength(request.inputs[0].length * Math.max(0, ...this.#dims));
-    /** @type {{ first: number, outputs: Outputs }[]} */
-    const calls = [];
-    this.#run('gatherBags', request, (first) => {
-      calls.push({ first, outputs: { types: VALUES_AND_LENGTHS, arrays: [] } });
-      return calls[calls.length - 1].outputs;
-    });
-
-    let call = 0;
-    return Object.fromEntries(
-      this.#outputKeys.map((key, feature) => {
-        if (calls[call + 1]?.first === feature) call++;
-        const { first, outputs } = calls[call];
-        const at = 2 * (feature - first);
-        const lengths = /** @type {Int32Array | undefined} */ (outputs.arrays[at + 1]) ?? new Int32Array(0);
-        return [key, { values: floatResult(outputs, at), lengths }];
+  /** @param {Request} request */
+  gather(request) {
+    const { bags } = request;
+    const numbers = this.#match(request.keys);
+    const stretches = this.#stretches();
+    const jobs = stretches.map(({ first, stores }) => ({
+      bags,
+      featureCount: stores.length,
+      features: stores.map(({ address }, i) => {
+        const [values, lengths] = [hostArray(Type.F32, 0), hostArray(Type.I32, bags.batch)];
+        return { table: address, key: numbers[first + i], values, lengths };
       }),
+    }));
+    this.#run('gatherBags', writeSequencesJob, jobs, stretches, request);
+    /** @type {[string, { values: Float32Array, lengths: Int32Array }][]} */
+    const entries = [];
+    for (const { features } of jobs) {
+      for (const { values, lengths } of features) {
+        entries.push([this.#outputKeys[entries.length], { values: resultOf(values), lengths: resultOf(lengths) }]);
+      }
+    }
+    return Object.fromEntries(entries);
+  }
+
+  /** @param {boolean} hasWeights */
+  #weigh(hasWeights) {
+    const which = Number(hasWeights);
+    this.#weighted[which] ??= this.#features.map(({ table, title }) =>
+      within(title, () => takesWeights(table, hasWeights)),
     );
+    return this.#weighted[which];
   }
 
   /** The number of each feature's key among `keys`. @param {readonly string[]} keys */
@@ -89,48 +135,60 @@ export class Collection {
         `keys must include ${show(key)}, which ${title} serves, got ${showList(keys)}`,
       );
     });
-    this.#lastMatch = { keys: [...keys], numbers };
+    this.#lastMatch = { keys, numbers };
     return numbers;
   }
 
-  /**
-   * Calls the kernel once for each stretch of features that share a memory.
-   * @param {'pool' | 'gatherBags'} kernel
-   * @param {Request} request
-   * @param {(first: number) => Outputs} outputsFrom
-   */
-  #run(kernel, request, outputsFrom) {
+  /** One call serves neighbouring features that share a memory, as far as the kernels' limits allow. */
+  #stretches() {
     const features = this.#features;
-    const numbers = this.#match(request.keys);
-    for (let next = 0, column = 0; next < features.length; ) {
-      const first = next;
-      const { kernels } = storeOf(features[first].table, features[first].title);
-      kernels.describeBags(request.layout, request.keys.length, request.batch, false, this.#width, column);
-      for (const end = column + MAX_WIDTH; next < features.length; next++) {
-        const { table, title, mode } = features[next];
-        const store = storeOf(table, title);
-        if (store.kernels !== kernels || column + store.dim > end) break;
-        kernels.addFeature(store.address, numbers[next], mode, table.paddingIndex ?? -1);
-        column += store.dim;
+    /** @type {Stretch[]} */
+    const stretches = [];
+    let last;
+    for (let next = 0, column = 0; next < features.length; next++) {
+      const store = storeOf(features[next].table, features[next].title);
+      const isFull =
+        !last || last.stores.length === abi.MAX_FEATURES || column + store.dim > last.column + abi.MAX_WIDTH;
+      if (isFull || last?.stores[0].block.arena !== store.block.arena) {
+        last = { first: next, column, stores: [store] };
+        stretches.push(last);
+      } else {
+        last.stores.push(store);
       }
-      const fault = kernels.run(kernels.exports[kernel], request.inputs, outputsFrom(first));
-      if (fault) this.#fail(fault, request, first);
+      column += store.dim;
     }
+    return stretches;
   }
 
   /**
-   * @param {Fault} fault
+   * @template Job
+   * @param {string} kernel
+   * @param {Writer<Job>} write
+   * @param {Job[]} jobs one for each stretch. Their structs start with the embag_bags
+   * @param {Stretch[]} stretches
    * @param {Request} request
-   * @param {number} first the call's first feature
    */
-  #fail(fault, { keys, batch, inputs }, first) {
-    const inBounds = fault.input?.slot === Slot.BOUNDS;
-    const { key, table, title } = this.#features[inBounds ? first : first + fault.feature];
-    const error = explain(fault, storeOf(table, title), inputs);
-    if (fault.status === Status.IDS_LEFT_OVER) throw error;
-    // An offset ends the bag before its own.
-    const bag = fault.input?.name === 'offsets' ? Math.max(fault.position - 1, 0) : fault.position;
-    const culprit = inBounds ? keys[Math.floor(bag / batch) || 0] : key;
-    throw new EmbagError(error.code, `key ${show(culprit)}: ${error.message}`);
+  #run(kernel, write, jobs, stretches, request) {
+    for (let i = 0; i < jobs.length; i++) {
+      const { first, stores } = stretches[i];
+      const { kernels } = stores[0];
+      const fault = kernels.run(kernel, write, jobs[i]);
+      if (fault) throw explainRequest(fault, request, this.#features[first + kernels.field(abi.Bags.faultFeature)]);
+    }
   }
+}
+
+/**
+ * @param {Fault} fault
+ * @param {Request} request
+ * @param {Feature} feature the one that the kernel had reached
+ */
+function explainRequest(fault, { keys, bags }, { key, table }) {
+  if (fault.status === Status.TOO_LONG) within(`key ${show(key)}`, () => checkResultLength(fault.position * table.dim));
+  const error = explainBags(fault, bags, table.rows);
+  if (fault.status === Status.IDS_LEFT_OVER) return error;
+  // An offset ends the bag before its own.
+  const bag = bags.layout === abi.Layout.LENGTHS ? fault.position : Math.max(fault.position - 1, 0);
+  const culprit = fault.status === Status.BAD_BOUND ? keys[Math.floor(bag / bags.batch) || 0] : key;
+  return inContext(`key ${show(culprit)}`, error);
 }

@@ -1,15 +1,24 @@
-import { allocate, DISPOSE, entriesOf } from '../arguments.js';
+import { checkOptions, DISPOSE, entriesOf } from '../arguments.js';
 import { EmbagError, show } from '../errors.js';
+import { OUT_OPTION } from '../tables/results.js';
 import { Store } from '../tables/store.js';
 import { storeOf } from '../tables/table.js';
 import { Collection } from './collection.js';
+import { widen } from './floats.js';
+import { BAG_FIELDS, GATHER_FIELDS, readJagged } from './jagged.js';
 import { checkTableCount, pick } from './names.js';
+import { checkMetadata, copyTensor, ownTensor } from './tensors.js';
 
 /** @import * as Public from '../types/index.js' */
 
-/** @typedef {{ tables: Map<string, Public.Table>, tensors: Map<string, Public.Tensor>, metadata: Record<string, string> }} Contents */
+/**
+ * @typedef {object} Contents
+ * @property {ReadonlyMap<string, Public.Table>} tables
+ * @property {ReadonlyMap<string, Public.Tensor>} tensors
+ * @property {Readonly<Record<string, string>>} metadata
+ */
 
-/** A live model's insides, for files. @type {(model: Model) => Contents} */
+/** What a live model holds, for those who must read it without a copy. @type {(model: Model) => Readonly<Contents>} */
 export let contentsOf;
 
 /** The tables by name, all of them live. @param {Public.Tables} tables */
@@ -32,9 +41,17 @@ export class Model {
     contentsOf = (model) => model.#live();
   }
 
-  /** @param {Public.Tables} tables */
-  constructor(tables) {
-    this.#contents = { tables: checkTables(tables), tensors: new Map(), metadata: {} };
+  /**
+   * @param {Public.Tables} tables
+   * @param {Public.ModelOptions} [options]
+   */
+  constructor(tables, options) {
+    const { tensors = {}, metadata = {} } = checkOptions(options, ['tensors', 'metadata'], 'Model');
+    this.#contents = {
+      tensors: new Map(entriesOf(tensors, 'tensors').map(([name, tensor]) => [name, ownTensor(name, tensor)])),
+      metadata: checkMetadata(metadata),
+      tables: checkTables(tables),
+    };
     Store.bringTogether([...this.#contents.tables].map(([name, table]) => storeOf(table, name)));
     // Frameworks such as Vue wrap any other object in a Proxy, through which private fields cannot be read.
     Object.freeze(this);
@@ -59,23 +76,32 @@ export class Model {
 
   /** @type {Public.Model['tensor']} */
   tensor(name) {
-    const { dtype, shape, data } = pick(this.#live().tensors, name, 'tensor');
-    return { dtype, shape: [...shape], data: allocate(/** @type {any} */ (data.constructor), data) };
+    return copyTensor(pick(this.#live().tensors, name, 'tensor'));
+  }
+
+  /** @type {Public.Model['floats']} */
+  floats(name) {
+    const { tables, tensors } = this.#live();
+    // In a plain file, a dense layer's matrix is a table too.
+    return tables.get(name)?.unpack() ?? widen(name, pick(tensors, name, 'tensor'));
   }
 
   /** @type {Public.Model['bag']} */
   bag(input, options) {
-    return this.#lookups().bag(input, options);
+    const { out } = checkOptions(options, OUT_OPTION, 'Model.bag');
+    const request = readJagged(input, BAG_FIELDS, 'Model.bag');
+    return this.#lookups().bag(request, out);
   }
 
   /** @type {Public.Model['gather']} */
   gather(input) {
-    return this.#lookups().gather(input);
+    const request = readJagged(input, GATHER_FIELDS, 'Model.gather');
+    return this.#lookups().gather(request);
   }
 
   dispose() {
     for (const table of this.#contents.tables.values()) table.dispose();
-    this.#contents.tensors.clear();
+    this.#contents.tensors = new Map();
     this.#disposed = true;
   }
 

@@ -1,7 +1,7 @@
 // A model's tables and tensors, by name.
+import { MAX_KEYS } from '../../generated/tables.js';
 import { checkLimit } from '../arguments.js';
 import { EmbagError, show, showList } from '../errors.js';
-import { MAX_KEYS } from '../tables/abi.js';
 
 export const checkTableCount = (/** @type {number} */ count) => checkLimit(count, MAX_KEYS, 'the model', 'tables');
 

@@ -1,4 +1,6 @@
-export { EmbagError } from '../errors.js';
-export { compile } from './compile.js';
-export { add, dequantize, quantize, upsampleNearest2d } from './functions.js';
-export { conv2d, linear } from './layer.js';
+import code from '../../generated/ops-hex.js';
+import { opsModule } from './kernels.js';
+
+opsModule.code = code;
+
+export * from './api.js';

@@ -1,30 +1,33 @@
-// The structs of src/ops/ops.h, but for the addresses of their buffers.
-import { floatBits, SLACK_BYTES } from './kernels.js';
+// The jobs of src/ops/ops.h, but for the addresses of their buffers.
+import * as abi from '../../generated/ops.js';
 
+/** @import { Writer } from '../wasm/instance.js' */
 /** @import { Encoding } from './encodings.js' */
-/** @import { Kernel } from './kernels.js' */
 /** @import { LayerResult, Resize } from './operators.js' */
 /** @import { Weights } from './weights.js' */
-/** @typedef {{ kernel: Kernel, fields: number[], scratchBytes: number, weights: Weights | undefined }} Job */
 
 /**
- * @param {Kernel} kernel
- * @param {number[]} fields
+ * `buffers` names the fields that take addresses: its operands, its result, its scratch if any, and its weights if any.
+ * @typedef {{ kernel: string, write: Writer<any>, fields: Record<string, unknown>, buffers: string[],
+ *   scratchBytes: number, weights: Weights | undefined }} Job
+ */
+
+/**
+ * @template {object} Fields
+ * @template {keyof Fields & string} Buffer
+ * @param {string} kernel
+ * @param {Writer<Fields>} write
+ * @param {Buffer[]} buffers
+ * @param {Omit<Fields, Buffer>} fields
  * @param {Weights} [weights]
  * @returns {Job}
  */
-const job = (kernel, fields, scratchBytes = 0, weights = undefined) => ({ kernel, fields, scratchBytes, weights });
-
-/**
- * @param {number[]} fields
- * @param {Encoding[]} encodings
- */
-function withEncodings(fields, ...encodings) {
-  for (const { scale, zeroPoint, dtype, relu } of encodings) {
-    fields.push(floatBits(scale), zeroPoint, +(dtype === 'qint8'), +relu);
-  }
-  return fields;
+function job(kernel, write, buffers, fields, scratchBytes = 0, weights = undefined) {
+  return { kernel, write, fields, buffers, scratchBytes, weights };
 }
+
+/** @param {Encoding} encoding */
+const structOf = ({ scale, zeroPoint, dtype, relu }) => ({ scale, zeroPoint, isSigned: dtype === 'qint8', relu });
 
 /**
  * @param {'quantize' | 'dequantize' | 'rearrange'} kernel
@@ -32,7 +35,8 @@ function withEncodings(fields, ...encodings) {
  * @param {number} columns
  * @param {Encoding} encoding
  */
-export const conversion = (kernel, rows, columns, encoding) => job(kernel, withEncodings([rows, columns], encoding));
+export const conversion = (kernel, rows, columns, encoding) =>
+  job(kernel, abi.writeConversion, ['source', 'target'], { rows, columns, encoding: structOf(encoding) });
 
 /**
  * @param {number} count
@@ -40,7 +44,10 @@ export const conversion = (kernel, rows, columns, encoding) => job(kernel, withE
  * @param {Encoding} b
  * @param {Encoding} output
  */
-export const addition = (count, a, b, output) => job('add', withEncodings([count], a, b, output));
+export function addition(count, a, b, output) {
+  const fields = { count, aEncoding: structOf(a), bEncoding: structOf(b), output: structOf(output) };
+  return job('add', abi.writeAddition, ['a', 'b', 'target'], fields);
+}
 
 /**
  * @param {number} planes
@@ -48,15 +55,23 @@ export const addition = (count, a, b, output) => job('add', withEncodings([count
  * @param {Resize[]} resizes
  */
 export function upsampling(planes, channels, [y, x]) {
-  const fields = [planes, channels, y.from, y.to, floatBits(y.ratio), x.from, x.to, floatBits(x.ratio)];
-  return job('upsample', fields, 5 * x.to + SLACK_BYTES);
+  const scratchBytes = 5 * x.to + abi.SLACK_BYTES;
+  return job(
+    'upsample',
+    abi.writeUpsampling,
+    ['source', 'target', 'scratch'],
+    { planes, channels, y, x },
+    scratchBytes,
+  );
 }
 
 /**
  * @param {Encoding} input
  * @param {LayerResult} result
  */
-export function convolution(input, { weights, slides, encoding }) {
-  const axes = slides.flatMap(({ from, to, stride, padding, dilation }) => [from, to, stride, padding, dilation]);
-  return job('convolve', withEncodings([...weights.filter, ...axes], input, encoding), weights.scratchBytes, weights);
+export function convolution(input, { weights, slides: [y, x], encoding }) {
+  const fields = { filter: weights.filter, y, x, input: structOf(input), output: structOf(encoding) };
+  /** @type {('source' | 'target' | 'scratch' | 'packed' | 'scales' | 'biases')[]} */
+  const buffers = ['source', 'target', 'scratch', 'packed', 'scales', 'biases'];
+  return job('convolve', abi.writeConvolution, buffers, fields, weights.scratchBytes, weights);
 }

@@ -1,5 +1,6 @@
 // Runs a list of kernel jobs over a batch, a piece of the batch at a time.
-import { SLACK_BYTES, STATUS_OK, view, write } from './kernels.js';
+import { SLACK_BYTES } from '../../generated/ops.js';
+import { kernelsAt, view, write } from './kernels.js';
 import { ARRAYS } from './tensors.js';
 import { PIECE_BYTES, sum } from './workspace.js';
 
@@ -52,7 +53,7 @@ export class Program {
   }
 
   /**
-   * Returns the workspace's room for a struct, then its scratch, then the slots.
+   * Returns the workspace's scratch, then the slots.
    * @param {Workspace} workspace
    * @param {number} samples
    * @param {string} owner
@@ -74,8 +75,8 @@ export class Program {
    */
   run(workspace, samples, inputs, outputs, owner) {
     const blocks = this.reserve(workspace, samples, owner);
-    const room = blocks[0];
-    const blockOf = (/** @type {Buffer} */ { slot }) => blocks[slot + 2];
+    const kernels = kernelsAt(blocks[0]);
+    const blockOf = (/** @type {Buffer} */ { slot }) => blocks[slot + 1];
     for (let done = 0; done < samples; done += this.#pieceSamples) {
       const piece = Math.min(samples - done, this.#pieceSamples);
       this.#inputs.forEach((buffer, i) => {
@@ -88,9 +89,10 @@ export class Program {
       });
       for (const { job, buffers } of this.#steps) {
         const used = buffers.map(blockOf);
-        if (job.scratchBytes) used.push(blocks[1]);
+        if (job.scratchBytes) used.push(blocks[0]);
         if (job.weights) used.push(...job.weights.blocks);
-        if (room.instance.call(job.kernel, room, used, job.fields, piece) !== STATUS_OK) return false;
+        for (let i = 0; i < used.length; i++) job.fields[job.buffers[i]] = used[i].address;
+        if (kernels.run(job.kernel, job.write, job.fields, piece)) return false;
       }
       this.#outputs.forEach((buffer, i) => {
         outputs[i].set(view(blockOf(buffer), buffer.dtype, piece * buffer.count), done * buffer.count);

@@ -1,12 +1,14 @@
+import { writeFilter, writePacking } from '../../generated/ops.js';
 import { allocate, checkLimit } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
+import { heap } from '../wasm/heap.js';
 import { checkChannelParams, checkEach, isScale } from './encodings.js';
-import { heap, JOB_BYTES, STATUS_OK, write } from './kernels.js';
+import { kernelsAt, write } from './kernels.js';
 import { checkBytes, GREATEST_SCALE, LEAST_SCALE, MOST_WEIGHTS } from './limits.js';
 import { checkCodes, showShape } from './tensors.js';
-import { sharedWorkspace, sum, Workspace } from './workspace.js';
+import { sum, Workspace } from './workspace.js';
 
-/** @import { Block } from './kernels.js' */
+/** @import { Block } from '../wasm/heap.js' */
 /** @typedef {{ data: Uint8Array | Int8Array, scales: Float64Array, zeroPoints: Float64Array, biases: Float64Array }} Unpacked */
 
 /** @type {(value: unknown, subject: string) => number} */
@@ -58,11 +60,12 @@ export class Weights {
     this.inputs = inputs * groups;
     this.outputs = outputs;
     this.taps = [height, width];
-    /** The kernels' Filter. */
-    this.filter = [groups, outputs / groups, inputs, height, width, stride, +(axes.length === 2), largestWeight];
-    const [job] = sharedWorkspace.reserve([], owner);
-    this.scratchBytes = job.instance.call('scratchBytes', job, [], this.filter);
-    this.sizes = [job.instance.call('packedBytes', job, [], this.filter), 4 * outputs, 4 * outputs];
+    const isLinear = axes.length === 2;
+    this.filter = { groups, outputs: outputs / groups, inputs, height, width, stride, isLinear, largestWeight };
+    /** @param {string} kernel */
+    const ask = (kernel) => heap.withBlock(0, (block) => kernelsAt(block).call(kernel, writeFilter, this.filter));
+    this.scratchBytes = ask('scratchBytes');
+    this.sizes = [ask('packedBytes'), 4 * outputs, 4 * outputs];
     checkBytes(sum(this.sizes), owner);
   }
 
@@ -83,16 +86,17 @@ export class Weights {
   pack() {
     const { data, scales, zeroPoints, biases } = /** @type {Unpacked} */ (this.#unpacked);
     this.#unpacked = undefined;
-    const blocks = heap.allocate([...this.sizes, JOB_BYTES, data.length, 4 * this.outputs]);
-    const [packed, scaleBlock, biasBlock, job, codeBlock, zeroPointBlock] = blocks;
+    const blocks = heap.allocate([...this.sizes, data.length, 4 * this.outputs]);
+    const [packed, scaleBlock, biasBlock, codeBlock, zeroPointBlock] = blocks;
     write(codeBlock, 'qint8', data);
     write(zeroPointBlock, 'int32', zeroPoints);
     write(scaleBlock, 'float32', scales);
     write(biasBlock, 'float32', biases);
-    const status = job.instance.call('pack', job, [codeBlock, zeroPointBlock, packed], this.filter);
+    const job = { codes: codeBlock.address, zeroPoints: zeroPointBlock.address, packed: packed.address };
+    const fault = kernelsAt(packed).run('pack', writePacking, { ...job, filter: this.filter });
     this.blocks = blocks.splice(0, this.sizes.length);
     for (const block of blocks) heap.free(block);
-    if (status !== STATUS_OK) {
+    if (fault) {
       const rule = `in each output channel, the sum of |code − zeroPoint| must be at most ${Math.floor(2 ** 31 / 255)}`;
       throw new EmbagError('EMBAG_LIMIT', `${this.#owner}: weight could overflow the int32 sums: ${rule}`);
     }

@@ -1,7 +1,7 @@
-import { heap, JOB_BYTES, view, write } from './kernels.js';
+import { heap } from '../wasm/heap.js';
 import { checkBytes, MOST_BYTES } from './limits.js';
 
-/** @import { Block } from './kernels.js' */
+/** @import { Block } from '../wasm/heap.js' */
 
 /** Large inputs pass through in pieces of about this size, which stay in the cache from step to step. */
 export const PIECE_BYTES = 128 << 10;
@@ -15,7 +15,7 @@ export const sum = (sizes) => sizes.reduce((total, size) => total + size, 0);
  * in one, and when the buffers grow, the weights move with them.
  */
 export class Workspace {
-  /** The first has room for a kernel's struct. @type {Block[]} */
+  /** @type {Block[]} */
   #blocks = [];
   #residents;
 
@@ -25,23 +25,23 @@ export class Workspace {
   }
 
   /**
-   * Room for a struct, and then a buffer of at least each size. They are good until the next call.
+   * A buffer of at least each size. They are good until the next call.
    * @param {number[]} sizes
    * @param {string} owner
    */
   reserve(sizes, owner) {
     const blocks = this.#blocks;
-    if (blocks.length > sizes.length && sizes.every((size, i) => size <= blocks[i + 1].size)) return blocks;
+    if (blocks.length >= sizes.length && sizes.every((size, i) => size <= blocks[i].size)) return blocks;
 
     const keptSizes = this.#residents.flatMap((resident) => resident.blocks.map(({ size }) => size));
     checkBytes(sum(keptSizes) + sum(sizes), owner);
     // No buffer shrinks, or two jobs that took turns would reallocate each time.
-    const grown = blocks.slice(1).map(({ size }) => size);
+    const grown = blocks.map(({ size }) => size);
     for (const [i, size] of sizes.entries()) grown[i] = Math.max(grown[i] ?? 0, size);
     const wanted = sum(keptSizes) + sum(grown) > MOST_BYTES ? sizes : grown;
 
     this.#freeBuffers();
-    const fresh = heap.allocate([...keptSizes, JOB_BYTES, ...wanted]);
+    const fresh = heap.allocate([...keptSizes, ...wanted]);
     let next = 0;
     for (const resident of this.#residents) resident.blocks = resident.blocks.map((old) => move(old, fresh[next++]));
     this.#blocks = fresh.slice(next);
@@ -69,7 +69,7 @@ export class Workspace {
  * @param {Block} to
  */
 function move(from, to) {
-  write(to, 'quint8', view(from, 'quint8', from.size));
+  to.bytes().set(from.bytes());
   heap.free(from);
   return to;
 }

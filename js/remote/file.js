@@ -1,13 +1,14 @@
 // A remote file, as one version after another. A call keeps to the version that it began with.
 import { checkLimit } from '../arguments.js';
 import { EmbagError, show, within } from '../errors.js';
-import { planTables, userMetadata } from '../files/manifest.js';
+import { userMetadata } from '../files/manifest.js';
+import { planTables, realMapping } from '../files/plans.js';
 import { checkSize, readHeader } from '../files/safetensors.js';
 import { MAX_IDS } from '../tables/inputs.js';
 import { checkPadding } from '../tables/settings.js';
 import { Records } from './records.js';
 
-/** @import { TablePlan } from '../files/manifest.js' */
+/** @import { TablePlan } from '../files/plans.js' */
 /** @import { OpenOptions } from '../types/remote.js' */
 /** @import { Reader, Source } from './reader.js' */
 /** @import { Requests } from './requests.js' */
@@ -23,11 +24,7 @@ import { Records } from './records.js';
  * @returns {Promise<RemotePlan>}
  */
 async function countIds(plan, records, signal) {
-  let { mapping } = plan;
-  // `[0]` alone means no mapping.
-  if (mapping?.shape[0] === 1 && !(await records.read(mapping, Int32Array.of(0), signal)).some(Boolean)) {
-    mapping = undefined;
-  }
+  const mapping = await realMapping(plan, (tensor) => records.read(tensor, Int32Array.of(0), signal));
   const rows = mapping ? mapping.shape[0] : plan.storedRows;
   within(`table ${show(plan.name)}`, () => {
     checkLimit(Math.max(rows, plan.storedRows), MAX_IDS, 'it', 'rows');

@@ -1,7 +1,7 @@
 // Everything that `open` reads from.
 import { asBytes } from '../arguments.js';
-import { EmbagError, mustBe } from '../errors.js';
-import { ioError } from '../files/sources.js';
+import { EmbagError, kindOf, mustBe } from '../errors.js';
+import { ioError, isBlob, readBlob } from '../files/sources.js';
 import { httpSource } from './http.js';
 import { changed, wrongLength } from './reader.js';
 
@@ -54,12 +54,12 @@ function ownSource(own, size) {
  */
 export function sourceOf(source, fetch) {
   if (fetch !== undefined && typeof fetch !== 'function') throw mustBe('fetch', 'a function', fetch, 'EMBAG_OPTION');
-  if (typeof source === 'string' || source instanceof URL) return httpSource(String(source), fetch);
+  if (typeof source === 'string' || kindOf(source) === 'URL') return httpSource(String(source), fetch);
   if (fetch) throw new EmbagError('EMBAG_OPTION', 'the fetch option needs a URL as source');
   if (typeof source?.read === 'function') return ownSource(source);
-  if (typeof source?.slice !== 'function' || typeof source.arrayBuffer !== 'function') {
+  if (!isBlob(source)) {
     throw mustBe('source', 'a URL, a Blob or an object with read(offset, length)', source);
   }
   // A File throws once it has changed on disk.
-  return ownSource({ read: (offset, length) => source.slice(offset, offset + length).arrayBuffer() }, source.size);
+  return ownSource({ read: (offset, length) => readBlob(source, offset, length) }, source.size);
 }

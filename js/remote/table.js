@@ -1,27 +1,18 @@
 import { checkOptions, checkSignal } from '../arguments.js';
 import { aborted } from '../errors.js';
 import { pick } from '../models/names.js';
-import { BAG_OPTIONS } from '../tables/bag.js';
-import { quantize } from '../tables/create.js';
-import { floatOutput } from '../tables/results.js';
-import { checkPadding } from '../tables/settings.js';
+import { checkApartFromBags } from '../tables/bags.js';
+import { gather } from '../tables/gather.js';
+import { detached, integers } from '../tables/inputs.js';
+import { BAG_OPTIONS, checkBagCall, pool, readBagCall } from '../tables/pool.js';
+import { checkApart, floatResult } from '../tables/results.js';
 import { withExcerpt } from './excerpt.js';
-import { CallIds } from './ids.js';
+import { renumber } from './ids.js';
 
-/** @import { Ids, Table } from '../types/index.js' */
 /** @import * as Public from '../types/remote.js' */
 /** @import { RemoteFile } from './file.js' */
 
 const OPTIONS = { bag: [...BAG_OPTIONS, 'signal'], gather: ['out', 'signal'] };
-
-/** One row of dim 1. Pooling it has the kernels check a call's bounds and weights before any request. @type {Table} */
-let standIn;
-
-/** Of numbers or lists of them, which the caller may change while the call waits. @param {any} list @returns {any} */
-function copyOf(list) {
-  if (typeof list !== 'object') return list;
-  return ArrayBuffer.isView(list) ? Uint8Array.prototype.slice.call(list) : Array.from(list, copyOf);
-}
 
 /** @param {AbortSignal | undefined} signal */
 function checkNotAborted(signal) {
@@ -76,26 +67,27 @@ export class RemoteTable {
     return this.#plan.settings.features;
   }
 
+  get weighted() {
+    return this.#plan.settings.weighted;
+  }
+
   /** @type {Public.RemoteTable['bag']} */
   async bag(given, options) {
-    const { signal, out, paddingIndex, offsets, lengths, weights, mode, normalize, includeLastOffset } = checkOptions(
-      options,
-      OPTIONS.bag,
-      'bag',
-    );
+    const call = readBagCall(given, options, OPTIONS.bag);
+    const signal = options?.signal;
     checkNotAborted(signal);
-    const ids = new CallIds(given, true);
-    standIn ??= quantize([[0]]);
-    const pooling = { offsets, lengths, weights, mode, normalize, includeLastOffset };
-    const bags = standIn.bag(ids.local, pooling).length;
-    Object.assign(pooling, { offsets: copyOf(offsets), lengths: copyOf(lengths), weights: copyOf(weights) });
+    const { bags } = call;
+    checkApartFromBags(call.out, bags);
+    // The caller may change its arrays while the call waits.
+    for (const name of /** @type {const} */ (['ids', 'bounds', 'weights'])) bags[name] &&= detached(bags[name]);
 
     const { records, tables } = this.#file.current ?? (await this.#file.refresh(signal));
     const plan = pick(tables, this.#name, 'table');
-    const padding = checkPadding(paddingIndex, plan.rows) ?? plan.settings.paddingIndex;
-    floatOutput(out, bags * plan.dim);
-    return withExcerpt(records, plan, ids.renumber(plan), padding, signal, (excerpt) =>
-      excerpt.bag(ids.local, { ...pooling, out }),
+    checkBagCall(call, plan, plan.settings);
+    const { wanted, local } = renumber(bags.ids, plan.rows);
+    const padding = call.paddingIndex ?? plan.settings.paddingIndex;
+    return withExcerpt(records, plan, wanted, padding, signal, (excerpt, paddingIndex) =>
+      pool({ ...call, bags: { ...bags, ids: local }, paddingIndex }, excerpt, { pooling: plan.settings.pooling }),
     );
   }
 
@@ -103,13 +95,14 @@ export class RemoteTable {
   async gather(given, options) {
     const { signal, out } = checkOptions(options, OPTIONS.gather, 'gather');
     checkNotAborted(signal);
-    const ids = new CallIds(given, false);
+    const original = integers(given, 'ids');
+    checkApart(out, original);
+    const ids = detached(original);
 
     const { records, tables } = this.#file.current ?? (await this.#file.refresh(signal));
     const plan = pick(tables, this.#name, 'table');
-    floatOutput(out, ids.local.length * plan.dim);
-    return withExcerpt(records, plan, ids.renumber(plan), undefined, signal, (excerpt) =>
-      excerpt.gather(/** @type {Ids} */ (ids.local), { out }),
-    );
+    floatResult(out, ids.length * plan.dim);
+    const { wanted, local } = renumber(ids, plan.rows);
+    return withExcerpt(records, plan, wanted, undefined, signal, (excerpt) => gather(local, out, excerpt));
   }
 }

@@ -1,12 +1,13 @@
 // The ways to make a table from data in hand.
 
+import { Type } from '../../generated/bridge.js';
+import { writeCodePacking, writeTorchrecPacking } from '../../generated/tables.js';
 import { asBytes, checkChoice, checkInteger, checkOptions, typedArrayName } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
-import { roundUp } from '../wasm/heap.js';
-import { Slot, Type } from './abi.js';
+import { roundUp } from '../wasm/module.js';
+import { explainRows } from './faults.js';
 import { checkBits, checkDim, codeBytes, rowBytes, wantsLeastError } from './formats.js';
-import { floats, input, integers, isNested, MAX_IDS, nested } from './inputs.js';
-import { NO_OUTPUTS } from './kernels.js';
+import { floatList, floats, input, integers, isNested, MAX_IDS, nested } from './inputs.js';
 import { checkSettings, SETTING_NAMES } from './settings.js';
 import { withNewStore } from './store.js';
 import { Table } from './table.js';
@@ -21,6 +22,8 @@ const TORCHREC_OPTIONS = ['rows', 'dim', 'bits', ...SETTING_NAMES];
 const CODES_OPTIONS = ['dim', 'bits', 'scales', 'biases', 'zeroPoints', ...SETTING_NAMES];
 /** TorchRec pads rows to 16 bytes unless it is told otherwise. */
 const TORCHREC_ALIGNMENTS = [1, 2, 4, 8, 16, 32, 64, 128];
+/** Plain arrays are converted this many values at a time, so that no second copy of them is held. */
+const PIECE_VALUES = 1 << 15;
 
 /**
  * @param {StoreShape} shape
@@ -55,23 +58,55 @@ function countRows(name, length, rowLength, why) {
   return length / rowLength;
 }
 
-/** @param {unknown} weights @param {unknown} givenDim */
-function weightsInput(weights, givenDim) {
-  if (!isNested(weights)) return { values: floats(Slot.VALUES, weights, 'weights'), dim: checkDim(givenDim) };
-  const values = nested(Slot.VALUES, Type.F32, weights, 'weights');
-  const dim = checkDim(givenDim === undefined ? values.source.lengths[0] : givenDim);
-  const wrong = values.source.lengths.findIndex((length) => length !== dim);
-  if (wrong >= 0) throw mustBe(`row ${wrong} of weights`, `${dim} numbers`, weights[wrong]);
-  return { values, dim };
+/**
+ * The weights' shape, and a way to read some rows of them.
+ * @param {unknown} weights
+ * @param {unknown} givenDim
+ * @returns {{ dim: number, storedRows: number, step: number, read: (first: number, end: number) => Input }}
+ */
+function openWeights(weights, givenDim) {
+  if (!isNested(weights)) {
+    const list = floatList(weights, 'weights');
+    const dim = checkDim(givenDim);
+    const storedRows = countRows('weights', list.length, dim, 'dim');
+    if (ArrayBuffer.isView(list)) {
+      const values = floats(list, 'weights');
+      return { dim, storedRows, step: storedRows, read: () => values };
+    }
+    const read = (/** @type {number} */ first, /** @type {number} */ end) =>
+      checkWhole(floats(list.slice(first * dim, end * dim), 'weights'), (end - first) * dim);
+    return { dim, storedRows, step: Math.ceil(PIECE_VALUES / dim), read };
+  }
+
+  const dim = checkDim(givenDim === undefined ? floatList(weights[0], 'weights[0]').length : givenDim);
+  const read = (/** @type {number} */ first, /** @type {number} */ end) => {
+    const rows = nested(Type.F32, weights.slice(first, end), 'weights', (row) => `weights[${first + row}]`);
+    const wrong = rows.lengths.findIndex((length) => length !== dim);
+    if (wrong < 0) return checkWhole(rows, (end - first) * dim);
+    throw mustBe(`row ${first + wrong} of weights`, `${dim} numbers`, rows.given[wrong], undefined, {
+      row: first + wrong,
+    });
+  };
+  return { dim, storedRows: weights.length, step: Math.ceil(PIECE_VALUES / dim), read };
+}
+
+/** Rows that were never written would show another table's bytes. @param {Input} piece @param {number} length */
+function checkWhole(piece, length) {
+  if (piece.length === length) return piece;
+  throw new EmbagError('EMBAG_ARGUMENT', `${piece.name} changed its length while the call read its arguments`);
 }
 
 /** @type {typeof Public.quantize} */
 export function quantize(weights, given) {
   const options = checkOptions(given, QUANTIZE_OPTIONS, 'quantize');
   const { bits = 8, range } = options;
-  const { values, dim } = weightsInput(weights, options.dim);
-  const shape = { bits: checkBits(bits), dim, storedRows: countRows('weights', values.length, dim, 'dim') };
-  return build(shape, options, (store) => store.pack(values, 0, wantsLeastError(range)));
+  const leastError = wantsLeastError(range);
+  const { dim, storedRows, step, read } = openWeights(weights, options.dim);
+  return build({ bits: checkBits(bits), dim, storedRows }, options, (store) => {
+    for (let first = 0; first < storedRows; first += step) {
+      store.pack(read(first, Math.min(first + step, storedRows)), first, leastError);
+    }
+  });
 }
 
 /** @type {typeof Public.fromPacked} */
@@ -81,8 +116,9 @@ export function fromPacked(data, given) {
   const bits = checkBits(options.bits);
   const dim = checkDim(options.dim);
   const storedRows = countRows('bytes', bytes.length, rowBytes(bits, dim), `a row of dim ${dim} at ${bits} bits`);
-  const mapping = options.mapping === undefined ? undefined : integers(Slot.MAPPING, options.mapping, 'mapping');
+  const mapping = options.mapping === undefined ? undefined : integers(options.mapping, 'mapping');
   const fill = (/** @type {Store} */ store) => {
+    checkWhole(input(Type.U8, bytes, 'bytes'), store.byteLength);
     if (storedRows > 0) store.space().set(bytes);
     store.admit();
   };
@@ -105,26 +141,32 @@ export function fromTorchRec(data, given) {
     const expected = `${rows} rows of ${unpadded} bytes (dim ${dim} at ${bits} bits), padded or not`;
     throw new EmbagError('EMBAG_ARGUMENT', `bytes must be ${expected}, got ${bytes.length} bytes${hint}`);
   }
+  const fused = input(Type.U8, bytes, 'bytes');
   return build({ bits, dim, storedRows: rows }, options, (store) => {
-    store.run(store.kernels.exports.packTorchRec, [input(Slot.VALUES, Type.U8, bytes, 'bytes')], NO_OUTPUTS, stride);
+    const fault = store.kernels.run('packTorchRec', writeTorchrecPacking, {
+      table: store.address,
+      bytes: fused,
+      stride,
+    });
+    if (fault) throw explainRows(fault, store);
   });
 }
 
 /** Unlike other floats, these may come in an array of integers. @param {any} points */
 function zeroPointsInput(points) {
   const kind = typedArrayName(points);
-  if (!kind) return floats(Slot.BIASES, points, 'zeroPoints');
+  if (!kind) return floats(points, 'zeroPoints');
   const numbers = kind.startsWith('Big')
     ? Float32Array.from({ length: points.length }, (_, i) => Number(points[i]))
     : points;
-  return input(Slot.BIASES, Type.F32, numbers, 'zeroPoints');
+  return input(Type.F32, numbers, 'zeroPoints');
 }
 
 /** @type {typeof Public.fromCodes} */
 export function fromCodes(data, given) {
   const options = checkOptions(given, CODES_OPTIONS, 'fromCodes');
   const { scales, biases, zeroPoints } = options;
-  const codes = input(Slot.VALUES, Type.U8, checkBytes(data, 'codes'), 'codes');
+  const codes = input(Type.U8, checkBytes(data, 'codes'), 'codes');
   const bits = checkChoice(options.bits, /** @type {const} */ ([8, 4, 2]), 'bits');
   const dim = checkDim(options.dim);
   const storedRows = countRows('codes', codes.length, dim, 'dim');
@@ -132,13 +174,15 @@ export function fromCodes(data, given) {
     throw new EmbagError('EMBAG_OPTION', 'fromCodes needs either biases or zeroPoints');
   }
   const perRow = [
-    floats(Slot.SCALES, scales, 'scales'),
-    biases === undefined ? zeroPointsInput(zeroPoints) : floats(Slot.BIASES, biases, 'biases'),
+    floats(scales, 'scales'),
+    biases === undefined ? zeroPointsInput(zeroPoints) : floats(biases, 'biases'),
   ];
   for (const { name, length } of perRow) {
     if (length !== storedRows) throw mustBe(`the length of ${name}`, `${storedRows}, one for each row`, length);
   }
   return build({ bits, dim, storedRows }, options, (store) => {
-    store.run(store.kernels.exports.packCodes, [codes, ...perRow], NO_OUTPUTS, Number(biases === undefined));
+    const job = { table: store.address, codes, scales: perRow[0], biases: perRow[1], zeroPoints: biases === undefined };
+    const fault = store.kernels.run('packCodes', writeCodePacking, job);
+    if (fault) throw explainRows(fault, { bits, columns: fault.array === codes ? dim : undefined });
   });
 }

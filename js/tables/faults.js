@@ -1,76 +1,111 @@
-// Puts a kernel's fault into words.
+// Puts a kernel's fault into words. Each function knows the faults of one kind of job.
+import { Status, Type } from '../../generated/bridge.js';
+import { Layout } from '../../generated/tables.js';
 import { EmbagError, mustBe, show } from '../errors.js';
-import { Slot, Status } from './abi.js';
 import { elementOf } from './inputs.js';
 
+/** @import { Fault } from '../wasm/instance.js' */
+/** @import { Bags } from './bags.js' */
 /** @import { Input } from './inputs.js' */
-/** @import { Fault } from './kernels.js' */
 
-/** @typedef {{ rows: number, storedRows: number, dim: number, bits: number }} Shape */
+/**
+ * Where the rows that fill a table come from, and how its user speaks.
+ * @typedef {object} Origin
+ * @property {(row: number) => number} [rowOf] the number that a row of the table has there
+ * @property {(row: number, input: string | undefined) => string} [nameRow]
+ * @property {(bits: number) => string} [nameBits]
+ */
+
+/** @param {Fault} fault */
+const inputOf = ({ array }) => /** @type {Input} */ (array);
+
+/** Whatever is no number reaches the kernel as NaN, but a list in place of one is a mistake of shape. @param {unknown} value */
+const isList = (value) => typeof value === 'object' && value !== null;
 
 /**
  * @param {Fault} fault
- * @param {Shape} table
- * @param {Input[]} inputs
- * @param {number} firstRow the row that the input's first element belongs to
+ * @param {number} rows
+ * @param {number} least the least id that is allowed
+ * @param {(position: number) => number} [positionOf] if the input is a part of what its name stands for
  */
-export function explain({ status, input, position }, { rows, storedRows, dim, bits }, inputs, firstRow = 0) {
-  const idCount = inputs.find(({ slot }) => slot === Slot.IDS)?.length;
-  switch (status) {
-    case Status.IDS_LEFT_OVER:
-      return new EmbagError(
-        'EMBAG_OFFSETS',
-        `${input?.name} must cover all ${idCount} ids, but the bags end after ${position}`,
-      );
-    case Status.ROW_OVERFLOW:
-      return new EmbagError('EMBAG_NOT_FINITE', `row ${position} overflows: ${overflowAdvice(bits)}`);
-    case Status.ROW_NOT_FINITE:
-      return new EmbagError(
-        'EMBAG_NOT_FINITE',
-        `row ${position} has ${bits > 8 ? 'a value' : 'a scale or bias'} that is NaN, infinite or overflows. ` +
-          'Check dim and bits; if they are right, repair that row of the weights and pack them again',
-      );
-  }
-
-  const from = /** @type {Input} */ (input);
-  const { name, value } = elementOf(from, position);
-  if (status === Status.BAD_BOUND) return mustBe(name, expectedBound(from, position, idCount), value, 'EMBAG_OFFSETS');
-  if (status === Status.BAD_CODE) {
-    return mustBe(`${name}, in row ${Math.floor(position / dim)},`, `at most ${2 ** bits - 1} at ${bits} bits`, value);
-  }
-  if (status === Status.BAD_ID) {
-    const [least, count] = from.slot === Slot.MAPPING ? [-1, storedRows] : [0, rows];
-    return mustBe(name, `an integer from ${least} to ${count - 1} (the table has ${count} rows)`, value, 'EMBAG_ID');
-  }
-  if (from.slot === Slot.WEIGHTS || from.name === 'query')
-    return mustBe(name, 'a finite float32', value, 'EMBAG_NOT_FINITE');
-
-  const subject =
-    from.slot === Slot.VALUES
-      ? `row ${firstRow + Math.floor(position / dim)} of ${from.name}, column ${position % dim},`
-      : `row ${position} of ${from.name}`;
-  // Halves arrive as their bits.
-  const got = from.source instanceof Uint16Array ? 'NaN or infinity' : show(value);
-  return new EmbagError(
-    'EMBAG_NOT_FINITE',
-    `${subject} must be a finite float32, got ${got}. Replace it, with 0 for instance`,
-  );
+export function explainId(fault, rows, least = 0, positionOf = undefined) {
+  const position = positionOf?.(fault.position) ?? fault.position;
+  const { name, value } = elementOf(inputOf(fault), fault.position);
+  const expected = `an integer from ${least} to ${rows - 1} (the table has ${rows} rows)`;
+  return mustBe(positionOf ? `${inputOf(fault).name}[${position}]` : name, expected, value, 'EMBAG_ID', { position });
 }
 
-/** @param {number} bits */
-function overflowAdvice(bits) {
-  if (bits === 8) return 'its range is beyond float32. Scale the weights down, or use bits: 32';
+/** For a job that reads ids, and perhaps weights or a query. @param {Fault} fault @param {number} rows */
+export function explainLookup(fault, rows) {
+  if (fault.status === Status.BAD_ID) return explainId(fault, rows);
+  const { position } = fault;
+  const { name, value } = elementOf(inputOf(fault), position);
+  if (isList(value)) return mustBe(name, 'a number', value, undefined, { position });
+  return mustBe(name, 'a finite float32', value, 'EMBAG_NOT_FINITE', { position });
+}
+
+/** @param {Fault} fault @param {Bags} bags @param {number} rows */
+export function explainBags(fault, { ids, layout }, rows) {
+  const { status, position } = fault;
+  if (status === Status.IDS_LEFT_OVER) {
+    const message = `${inputOf(fault).name} must cover all ${ids.length} ids, but the bags end after ${position}`;
+    return new EmbagError('EMBAG_OFFSETS', message);
+  }
+  if (status !== Status.BAD_BOUND) return explainLookup(fault, rows);
+
+  const { name, value } = elementOf(inputOf(fault), position);
+  let expected = '0';
+  if (layout === Layout.LENGTHS) {
+    expected = `an integer from 0 that keeps the sum of lengths within the ${ids.length} ids`;
+  } else if (position > 0) {
+    const before = elementOf(inputOf(fault), position - 1).value;
+    expected = `an integer from the offset before it (${before}) to the number of ids (${ids.length})`;
+  }
+  return mustBe(name, expected, value, 'EMBAG_OFFSETS', { position });
+}
+
+/** @param {number} bits @param {(bits: number) => string} nameBits */
+function overflowAdvice(bits, nameBits) {
+  if (bits === 8) return `its range is beyond float32. Scale the weights down, or use ${nameBits(32)}`;
   const holder = bits === 16 ? 'its values' : 'its scale and bias';
-  return `${holder} must fit float16 (±65504) at ${bits} bits. Scale the weights down, or use bits: 8`;
+  return `${holder} must fit float16 (±65504) at ${bits} bits. Scale the weights down, or use ${nameBits(8)}`;
 }
 
 /**
- * @param {Input} bounds
- * @param {number} position
- * @param {number | undefined} idCount
+ * For a job that fills rows.
+ * @param {Fault} fault
+ * @param {{ bits: number, first?: number, columns?: number }} rows the faulty input has `columns` elements for each row
+ *   from `first`, or else one
+ * @param {Origin} origin
  */
-function expectedBound(bounds, position, idCount) {
-  if (bounds.name === 'lengths') return `an integer from 0 that keeps the sum of lengths within the ${idCount} ids`;
-  if (position === 0) return '0';
-  return `an integer from the offset before it (${elementOf(bounds, position - 1).value}) to the number of ids (${idCount})`;
+export function explainRows({ status, array, position }, { bits, first = 0, columns }, origin = {}) {
+  const {
+    rowOf = (row) => row,
+    nameRow = (row, input) => `row ${row}${input ? ` of ${input}` : ''}`,
+    nameBits = (bits) => `bits: ${bits}`,
+  } = origin;
+  if (!array) {
+    const row = rowOf(position);
+    const problem =
+      status === Status.ROW_OVERFLOW
+        ? `overflows: ${overflowAdvice(bits, nameBits)}`
+        : `has ${bits > 8 ? 'a value' : 'a scale or bias'} that is NaN, infinite or overflows. ` +
+          'Check dim and bits; if they are right, repair that row of the weights and pack them again';
+    return new EmbagError('EMBAG_NOT_FINITE', `${nameRow(row, undefined)} ${problem}`, { row });
+  }
+
+  const from = /** @type {Input} */ (array);
+  const row = rowOf(first + Math.floor(position / (columns ?? 1)));
+  const column = position % (columns ?? 1);
+  const place = { row, position: row * (columns ?? 1) + column };
+  const { name, value } = elementOf(from, position);
+  if (status === Status.BAD_CODE) {
+    return mustBe(`${name}, in row ${row},`, `at most ${2 ** bits - 1} at ${bits} bits`, value, undefined, place);
+  }
+  const subject = nameRow(row, from.name) + (columns ? `, column ${column},` : '');
+  if (isList(value)) return mustBe(subject, 'a number', value, undefined, place);
+  // Halves arrive as their bits.
+  const got = from.type === Type.F32 ? show(value) : 'NaN or infinity';
+  const message = `${subject} must be a finite float32, got ${got}. Replace it, with 0 for instance`;
+  return new EmbagError('EMBAG_NOT_FINITE', message, place);
 }

@@ -1,6 +1,6 @@
 // The row formats, and the limits on a table's shape.
+import { MAX_DIM } from '../../generated/tables.js';
 import { checkChoice, checkInteger, checkLimit } from '../arguments.js';
-import { MAX_DIM } from './abi.js';
 
 /** @import { Bits } from '../types/index.js' */
 

@@ -1,19 +1,20 @@
-// The arrays that callers pass, as inputs that a kernel can read a piece at a time.
-import { checkLimit, typedArrayName } from '../arguments.js';
+// The arrays that callers pass, as arrays that a kernel can read.
+//
+// A plain array can run its owner's code whenever an element is read, so it is copied before the call uses any state.
+// An element of the wrong kind becomes one that every kernel refuses, so that all are reported by one route.
+import { Type } from '../../generated/bridge.js';
+import { allocate, checkLimit, typedArrayName } from '../arguments.js';
 import { kindOf, mustBe } from '../errors.js';
-import { Type } from './abi.js';
 
 /** @import { TensorData } from '../types/index.js' */
+/** @import { KernelArray } from '../wasm/arrays.js' */
 
 /** @typedef {readonly unknown[] | TensorData} List */
 
 /**
- * @typedef {object} Input
- * @property {number} slot
- * @property {number} type
- * @property {number} length
- * @property {List | Nested} source
- * @property {string} name what the caller knows it as
+ * `given` is what the caller passed as `name`. If that is nested, `lengths` and `nameList` tell of each of its lists.
+ * @typedef {KernelArray & { data: TensorData, name: string, given: List, lengths: Int32Array | undefined,
+ *   nameList: ((list: number) => string) | undefined }} Input
  */
 
 export const MAX_IDS = 2 ** 31 - 1;
@@ -21,148 +22,150 @@ export const MAX_FLOATS = 2 ** 32 - 1;
 /** What stands for an element that is not a 32-bit integer. No kernel takes it, and it is not −1, which means pruned. */
 const NOT_AN_ID = -(2 ** 31);
 
-/** Lists read as if they were one. Reading never goes back, so a cursor finds its place at no cost. */
-export class Nested {
-  #list = 0;
-  #start = 0;
+/** Small copies are cut from a slab, since a buffer of their own costs more than a small call does. */
+const SLAB_BYTES = 1 << 16;
+let slab = new ArrayBuffer(0);
+let slabUsed = 0;
 
-  /** @param {List[]} lists */
-  constructor(lists) {
-    this.lists = lists;
-    this.lengths = lists.map((list) => list.length);
-    this.length = this.lengths.reduce((sum, length) => sum + length, 0);
+/**
+ * @template {Int32Array | Float32Array} T
+ * @param {new (buffer: any, offset?: number, length?: number) => T} array
+ * @param {number} length
+ */
+function newCopy(array, length) {
+  if (4 * length > SLAB_BYTES / 4) return allocate(array, length);
+  if (slabUsed + 4 * length > slab.byteLength) [slab, slabUsed] = [new ArrayBuffer(SLAB_BYTES), 0];
+  slabUsed += 4 * length;
+  return new array(slab, slabUsed - 4 * length, length);
+}
+
+/** @param {ArrayLike<unknown>} list @param {number} count @param {Int32Array} to @param {number} at */
+function copyIntegers(list, count, to, at) {
+  for (let i = 0; i < count; i++) {
+    let value = list[i];
+    if (typeof value === 'bigint') value = Number(value);
+    to[at + i] = typeof value === 'number' && (value | 0) === value ? value : NOT_AN_ID;
   }
+}
 
-  /** Which list holds this position, and where. @param {number} position */
-  locate(position) {
-    while (position >= this.#start + this.lengths[this.#list]) this.#start += this.lengths[this.#list++];
-    return [this.#list, position - this.#start];
+/** @param {ArrayLike<unknown>} list @param {number} count @param {Float32Array} to @param {number} at */
+function copyFloats(list, count, to, at) {
+  for (let i = 0; i < count; i++) {
+    const value = list[i];
+    to[at + i] = typeof value === 'number' ? value : Number.NaN;
   }
 }
 
 /** @param {unknown} value @returns {value is readonly unknown[]} */
 export const isNested = (value) => Array.isArray(value) && typeof value[0] === 'object' && value[0] !== null;
 
-/** @param {unknown} value */
+/** The type that kernels read a typed array of integers as. @param {unknown} value */
 function integerType(value) {
   const name = typedArrayName(value);
-  if (name === 'Int32Array' || (name === undefined && Array.isArray(value))) return Type.I32;
+  if (name === 'Int32Array') return Type.I32;
   if (name === undefined || name.startsWith('Float')) return Type.ABSENT;
-  return name.startsWith('Big') ? Type.I64 : Type.I32;
-}
-
-/** @param {unknown} value */
-const spreadSet = (value) => (kindOf(value) === 'Set' ? [.../** @type {Set<unknown>} */ (value)] : value);
-
-/** @param {unknown} value @param {string} name @returns {List} */
-function integerList(value, name) {
-  const list = integerType(value) ? value : spreadSet(value);
-  if (!integerType(list)) throw mustBe(name, 'an array, an integer typed array or a Set', value);
-  return /** @type {List} */ (list);
+  if (name === 'BigInt64Array') return Type.I64;
+  if (name === 'BigUint64Array') return Type.U64;
+  return name === 'Uint32Array' ? Type.U32 : Type.I32;
 }
 
 /** @param {unknown} value @param {string} name @returns {List} */
-function floatList(value, name) {
+export function integerList(value, name) {
+  if (Array.isArray(value) || integerType(value)) return /** @type {List} */ (value);
+  if (kindOf(value) === 'Set') return [.../** @type {Set<unknown>} */ (value)];
+  throw mustBe(name, 'an array, an integer typed array or a Set', value);
+}
+
+/** @param {unknown} value @param {string} name @returns {List} */
+export function floatList(value, name) {
   if (Array.isArray(value) || typedArrayName(value)?.startsWith('Float')) return /** @type {List} */ (value);
   throw mustBe(name, 'an array, a Float32Array or a Float64Array', value);
 }
 
+/** @param {number} type @param {number} length @param {string} name */
+const checkLength = (type, length, name) =>
+  checkLimit(length, type >= Type.I32 ? MAX_IDS : MAX_FLOATS, name, 'elements');
+
 /**
- * @param {number} slot
  * @param {number} type
- * @param {List | Nested} source
+ * @param {TensorData} data
  * @param {string} name
+ * @param {List} [given]
  * @returns {Input}
  */
-export function input(slot, type, source, name) {
-  const length = checkLimit(source.length, type >= Type.I32 ? MAX_IDS : MAX_FLOATS, name, 'elements');
-  return { slot, type, length, source, name };
+export function input(type, data, name, given = data) {
+  const length = checkLength(type, data.length, name);
+  return { type, length, data, address: 0, name, given, lengths: undefined, nameList: undefined };
 }
 
-/** @param {number} slot @param {unknown} value @param {string} name */
-export function integers(slot, value, name) {
+/** @param {unknown} value @param {string} name */
+export function integers(value, name) {
   const type = integerType(value);
-  return type
-    ? input(slot, type, /** @type {List} */ (value), name)
-    : input(slot, Type.I32, integerList(value, name), name);
+  if (type) return input(type, /** @type {TensorData} */ (value), name);
+  const list = integerList(value, name);
+  const data = newCopy(Int32Array, checkLength(Type.I32, list.length, name));
+  copyIntegers(list, data.length, data, 0);
+  return input(Type.I32, data, name, list);
 }
 
-/** @param {number} slot @param {unknown} value @param {string} name */
-export const floats = (slot, value, name) => input(slot, Type.F32, floatList(value, name), name);
+/** @param {unknown} value @param {string} name */
+export function floats(value, name) {
+  const list = floatList(value, name);
+  if (ArrayBuffer.isView(list)) return input(Type.F32, list, name);
+  const data = newCopy(Float32Array, checkLength(Type.F32, list.length, name));
+  copyFloats(list, data.length, data, 0);
+  return input(Type.F32, data, name, list);
+}
 
 /**
- * @param {number} slot
+ * Lists, read as if they were one.
  * @param {typeof Type.I32 | typeof Type.F32} type
- * @param {readonly unknown[]} lists
+ * @param {readonly unknown[]} given
  * @param {string} name
+ * @param {(list: number) => string} nameList
+ * @returns {Input & { lengths: Int32Array }}
  */
-export function nested(slot, type, lists, name) {
-  const checked = [];
-  for (let i = 0; i < lists.length; i++) {
-    const list = lists[i];
-    checked.push(Array.isArray(list) ? list : (type === Type.I32 ? integerList : floatList)(list, `${name}[${i}]`));
+export function nested(type, given, name, nameList = (list) => `${name}[${list}]`) {
+  const isFloat = type === Type.F32;
+  const usual = isFloat ? 'Float32Array' : 'Int32Array';
+  const isReady = (/** @type {unknown} */ list) => Array.isArray(list) || typedArrayName(list) === usual;
+  /** @type {any[]} */
+  const lists = [];
+  const lengths = newCopy(Int32Array, checkLength(Type.I32, given.length, name));
+  let total = 0;
+  for (let i = 0; i < lengths.length; i++) {
+    const list = given[i];
+    lists.push(isReady(list) ? list : (isFloat ? floatList : integerList)(list, nameList(i)));
+    const { length } = lists[i];
+    total += length;
+    lengths[i] = length;
   }
-  return /** @type {Input & { source: Nested }} */ (input(slot, type, new Nested(checked), name));
+
+  /** @type {any} */
+  const data = isFloat
+    ? newCopy(Float32Array, checkLength(type, total, name))
+    : newCopy(Int32Array, checkLength(type, total, name));
+  for (let i = 0, at = 0; i < lengths.length; at += lengths[i++]) {
+    const list = lists[i];
+    const convertsItself = !Array.isArray(list) && typeof list[0] === 'number' && list.length === lengths[i];
+    if (convertsItself) data.set(list, at);
+    else if (isFloat) copyFloats(list, lengths[i], data, at);
+    else copyIntegers(list, lengths[i], data, at);
+  }
+  return { type, length: total, data, address: 0, name, given: lists, lengths, nameList };
+}
+
+/** The input with elements that the caller can no longer change. @param {Input} from @returns {Input} */
+export function detached(from) {
+  if (from.data !== from.given) return from;
+  const data = Uint8Array.prototype.slice.call(from.data);
+  return input(from.type, data, from.name);
 }
 
 /** An element as the caller passed it, and its name. @param {Input} from @param {number} position */
-export function elementOf({ source, name }, position) {
-  if (!(source instanceof Nested)) return { value: source[position], name: `${name}[${position}]` };
-  const [list, index] = source.locate(position);
-  return { value: source.lists[list][index], name: `${name}[${list}][${index}]` };
-}
-
-/** @typedef {(list: any, first: number, count: number, to: any, at: number) => void} Copier */
-
-/** @type {Copier} */
-function copyIntegers(list, first, count, to, at) {
-  for (let i = 0; i < count; i++) {
-    const value = list[first + i];
-    to[at + i] = typeof value === 'number' && (value | 0) === value ? value : NOT_AN_ID;
-  }
-}
-
-/** @type {Copier} */
-function copyBigIntegers(list, first, count, to, at) {
-  for (let i = 0; i < count; i++) {
-    const value = Number(list[first + i]);
-    to[at + i] = (value | 0) === value ? value : NOT_AN_ID;
-  }
-}
-
-/** @type {Copier} */
-function copyFloats(list, first, count, to, at) {
-  for (let i = 0; i < count; i++) {
-    const value = list[first + i];
-    to[at + i] = typeof value === 'number' ? value : Number.NaN;
-  }
-}
-
-/** @type {Copier} */
-function copyTyped(list, first, count, to, at) {
-  to.set(count === list.length ? list : list.subarray(first, first + count), at);
-}
-
-/**
- * Copies elements into a typed array of the input's type. An element of the wrong kind becomes one that every kernel
- * refuses, so that all bad elements are reported by one route.
- * @param {Input} from
- * @param {number} first
- * @param {number} count
- * @param {TensorData} to
- * @param {number} at
- */
-export function copyElements({ type, source }, first, count, to, at) {
-  if (ArrayBuffer.isView(source)) return copyTyped(source, first, count, to, at);
-  const copyPlain = type === Type.F32 ? copyFloats : copyIntegers;
-  if (!(source instanceof Nested)) return copyPlain(source, first, count, to, at);
-
-  let [index, start] = source.locate(first);
-  for (const end = at + count; at < end; index++, start = 0) {
-    const list = source.lists[index];
-    const taken = Math.min(source.lengths[index] - start, end - at);
-    if (Array.isArray(list)) copyPlain(list, start, taken, to, at);
-    else if (taken > 0) (typeof list[0] === 'bigint' ? copyBigIntegers : copyTyped)(list, start, taken, to, at);
-    at += taken;
-  }
+export function elementOf({ given, name, lengths, nameList }, position) {
+  if (!lengths || !nameList) return { value: given[position], name: `${name}[${position}]` };
+  let list = 0;
+  while (position >= lengths[list]) position -= lengths[list++];
+  return { value: /** @type {List} */ (given[list])[position], name: `${nameList(list)}[${position}]` };
 }

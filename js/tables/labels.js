@@ -1,6 +1,6 @@
 import { checkLimit, checkStrings } from '../arguments.js';
 import { EmbagError, show, showList, within } from '../errors.js';
-import { checkJsonSize, MAX_JSON_VALUES, parseJson } from '../json.js';
+import { checkJsonSize, encodeText, MAX_JSON_VALUES, parseJson } from '../json.js';
 
 /** The most that a JavaScript Map holds. */
 export const MAX_LABELS = 2 ** 24;
@@ -42,7 +42,7 @@ export class Labels {
   get json() {
     if (this.#json) return this.#json;
     const fits = this.list.reduce((sum, label) => sum + label.length + 3, 0) <= MAX_LABEL_BYTES;
-    const json = fits && new TextEncoder().encode(JSON.stringify(this.#list));
+    const json = fits && encodeText(JSON.stringify(this.#list));
     if (json && json.length <= MAX_LABEL_BYTES) return json;
     throw new EmbagError('EMBAG_LIMIT', `the labels are over the limit of ${MAX_LABEL_BYTES} bytes`);
   }
@@ -89,6 +89,6 @@ export class Labels {
     const problem = isAmbiguous
       ? `is ambiguous: it is on rows ${showList([...this.list.keys()].filter((id) => this.list[id] === label))}`
       : "is on no row. Pass { missing: 'skip' } to leave such labels out";
-    return new EmbagError('EMBAG_NAME', `labels[${position}], ${show(label)}, ${problem}`);
+    return new EmbagError('EMBAG_NAME', `labels[${position}], ${show(label)}, ${problem}`, { position });
   }
 }

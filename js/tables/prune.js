@@ -1,46 +1,33 @@
-import { Slot } from './abi.js';
-import { explain } from './faults.js';
-import { integers } from './inputs.js';
-import { heap } from './kernels.js';
+import { Type } from '../../generated/bridge.js';
+import { writeRenumbering } from '../../generated/tables.js';
+import { hostArray, resultOf } from '../wasm/arrays.js';
+import { explainId } from './faults.js';
+import { input } from './inputs.js';
+import { withKernels } from './kernels.js';
 import { withNewStore } from './store.js';
 
-/** @import { Outputs } from './kernels.js' */
+/** @import { Input } from './inputs.js' */
 /** @import { Store } from './store.js' */
 
 /**
  * A new store with only the rows of the ids in `keep`. Ids that shared a row still do.
+ * @param {Input} keep
  * @param {Store} store
- * @param {unknown} keep
  */
-export function prune(store, keep) {
-  const inputs = [integers(Slot.IDS, keep, 'keep')];
-  if (store.isMapped) inputs.push(integers(Slot.MAPPING, store.mapping(), 'mapping'));
+export function prune(keep, store) {
+  const { bits, dim, rows, storedRows } = store;
+  const newMapping = hostArray(Type.I32, rows);
+  const oldRows = hostArray(Type.I32, 0);
+  const fault = withKernels(4 * (rows + storedRows), (kernels, work) => {
+    const mapping = store.isMapped ? hostArray(Type.I32, rows, store.mapping()) : undefined;
+    return kernels.run('renumber', writeRenumbering, { rows, storedRows, mapping, keep, work, newMapping, oldRows });
+  });
+  if (fault) throw explainId(fault, rows);
 
-  /** @type {Outputs} */
-  const outputs = { types: [Int32Array], arrays: [] };
-  const [work] = heap.allocate([4 * (store.rows + store.storedRows)]);
-  try {
-    const fault = work.instance.run(
-      work.instance.exports.renumber,
-      inputs,
-      outputs,
-      work.address,
-      store.rows,
-      store.storedRows,
-    );
-    if (fault) throw explain(fault, store, inputs);
-  } finally {
-    heap.free(work);
-  }
-
-  const [mapping, oldRows] = /** @type {Int32Array[]} */ (outputs.arrays);
-  return withNewStore(
-    { bits: store.bits, dim: store.dim, storedRows: oldRows.length, mappedIds: store.rows },
-    (pruned) => {
-      store.export(pruned.space(), 0, oldRows);
-      pruned.admit();
-      pruned.setMapping(integers(Slot.MAPPING, mapping, 'mapping'));
-      return pruned;
-    },
-  );
+  return withNewStore({ bits, dim, storedRows: oldRows.length, mappedIds: rows }, (pruned) => {
+    store.export(pruned.space(), 0, resultOf(oldRows));
+    pruned.admit();
+    pruned.setMapping(input(Type.I32, resultOf(newMapping), 'mapping'));
+    return pruned;
+  });
 }

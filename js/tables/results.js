@@ -1,29 +1,41 @@
 // Float results, in a fresh array or in the caller's.
+import { Type } from '../../generated/bridge.js';
 import { checkLimit, typedArrayName } from '../arguments.js';
-import { mustBe } from '../errors.js';
+import { EmbagError, mustBe } from '../errors.js';
+import { hostArray } from '../wasm/arrays.js';
 import { MAX_FLOATS } from './inputs.js';
 
-/** @import { Outputs } from './kernels.js' */
+/** @import { Input } from './inputs.js' */
 
-const FLOATS = [Float32Array];
 export const OUT_OPTION = ['out'];
 
 export const checkResultLength = (/** @type {number} */ length) =>
   checkLimit(length, MAX_FLOATS, 'the result', 'floats');
 
-/**
- * @param {Float32Array | undefined} out
- * @param {number} length
- * @returns {Outputs}
- */
-export function floatOutput(out, length) {
+/** @param {Float32Array | undefined} out @param {number} length */
+export function floatResult(out, length, name = 'out') {
   checkResultLength(length);
   if (out !== undefined && (typedArrayName(out) !== 'Float32Array' || out.length !== length)) {
-    throw mustBe('out', `a Float32Array of length ${length}`, out);
+    throw mustBe(name, `a Float32Array of length ${length}`, out);
   }
-  return { types: FLOATS, arrays: [out] };
+  return hostArray(Type.F32, length, out);
 }
 
-/** A kernel writes nothing if its result is empty. @param {Outputs} outputs */
-export const floatResult = ({ arrays }, index = 0) =>
-  /** @type {Float32Array | undefined} */ (arrays[index]) ?? new Float32Array(0);
+/** @param {ArrayBufferView} a @param {unknown} b */
+function overlap(a, b) {
+  if (!ArrayBuffer.isView(b) || a.buffer !== b.buffer) return false;
+  return Math.max(a.byteOffset, b.byteOffset) < Math.min(a.byteOffset + a.byteLength, b.byteOffset + b.byteLength);
+}
+
+/**
+ * A result is written while the input is still being read.
+ * @param {Float32Array | undefined} out
+ * @param {Pick<Input, 'given' | 'name' | 'lengths'> | undefined} input
+ */
+export function checkApart(out, input) {
+  if (input === undefined || !ArrayBuffer.isView(out)) return;
+  const { given, name, lengths } = input;
+  if (lengths ? given.some((list) => overlap(out, list)) : overlap(out, given)) {
+    throw new EmbagError('EMBAG_ARGUMENT', `out must not overlap ${name}: give it an array of its own`);
+  }
+}

@@ -1,88 +1,95 @@
-// Table.scores and Table.topK.
+// Table.scores and Table.topK. As in pool.js, a call is read first and made afterwards.
+import { Type } from '../../generated/bridge.js';
+import { Search, Unranked, writeRanking, writeScoring, writeSearch } from '../../generated/tables.js';
 import { checkChoice, checkOptions } from '../arguments.js';
-import { mustBe } from '../errors.js';
-import { Slot } from './abi.js';
-import { floats, integers, MAX_IDS } from './inputs.js';
-import { floatOutput, floatResult } from './results.js';
+import { EmbagError, mustBe } from '../errors.js';
+import { hostArray, resultOf } from '../wasm/arrays.js';
+import { explainLookup } from './faults.js';
+import { lookupJob } from './gather.js';
+import { floats, integers, isNested, MAX_IDS } from './inputs.js';
+import { withKernels } from './kernels.js';
+import { checkApart } from './results.js';
 
+/** @import { BestFields, UnrankedFields } from '../../generated/tables.js' */
 /** @import { ScoresOptions, TopKOptions } from '../types/index.js' */
-/** @import { Outputs } from './kernels.js' */
 /** @import { Store } from './store.js' */
 
 const METRICS = ['dot', 'cosine'];
 const SCORES_OPTIONS = ['metric', 'ids', 'out'];
 const TOP_K_OPTIONS = ['metric', 'exclude', 'candidates'];
-const KEYS_AND_SUMMARY = [BigUint64Array, Int32Array];
+const RANKING_BYTES = 16;
 
 /** @param {unknown} metric */
-const metricNumber = (metric = 'dot') => METRICS.indexOf(checkChoice(metric, METRICS, 'metric'));
+const isCosine = (metric = 'dot') => checkChoice(metric, METRICS, 'metric') === 'cosine';
+
+/** @param {unknown} ids @param {string} name */
+const optionalIds = (ids, name) => (ids === undefined ? undefined : integers(ids, name));
 
 /** @param {unknown} query @param {number} dim */
-function queryInput(query, dim) {
-  const input = floats(Slot.VALUES, query, 'query');
+function readQuery(query, dim) {
+  if (isNested(query)) {
+    const message = `query must be one flat list of ${dim} numbers, but it is nested. Search for one query at a time`;
+    throw new EmbagError('EMBAG_ARGUMENT', message);
+  }
+  const input = floats(query, 'query');
   if (input.length !== dim) throw mustBe('query', `${dim} numbers, the table's dim`, query);
   return input;
 }
 
-/**
- * @param {Store} store
- * @param {unknown} query
- * @param {ScoresOptions | undefined} options
- */
-export function scores(store, query, options) {
+/** @param {unknown} query @param {ScoresOptions | undefined} options @param {number} dim */
+export function readScoresCall(query, options, dim) {
   const { metric, ids, out } = checkOptions(options, SCORES_OPTIONS, 'scores');
-  const inputs = [queryInput(query, store.dim)];
-  if (ids !== undefined) inputs.push(integers(Slot.IDS, ids, 'ids'));
-  const outputs = floatOutput(out, inputs[1]?.length ?? store.rows);
-  store.run(store.kernels.exports.scores, inputs, outputs, metricNumber(metric));
-  return floatResult(outputs);
+  return { query: readQuery(query, dim), ids: optionalIds(ids, 'ids'), out, cosine: isCosine(metric) };
 }
 
-/**
- * @param {Store} store
- * @param {number | undefined} paddingIndex
- * @param {unknown} query
- * @param {number} k
- * @param {TopKOptions | undefined} options
- */
-export function topK(store, paddingIndex, query, k, options) {
+/** @param {ReturnType<typeof readScoresCall>} call @param {Store} store @returns {Float32Array} */
+export function scores({ query, ids, out, cosine }, store) {
+  const lookup = lookupJob(ids, out, store, 1);
+  checkApart(out, query);
+  const fault = store.kernels.run('scores', writeScoring, { lookup, query, cosine });
+  if (fault) throw explainLookup(fault, store.rows);
+  return resultOf(lookup.out);
+}
+
+/** @param {unknown} query @param {number} k @param {TopKOptions | undefined} options @param {number} dim */
+export function readTopKCall(query, k, options, dim) {
   const { metric, exclude, candidates } = checkOptions(options, TOP_K_OPTIONS, 'topK');
   if (!(Number.isInteger(k) && k >= 0) && k !== Infinity) throw mustBe('k', 'an integer from 0', k);
-  const inputs = [queryInput(query, store.dim)];
-  if (exclude !== undefined) inputs.push(integers(Slot.EXCLUDED, exclude, 'exclude'));
-  if (candidates !== undefined) inputs.push(integers(Slot.IDS, candidates, 'candidates'));
-
-  /** @type {Outputs} */
-  const outputs = { types: KEYS_AND_SUMMARY, arrays: [] };
-  store.run(
-    store.kernels.exports.topK,
-    inputs,
-    outputs,
-    Math.min(k, MAX_IDS),
-    metricNumber(metric),
-    paddingIndex ?? -1,
-  );
-  const [keys, summary] = /** @type {[BigUint64Array, Int32Array]} */ (outputs.arrays);
-  return rank(keys, summary[0], k, 2 ** summary[1]);
+  return {
+    query: readQuery(query, dim),
+    excluded: optionalIds(exclude, 'exclude'),
+    candidates: optionalIds(candidates, 'candidates'),
+    k: Math.min(k, MAX_IDS),
+    cosine: isCosine(metric),
+  };
 }
 
 /**
- * Sorts the first `count` of embag_top_k's keys, and takes the best k apart.
- * @param {BigUint64Array} keys
- * @param {number} count
- * @param {number} k
- * @param {number} unit
+ * @param {ReturnType<typeof readTopKCall>} call
+ * @param {Store} store
+ * @param {number | undefined} paddingIndex
+ * @returns {{ ids: Int32Array, scores: Float32Array }}
  */
-function rank(keys, count, k, unit) {
-  keys.subarray(0, count).sort();
-  const words = new Int32Array(keys.buffer);
-  const asFloats = new Float32Array(keys.buffer);
-  const ids = new Int32Array(Math.min(count, k));
-  const scores = new Float32Array(ids.length);
-  for (let i = 0; i < ids.length; i++) {
-    if (words[2 * i + 1] >= 0) words[2 * i + 1] ^= 0x7fffffff;
-    ids[i] = words[2 * i];
-    scores[i] = asFloats[2 * i + 1] * unit;
+export function topK({ query, excluded, candidates, k, cosine }, store, paddingIndex) {
+  const { kernels, address: table, normsAddress: inverseNorms, knownNorms } = store;
+  const best = { ids: hostArray(Type.I32, 0), scores: hostArray(Type.F32, 0) };
+  const unranked = { keys: hostArray(Type.U64, 0), count: 0, exponent: 0 };
+  const padding = paddingIndex ?? -1;
+  const job = { table, query, candidates, excluded, k, cosine, padding, inverseNorms, knownNorms, best, unranked };
+  if (inverseNorms && knownNorms < store.rows) {
+    kernels.run('findNorms', writeSearch, job);
+    job.knownNorms = store.knownNorms = kernels.field(Search.knownNorms);
   }
-  return { ids, scores };
+  const fault = kernels.run('topK', writeSearch, job);
+  if (fault) throw explainLookup(fault, store.rows);
+
+  unranked.count = kernels.field(Search.unranked + Unranked.count);
+  unranked.exponent = kernels.field(Search.unranked + Unranked.exponent);
+  if (unranked.count > 0) rank(unranked, Math.min(k, unranked.count), best);
+  return { ids: resultOf(best.ids), scores: resultOf(best.scores) };
+}
+
+/** Ranks more rows than a kernel's stack holds. @param {UnrankedFields} unranked @param {number} k @param {BestFields} best */
+function rank(unranked, k, best) {
+  withKernels(RANKING_BYTES * k, (kernels, work) => kernels.run('rank', writeRanking, { unranked, k, work, best }));
 }

@@ -1,158 +1,169 @@
-// A table's bytes in wasm memory: one block, laid out for embag_table.
-
-import { checkLimit, typedArrayName } from '../arguments.js';
-import { CACHE_LINE, roundUp } from '../wasm/heap.js';
-import { Slot, TABLE_SLACK } from './abi.js';
-import { explain } from './faults.js';
+// A table's bytes in wasm memory. One block holds its embag_table, its rows, its mapping and room for its norms.
+import { Type } from '../../generated/bridge.js';
+import * as abi from '../../generated/tables.js';
+import { checkLimit } from '../arguments.js';
+import { LARGEST_ROOM } from '../wasm/arena.js';
+import { arrayAt, hostArray } from '../wasm/arrays.js';
+import { heap } from '../wasm/heap.js';
+import { CACHE_LINE, roundUp } from '../wasm/module.js';
+import { explainId, explainRows } from './faults.js';
 import { rowBytes } from './formats.js';
-import { integers } from './inputs.js';
-import { heap, NO_OUTPUTS } from './kernels.js';
+import { meansNoMapping, PRUNED } from './ids.js';
+import { tablesModule } from './kernels.js';
 
 /** @import { Bits } from '../types/index.js' */
 /** @import { Block } from '../wasm/heap.js' */
+/** @import { Origin } from './faults.js' */
 /** @import { Input } from './inputs.js' */
-/** @import { Kernel, Kernels, Outputs } from './kernels.js' */
 
 /** @typedef {{ bits: Bits, dim: number, storedRows: number, mappedIds?: number }} StoreShape */
 
-const STRUCT_BYTES = 64;
-const MARKS_UNKNOWN = -1;
-/** Copying a larger table would cost more than the extra calls to another memory ever could. */
-const LARGEST_MOVED = 64 << 20;
+/** A new model moves tables up to this size into one memory, and this much in all. Others cost it a call each. */
+const LARGEST_MOVED = 16 << 20;
+const MOST_MOVED = 96 << 20;
 
 const align = (/** @type {number} */ size) => roundUp(size, CACHE_LINE);
 
 /** Where each part lies in the block. Pages that are never touched, such as unused norms, take no real memory. */
 function layOut(/** @type {StoreShape} */ { bits, dim, storedRows, mappedIds }) {
-  const byteLength = storedRows * rowBytes(bits, dim);
-  // A mapping of one id may turn out to mean none.
-  const ids = (mappedIds ?? 1) === 1 ? Math.max(storedRows, 1) : Number(mappedIds);
-  const data = STRUCT_BYTES + align(rowBytes(bits, dim));
-  const mapping = data + align(byteLength + TABLE_SLACK);
-  const marks = mapping + align(4 * (mappedIds ?? 0));
-  const norms = marks + align(ids / 8);
-  checkLimit(
-    norms,
-    heap.largestBlock,
-    `a table of ${mappedIds ?? storedRows} rows of dim ${dim} at ${bits} bits`,
-    'bytes',
-  );
-  const hasNorms = norms + align(4 * ids) <= heap.largestBlock;
-  return { data, mapping, marks, norms: hasNorms ? norms : 0, size: norms + (hasNorms ? align(4 * ids) : 0) };
+  const data = align(abi.Table.SIZE) + align(rowBytes(bits, dim));
+  const mapping = data + align(storedRows * rowBytes(bits, dim) + abi.TABLE_SLACK);
+  const norms = mapping + align(4 * (mappedIds ?? 0));
+  checkLimit(norms, LARGEST_ROOM, `a table of ${mappedIds ?? storedRows} rows of dim ${dim} at ${bits} bits`, 'bytes');
+  const size = norms + align(4 * Math.max(mappedIds ?? 0, storedRows));
+  return size <= LARGEST_ROOM ? { data, mapping, norms, size } : { data, mapping, norms: 0, size: norms };
 }
 
 export class Store {
   /** The table, and each stream that is saving it. */
   #holders = 1;
-  #block;
-  #layout;
+  #isInModel = false;
+  /** How many ids' norms are cached. The store owns that cache: it has searches extend it, and writes clear it. */
+  knownNorms = 0;
 
   /**
    * Empty stores, in as few memories as fit.
    * @param {StoreShape[]} shapes
    */
   static create(shapes) {
+    // An engine that cannot run the kernels says so before any memory is taken.
+    tablesModule.compile();
     const blocks = heap.allocate(shapes.map((shape) => layOut(shape).size));
     return shapes.map((shape, i) => new Store(shape, blocks[i]));
   }
 
-  /** Moves the small stores into one memory, if they are in several. @param {Store[]} stores */
+  /**
+   * Moves a new model's small tables into one memory, where one call serves them all. A table that another model has
+   * stays where it is, and so does one that outweighs the rest.
+   * @param {Store[]} stores
+   */
   static bringTogether(stores) {
-    const small = [...new Set(stores)].filter((store) => store.byteLength <= LARGEST_MOVED);
-    const fewest = Math.ceil(small.reduce((sum, store) => sum + store.#layout.size, 0) / heap.largestBlock);
-    if (new Set(small.map((store) => store.kernels)).size <= fewest) return;
-    const blocks = heap.allocate(small.map((store) => store.#layout.size));
-    for (const [i, store] of small.entries()) store.#moveTo(blocks[i]);
+    const distinct = [...new Set(stores)].sort((a, b) => a.block.size - b.block.size);
+    const largest = Math.min(LARGEST_MOVED, distinct.reduce((sum, { block }) => sum + block.size, 0) * 0.75);
+    let total = 0;
+    const moved = distinct.filter((store) => {
+      total += store.#isInModel ? 0 : store.block.size;
+      return !store.#isInModel && store.block.size <= largest && total <= MOST_MOVED;
+    });
+    if (moved.some(({ block }) => block.arena !== moved[0].block.arena)) {
+      heap.bringTogether(moved.map(({ block }) => block));
+    }
+    for (const store of distinct) store.#isInModel = true;
   }
 
   /**
    * @param {StoreShape} shape
-   * @param {Block<Kernels>} block
+   * @param {Block} block
    */
   constructor(shape, block) {
     this.bits = shape.bits;
     this.dim = shape.dim;
     this.storedRows = shape.storedRows;
-    this.rows = shape.mappedIds ?? shape.storedRows;
-    this.isMapped = shape.mappedIds !== undefined;
+    this.rows = shape.storedRows;
+    this.isMapped = false;
     this.rowBytes = rowBytes(shape.bits, shape.dim);
     this.byteLength = this.storedRows * this.rowBytes;
-    this.#layout = layOut(shape);
-    this.#block = block;
-    this.kernels = block.instance;
-    /** Of the embag_table. */
-    this.address = block.address;
+    this.layout = layOut(shape);
+    this.block = block;
+    // This clears the zero row, which follows the struct.
+    block.arena.bytes.fill(0, block.address, block.address + this.layout.data);
     this.#writeStruct();
   }
 
-  /**
-   * Calls a kernel with this table as its first argument, and throws its fault.
-   * @param {Kernel} kernel
-   * @param {Input[]} inputs
-   * @param {Outputs} outputs
-   */
-  run(kernel, inputs, outputs = NO_OUTPUTS, a = 0, b = 0, c = 0) {
-    const fault = this.kernels.run(kernel, inputs, outputs, this.address, a, b, c);
-    if (fault) throw explain(fault, this, inputs);
+  /** Of the embag_table. It is good until the block moves. */
+  get address() {
+    return this.block.address;
+  }
+
+  /** The instance that runs on the table's memory. */
+  get kernels() {
+    return this.block.arena.instanceOf(tablesModule);
+  }
+
+  /** Of the cache of norms, or 0 if the table leaves no room for one. */
+  get normsAddress() {
+    return this.layout.norms && this.address + this.layout.norms;
   }
 
   /** The memory of some stored rows, to fill with PyTorch's bytes and then `admit`. */
   space(first = 0, count = this.storedRows) {
-    const start = this.address + this.#layout.data + first * this.rowBytes;
-    return this.kernels.bytes.subarray(start, start + count * this.rowBytes);
+    return this.block.bytes(this.layout.data + first * this.rowBytes, count * this.rowBytes);
   }
 
-  admit(first = 0, count = this.storedRows) {
-    this.run(this.kernels.exports.admit, [], NO_OUTPUTS, first, count);
+  /** @param {Origin} [origin] */
+  admit(first = 0, count = this.storedRows, origin = undefined) {
+    this.knownNorms = 0;
+    const fault = this.kernels.run('admit', abi.writeAdmission, { table: this.address, first, count });
+    if (fault) throw explainRows(fault, this, origin);
   }
 
-  /** Packs whole rows of floats, from row `first` on. @param {Input} values @param {number} first @param {boolean} leastError */
-  pack(values, first, leastError) {
-    const { kernels } = this;
-    const fault = kernels.run(kernels.exports.pack, [values], NO_OUTPUTS, this.address, first, Number(leastError));
-    if (fault) throw explain(fault, this, [values], first);
+  /**
+   * Packs whole rows, from row `first` on.
+   * @param {Input} values
+   * @param {number} first
+   * @param {boolean} leastError
+   * @param {Origin} [origin]
+   */
+  pack(values, first, leastError, origin) {
+    this.knownNorms = 0;
+    const fault = this.kernels.run('pack', abi.writePacking, { table: this.address, first, leastError, values });
+    if (fault) throw explainRows(fault, { bits: this.bits, first, columns: this.dim }, origin);
   }
 
   /**
    * Fills `into` with PyTorch's bytes of the stored rows from `first`, or of those listed.
    * @param {Uint8Array} into
    * @param {number} first
-   * @param {Int32Array} [listed]
+   * @param {Int32Array} [rows]
    */
-  export(into, first, listed) {
-    const inputs = listed ? [integers(Slot.IDS, listed, 'rows')] : [];
-    this.run(
-      this.kernels.exports.exportRows,
-      inputs,
-      { types: [Uint8Array], arrays: [into] },
-      first,
-      into.length / this.rowBytes,
-    );
+  export(into, first, rows) {
+    const listed = rows && hostArray(Type.I32, rows.length, rows);
+    const out = hostArray(Type.U8, into.length, into);
+    this.kernels.run('exportRows', abi.writeExport, { table: this.address, first, listed, out });
     return into;
   }
 
   /** @param {Input} mapping of the length that the store was made for */
   setMapping(mapping) {
-    const [only] = mapping.length === 1 ? /** @type {unknown[]} */ (mapping.source) : [];
-    if (only === 0 || only === 0n) {
-      this.isMapped = false;
-      this.rows = this.storedRows;
-      this.#writeStruct();
-    } else {
-      // Copied as it is, the largest unsigned integer would become −1, which means pruned.
-      const wraps = mapping.length > 0 && /Uint(32|64)/.test(typedArrayName(mapping.source) ?? '');
-      const source = wraps ? Array.from(/** @type {Uint32Array} */ (mapping.source), Number) : undefined;
-      this.run(this.kernels.exports.map, [source ? integers(Slot.MAPPING, source, 'mapping') : mapping]);
-    }
+    if (meansNoMapping(mapping.length, mapping.data[0])) return;
+    const out = arrayAt(Type.I32, mapping.length, this.address + this.layout.mapping);
+    const fault = this.kernels.run('copyIds', abi.writeIdCopy, {
+      ids: mapping,
+      least: PRUNED,
+      end: this.storedRows,
+      out,
+    });
+    if (fault) throw explainId(fault, this.storedRows, PRUNED);
+    this.rows = mapping.length;
+    this.isMapped = true;
+    this.knownNorms = 0;
+    this.#writeStruct();
   }
 
-  /** A view of the mapping, valid until the store moves or is freed. */
+  /** A view of the mapping, good until the block moves. */
   mapping() {
-    return new Int32Array(
-      this.kernels.bytes.buffer,
-      this.address + this.#layout.mapping,
-      this.isMapped ? this.rows : 0,
-    );
+    const length = this.isMapped ? this.rows : 0;
+    return new Int32Array(this.block.arena.bytes.buffer, this.address + this.layout.mapping, length);
   }
 
   retain() {
@@ -160,32 +171,13 @@ export class Store {
   }
 
   release() {
-    if (--this.#holders === 0) heap.free(this.#block);
+    if (--this.#holders === 0) heap.free(this.block);
   }
 
-  /** @param {Block<Kernels>} block */
-  #moveTo(block) {
-    block.instance.bytes.set(
-      this.kernels.bytes.subarray(this.address, this.address + this.#layout.marks),
-      block.address,
-    );
-    heap.free(this.#block);
-    this.#block = block;
-    this.kernels = block.instance;
-    this.address = block.address;
-    this.#writeStruct();
-  }
-
-  /** Also clears the zero row, which follows the struct. */
   #writeStruct() {
-    const { address, kernels } = this;
-    const { data, mapping, marks, norms } = this.#layout;
-    const pointers = [data, this.isMapped ? mapping : 0, marks, norms].map((offset) => offset && address + offset);
-    kernels.bytes.fill(0, address, address + data);
-    kernels.words.set(
-      [this.bits, this.dim, this.rows, this.storedRows, this.rowBytes, ...pointers, MARKS_UNKNOWN],
-      address / 4,
-    );
+    const { bits, dim, rows, storedRows, rowBytes, layout } = this;
+    const offsets = { dataOffset: layout.data, mappingOffset: this.isMapped ? layout.mapping : 0 };
+    abi.writeTable(this.kernels, this.address, { bits, dim, rows, storedRows, rowBytes, ...offsets });
   }
 }
 

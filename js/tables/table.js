@@ -1,15 +1,14 @@
 import { allocate, checkChoice, checkOptions, checkStrings, DISPOSE } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
-import { Slot } from './abi.js';
-import { bag } from './bag.js';
+import { gather } from './gather.js';
 import { integers } from './inputs.js';
+import { pool, readBagCall } from './pool.js';
 import { prune } from './prune.js';
-import { floatOutput, floatResult, OUT_OPTION } from './results.js';
-import { scores, topK } from './search.js';
+import { OUT_OPTION } from './results.js';
+import { readScoresCall, readTopKCall, scores, topK } from './search.js';
 import { Store } from './store.js';
 
 /** @import * as Public from '../types/index.js' */
-/** @import { Input } from './inputs.js' */
 /** @import { Settings } from './settings.js' */
 
 /**
@@ -20,7 +19,11 @@ export let storeOf;
 /** @type {(table: Public.Table) => Settings} */
 export let settingsOf;
 
-/** js/types/index.d.ts documents the methods. @implements {Public.Table} */
+/**
+ * js/types/index.d.ts documents the methods. Each reads its arguments before it asks for the store, since a getter among
+ * them may dispose of the table.
+ * @implements {Public.Table}
+ */
 export class Table {
   /** @type {Store | undefined} */
   #store;
@@ -54,6 +57,7 @@ export class Table {
     this.pooling = settings.pooling;
     this.paddingIndex = settings.paddingIndex;
     this.features = settings.features;
+    this.weighted = settings.weighted;
     Object.freeze(this);
   }
 
@@ -63,17 +67,18 @@ export class Table {
 
   /** @type {Public.Table['bag']} */
   bag(ids, options) {
-    return bag(this.#live(), this.#settings, ids, options);
+    return pool(readBagCall(ids, options), this.#live(), this.#settings);
   }
 
   /** @type {Public.Table['gather']} */
   gather(ids, options) {
-    return this.#decode([integers(Slot.IDS, ids, 'ids')], checkOptions(options, OUT_OPTION, 'gather').out);
+    const { out } = checkOptions(options, OUT_OPTION, 'gather');
+    return gather(integers(ids, 'ids'), out, this.#live());
   }
 
   /** @type {Public.Table['unpack']} */
   unpack(options) {
-    return this.#decode([], checkOptions(options, OUT_OPTION, 'unpack').out);
+    return gather(undefined, checkOptions(options, OUT_OPTION, 'unpack').out, this.#live());
   }
 
   packed() {
@@ -82,12 +87,12 @@ export class Table {
 
   /** @type {Public.Table['topK']} */
   topK(query, k, options) {
-    return topK(this.#live(), this.paddingIndex, query, k, options);
+    return topK(readTopKCall(query, k, options, this.dim), this.#live(), this.paddingIndex);
   }
 
   /** @type {Public.Table['scores']} */
   scores(query, options) {
-    return scores(this.#live(), query, options);
+    return scores(readScoresCall(query, options, this.dim), this.#live());
   }
 
   /** @type {Public.Table['idsOf']} */
@@ -102,7 +107,7 @@ export class Table {
 
   /** @type {Public.Table['prune']} */
   prune(keep) {
-    return new Table(prune(this.#live(), keep), this.#settings);
+    return new Table(prune(integers(keep, 'keep'), this.#live()), this.#settings);
   }
 
   dispose() {
@@ -117,16 +122,5 @@ export class Table {
   #live(name = 'the table') {
     if (this.#store === undefined) throw new EmbagError('EMBAG_DISPOSED', `${name} has been disposed`);
     return this.#store;
-  }
-
-  /**
-   * @param {Input[]} inputs the ids, or nothing for every id
-   * @param {Float32Array | undefined} out
-   */
-  #decode(inputs, out) {
-    const store = this.#live();
-    const outputs = floatOutput(out, (inputs[0]?.length ?? store.rows) * store.dim);
-    store.run(store.kernels.exports.gather, inputs, outputs);
-    return floatResult(outputs);
   }
 }

@@ -12,8 +12,8 @@ export type IntegerArray =
   | BigUint64Array;
 
 /** Row numbers, from 0. */
-export type Ids = readonly number[] | ReadonlySet<number> | IntegerArray;
-export type Integers = readonly number[] | IntegerArray;
+export type Ids = Integers | ReadonlySet<number | bigint>;
+export type Integers = readonly (number | bigint)[] | IntegerArray;
 export type Floats = readonly number[] | Float32Array | Float64Array;
 
 /** 8, 4 and 2 are PyTorch's quantized rows; 16 and 32 are plain floats. */
@@ -41,9 +41,22 @@ export type ErrorCode =
   | 'EMBAG_MEMORY'
   | 'EMBAG_ENGINE';
 
+export interface ErrorDetails {
+  cause?: unknown;
+  row?: number;
+  position?: number;
+  status?: number;
+}
+
 export class EmbagError extends Error {
-  constructor(code: ErrorCode, message: string, options?: { cause?: unknown });
+  constructor(code: ErrorCode, message: string, details?: ErrorDetails);
   readonly code: ErrorCode;
+  /** The row of the table that is at fault. */
+  readonly row?: number;
+  /** Where the faulty element lies in its argument. Nested lists count as one long list. */
+  readonly position?: number;
+  /** The HTTP status of the reply. */
+  readonly status?: number;
 }
 
 export interface TableOptions {
@@ -55,6 +68,8 @@ export interface TableOptions {
   labels?: readonly string[];
   /** The keys that this table serves in `Model.bag`. Default: its name. */
   features?: readonly string[];
+  /** Whether `Model.bag` requires weights for this table (true) or ignores them (false). Default: it applies any given. */
+  weighted?: boolean;
 }
 
 export interface QuantizeOptions extends TableOptions {
@@ -100,7 +115,7 @@ export function fromTorchRec(bytes: Uint8Array | ArrayBuffer, options: TorchRecO
 export function fromCodes(codes: Uint8Array, options: CodesOptions): Table;
 
 export interface OutOption {
-  /** Filled and returned in place of a fresh array. It must have exactly the result's length. */
+  /** Filled and returned in place of a fresh array. It must have exactly the result's length, and overlap no input. */
   out?: Float32Array;
 }
 
@@ -149,6 +164,7 @@ export class Table {
   readonly paddingIndex: number | undefined;
   readonly labels: readonly string[] | undefined;
   readonly features: readonly string[] | undefined;
+  readonly weighted: boolean | undefined;
 
   /** Pools each bag of ids into one vector, as `nn.EmbeddingBag` does. The result is bags × dim. */
   bag(ids: Ids | readonly Ids[], options?: BagOptions): Float32Array;
@@ -194,15 +210,21 @@ export function jagged(bags: Readonly<Record<string, readonly Ids[]>> | Readonly
 
 export type TensorData = IntegerArray | Float32Array | Float64Array;
 
-/** `dtype` is a safetensors name, such as `'F32'`. F16 and BF16 data are the raw bits, in a Uint16Array. */
+/** `dtype` is a safetensors name, such as `'F32'`. Floats narrower than 32 bits come as their bits. */
 export interface Tensor {
   dtype: string;
   shape: number[];
   data: TensorData;
 }
 
+export interface ModelOptions {
+  /** Kept beside the tables, as copies. */
+  tensors?: Readonly<Record<string, Tensor>> | ReadonlyMap<string, Tensor>;
+  metadata?: Readonly<Record<string, string>>;
+}
+
 export class Model {
-  constructor(tables: Tables);
+  constructor(tables: Tables, options?: ModelOptions);
   /** The tables' names, in order. */
   readonly names: string[];
   /** The names of the file's other tensors. */
@@ -214,6 +236,8 @@ export class Model {
   table(name?: string): Table;
   /** A copy of one of the file's other tensors. */
   tensor(name: string): Tensor;
+  /** A copy of a tensor of floats of any width, or of a table's rows. */
+  floats(name: string): Float32Array;
   /** TorchRec's EmbeddingBagCollection. `values` is batch × the sum of `dims`, with columns in the order of `keys`. */
   bag(input: Jagged, options?: OutOption): { keys: string[]; dims: number[]; values: Float32Array };
   /** TorchRec's EmbeddingCollection: for each feature, the row of every id, and each sample's number of ids. */
@@ -223,12 +247,8 @@ export class Model {
   [Symbol.dispose](): void;
 }
 
-export interface SaveOptions {
-  /** Saved beside the tables. They add to a model's own, and replace those of the same name. */
-  tensors?: Readonly<Record<string, Tensor>> | ReadonlyMap<string, Tensor>;
-  /** Likewise. */
-  metadata?: Readonly<Record<string, string>>;
-}
+/** These add to a model's own, and replace those of the same name. */
+export interface SaveOptions extends ModelOptions {}
 
 /** The tables as one safetensors file. */
 export function save(tables: Tables | Model, options?: SaveOptions): Uint8Array<ArrayBuffer>;
@@ -241,7 +261,7 @@ export type Source =
 
 /** How to read one tensor of a plain safetensors file as a table. */
 export interface TableEntry extends Omit<TableOptions, 'labels'> {
-  /** Required for a U8 tensor. For a float tensor, the bits to quantize it to. */
+  /** Required for a U8 tensor. For floats or I8, the bits to quantize it to. */
   bits?: Bits;
   /** Required for a U8 tensor. */
   dim?: number;
@@ -258,7 +278,7 @@ export interface LoadOptions {
   /** Quantizes the float tables of a plain safetensors file while it streams. */
   bits?: Bits;
   range?: Range;
-  /** Which tensors of a plain safetensors file are tables. Default: every 2-D float tensor. */
+  /** Which tensors of a plain safetensors file are tables. Default: every float matrix or, if it has none, every I8 one. */
   tables?: readonly string[] | Readonly<Record<string, TableEntry>>;
 }
 

@@ -25,7 +25,7 @@ export interface OpenOptions extends SignalOption, Pick<LoadOptions, 'tables'> {
 
 /** The fields describe the version of the file that was read last. */
 export interface RemoteTable
-  extends Pick<Table, 'rows' | 'dim' | 'bits' | 'byteLength' | 'pooling' | 'paddingIndex' | 'features'> {
+  extends Pick<Table, 'rows' | 'dim' | 'bits' | 'byteLength' | 'pooling' | 'paddingIndex' | 'features' | 'weighted'> {
   /** `Table.bag`, to the bit. */
   bag(ids: Ids | readonly Ids[], options?: BagOptions & SignalOption): Promise<Float32Array>;
   /** `Table.gather`, to the bit. */

@@ -1,79 +1,40 @@
-/**
- * A treap of ranges: in order of address from left to right, and balanced by keeping higher random ranks on top.
- * `longest` is the size of the longest range in the tree.
- * @typedef {{ start: number, end: number, rank: number, longest: number, left?: Tree, right?: Tree } | undefined} Tree
- */
-
-/** @param {Tree} left @param {NonNullable<Tree>} top @param {Tree} right */
-function attach(left, top, right) {
-  top.left = left;
-  top.right = right;
-  top.longest = Math.max(top.end - top.start, left?.longest ?? 0, right?.longest ?? 0);
-  return top;
-}
-
-/** @param {Tree} left @param {Tree} right @returns {Tree} */
-function merge(left, right) {
-  if (!left || !right) return left ?? right;
-  return left.rank > right.rank
-    ? attach(left.left, left, merge(left.right, right))
-    : attach(merge(left, right.left), right, right.right);
-}
-
-/** The unused ranges of one memory, with neighbours merged. */
+/** The unused ranges of one memory, in order, with neighbours merged. */
 export class FreeList {
-  /** @type {Tree} */
-  #tree;
+  #ranges;
 
-  /**
-   * @param {number} start
-   * @param {number} end
-   */
+  /** @param {number} start @param {number} end */
   constructor(start, end) {
-    this.give(start, end - start);
+    this.#ranges = [{ start, end }];
   }
 
   /** @param {number} size */
   fits(size) {
-    return (this.#tree?.longest ?? 0) >= size;
+    return this.#ranges.some(({ start, end }) => end - start >= size);
   }
 
-  /**
-   * Takes the lowest range that fits, which must exist, and returns its address.
-   * @param {number} size
-   */
+  /** Takes the lowest range that fits, which must exist, and returns its address. @param {number} size */
   take(size) {
-    let address = 0;
-    /** @param {any} top @returns {Tree} */
-    const shorten = (top) => {
-      const { left, right } = top;
-      if (left?.longest >= size) return attach(shorten(left), top, right);
-      if (top.end - top.start < size) return attach(left, top, shorten(right));
-      address = top.start;
-      top.start += size;
-      return top.start < top.end ? attach(left, top, right) : merge(left, right);
-    };
-    this.#tree = shorten(this.#tree);
-    return address;
+    const index = this.#ranges.findIndex(({ start, end }) => end - start >= size);
+    const range = this.#ranges[index];
+    range.start += size;
+    if (range.start === range.end) this.#ranges.splice(index, 1);
+    return range.start - size;
   }
 
-  /**
-   * @param {number} start
-   * @param {number} size
-   */
+  /** @param {number} start @param {number} size */
   give(start, size) {
-    const freed = { start, end: start + size, rank: Math.random(), longest: size };
-    /** The ranges below and above the freed one, which absorbs those that touch it. @param {Tree} top @returns {Tree[]} */
-    const split = (top) => {
-      if (!top) return [];
-      const isBelow = top.start < start;
-      const [below, above] = split(isBelow ? top.right : top.left);
-      if (top.end === start) freed.start = top.start;
-      else if (top.start === start + size) freed.end = top.end;
-      else return isBelow ? [attach(top.left, top, below), above] : [below, attach(above, top, top.right)];
-      return isBelow ? [top.left, above] : [below, top.right];
-    };
-    const [below, above] = split(this.#tree);
-    this.#tree = merge(merge(below, attach(undefined, freed, undefined)), above);
+    const ranges = this.#ranges;
+    let next = 0;
+    for (let end = ranges.length; next < end; ) {
+      const middle = (next + end) >>> 1;
+      if (ranges[middle].start < start) next = middle + 1;
+      else end = middle;
+    }
+    const joinsLast = ranges[next - 1]?.end === start;
+    const joinsNext = ranges[next]?.start === start + size;
+    ranges.splice(next - Number(joinsLast), Number(joinsLast) + Number(joinsNext), {
+      start: joinsLast ? ranges[next - 1].start : start,
+      end: joinsNext ? ranges[next].end : start + size,
+    });
   }
 }

@@ -1,92 +1,109 @@
 // Owns all wasm memory.
 //
-// Engines allow few memories and never shrink one, so blocks share memories, and a memory with no block left is
-// garbage. A memory never grows: it declares only what it needs, and views of it never detach.
+// No memory ever shrinks, but the engine collects one that nothing holds, even inside a loop that never yields. So a
+// large block gets a memory of its own, and small ones share small memories. When little is left in a memory, that
+// moves out. Nothing here uses a WeakRef, which would hold its memory until the program yields.
 import { checkLimit } from '../arguments.js';
 import { EmbagError } from '../errors.js';
-import { FreeList } from './free-list.js';
+import { Arena, LARGEST_ROOM, newRegistry } from './arena.js';
+import { CACHE_LINE, roundUp } from './module.js';
 
-/** @import { WasmModule } from './module.js' */
+/** @import { Place } from './arena.js' */
 
-const PAGE_BYTES = 1 << 16;
-const LARGEST_MEMORY = 2 ** 32 - PAGE_BYTES;
-export const CACHE_LINE = 64;
-/** A new memory has room for others: this much at first, and more as memories add up. */
-const FIRST_ROOM = 4 << 20;
-const MOST_ROOM = 256 << 20;
-const RECENT_MEMORIES = 4;
+const SMALL_ROOM = 8 << 20;
+/** So that a large memory can be used again for a slightly larger block. */
+const ROOM_TO_GROW = 9 / 8;
+const RECENT_ARENAS = 4;
+/** A memory is emptied once its blocks fill this share or less of what was touched, if that gives enough back. */
+const SPARSE_SHARE = 1 / 4;
+const LEAST_GAIN = 2 << 20;
+/** Chromium allows about 125 live memories. From this many on, the heap checks now and then that more are to be had. */
+const MANY_ARENAS = 48;
+const ARENAS_BETWEEN_CHECKS = 16;
+const HEADROOM = 40;
+const FIRST_CROWDED_ROOM = 64 << 20;
 
 /**
- * A memory, the instance that runs in it, and what is free there.
- * @template Instance
- * @typedef {{ instance: Instance, free: FreeList }} Arena
+ * Bytes in one memory, aligned to a cache line and not cleared. They are freed by `heap.free`, or some time after this
+ * object is collected. Unless pinned, they may move at any allocation or yield, together with their neighbours.
  */
-
-/**
- * Bytes in one memory, aligned to a cache line and not cleared. They are freed by `Heap.free`, or some time after
- * this object is collected.
- * @template Instance
- * @typedef {{ instance: Instance, address: number, size: number, arena: Arena<Instance> }} Block
- */
-
-// Old workerd has no weak references. There, disposed memory is kept for reuse and nothing else is reclaimed early.
-const whenCollected =
-  typeof FinalizationRegistry === 'function'
-    ? new FinalizationRegistry((/** @type {() => void} */ action) => action())
-    : undefined;
-
-/** A closure that holds the free list alone, so that it keeps no memory alive. */
-const giveBack = (/** @type {FreeList} */ free, /** @type {number} */ address, /** @type {number} */ size) => () =>
-  free.give(address, size);
-
-export const roundUp = (/** @type {number} */ size, /** @type {number} */ step) => Math.ceil(size / step) * step;
-
-/** @template Instance */
-export class Heap {
-  #module;
-  #instantiate;
-  #liveMemories = 0;
-  /**
-   * Memories lately made or freed into. A WeakRef pins its target until the program next yields, so a loop that
-   * forgets its tables would keep them all; memories are therefore held strongly here, few at a time, and get their
-   * WeakRef only after a collection.
-   * @type {Set<Arena<Instance>>}
-   */
-  #recent = new Set();
-  /** By free list, so that looking for room pins only the memory that has it. @type {Map<FreeList, WeakRef<Arena<Instance>>>} */
-  #resting = new Map();
-  #rest = () => {
-    for (const arena of this.#recent) this.#resting.set(arena.free, new WeakRef(arena));
-    this.#recent.clear();
-  };
-
-  /**
-   * @param {WasmModule} module
-   * @param {(compiled: WebAssembly.Module, memory: WebAssembly.Memory) => Instance} instantiate
-   */
-  constructor(module, instantiate) {
-    this.#module = module;
-    this.#instantiate = instantiate;
-    /** The size of the largest block there can be. */
-    this.largestBlock = LARGEST_MEMORY - module.reservedBytes;
+export class Block {
+  /** @param {Place} place */
+  constructor(place) {
+    this.place = place;
   }
+
+  get arena() {
+    return this.place.arena;
+  }
+
+  get address() {
+    return this.place.address;
+  }
+
+  get size() {
+    return this.place.size;
+  }
+
+  /** A view of some of the bytes, good until they move. */
+  bytes(start = 0, length = this.size - start) {
+    return this.arena.bytes.subarray(this.address + start, this.address + start + length);
+  }
+}
+
+/**
+ * Keeps blocks where they are until `action` has settled.
+ * @template T
+ * @param {Block[]} blocks
+ * @param {() => Promise<T>} action
+ */
+export async function whilePinned(blocks, action) {
+  for (const { place } of blocks) place.isPinned = true;
+  try {
+    return await action();
+  } finally {
+    for (const { place } of blocks) place.isPinned = false;
+  }
+}
+
+/** Whether the engine has this many more memories to give. It collects its garbage before it refuses one. */
+function hasHeadroom() {
+  try {
+    Array.from({ length: HEADROOM }, () => new WebAssembly.Memory({ initial: 0, maximum: 0 }));
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+class Heap {
+  /** Where room is looked for: the arenas that were made or freed into last, oldest first. @type {Set<Arena>} */
+  #recent = new Set();
+  /** Those that may have become sparse. @type {Set<Arena>} */
+  #thinned = new Set();
+  /** At least as many as are live. */
+  #arenaCount = 0;
+  /** While memories are scarce, each new one is for any block, and is this large; otherwise 0. */
+  #crowdedRoom = 0;
+  #whenCollected = newRegistry((/** @type {() => void} */ action) => action());
 
   /**
    * One block for each size. Neighbours in the list share a memory for as long as they fit in one.
    * @param {number[]} sizes in bytes
-   * @returns {Block<Instance>[]}
    */
   allocate(sizes) {
-    /** @type {Block<Instance>[]} */
+    if (this.#thinned.size > 0) this.#emptySparse();
+    const rounded = sizes.map((size) =>
+      checkLimit(roundUp(size || 1, CACHE_LINE), LARGEST_ROOM, 'one block of wasm memory', 'bytes'),
+    );
+    /** @type {Block[]} */
     const blocks = [];
     try {
-      for (const group of this.#group(sizes)) {
-        const arena = this.#findArena(group.total) ?? this.#createArena(group.total);
-        for (const size of group.sizes) {
-          const block = { instance: arena.instance, address: arena.free.take(size), size, arena };
-          whenCollected?.register(block, giveBack(arena.free, block.address, size), block);
-          blocks.push(block);
-        }
+      for (let first = 0, end = 0; first < sizes.length; first = end) {
+        let total = 0;
+        while (end < sizes.length && total + rounded[end] <= LARGEST_ROOM) total += rounded[end++];
+        const arena = this.#arenaFor(total);
+        for (const size of rounded.slice(first, end)) blocks.push(this.#blockIn(arena, size));
       }
     } catch (error) {
       for (const block of blocks) this.free(block);
@@ -95,70 +112,136 @@ export class Heap {
     return blocks;
   }
 
-  /** Call this at most once for a block. @param {Block<Instance>} block */
-  free(block) {
-    whenCollected?.unregister(block);
-    block.arena.free.give(block.address, block.size);
-    this.#remember(block.arena);
+  /** Call this at most once for a block. @param {Block} block */
+  free({ place }) {
+    place.watcher?.unregister(place);
+    this.#vacate(place);
   }
 
-  /** @param {number[]} sizes */
-  #group(sizes) {
-    /** @type {{ total: number, sizes: number[] }[]} */
-    const groups = [];
-    for (const wanted of sizes) {
-      const size = checkLimit(roundUp(wanted || 1, CACHE_LINE), this.largestBlock, 'one block of wasm memory', 'bytes');
-      let group = groups.at(-1);
-      if (!group || group.total + size > this.largestBlock) {
-        group = { total: 0, sizes: [] };
-        groups.push(group);
-      }
-      group.total += size;
-      group.sizes.push(size);
-    }
-    return groups;
-  }
-
-  /** @param {number} size */
-  #findArena(size) {
-    for (const arena of this.#recent) if (arena.free.fits(size)) return arena;
-    for (const [free, reference] of this.#resting) {
-      const arena = free.fits(size) && reference.deref();
-      if (arena) return arena;
-    }
-  }
-
-  /** @param {number} size */
-  #createArena(size) {
-    const compiled = this.#module.compile();
-    const { reservedBytes } = this.#module;
-    const room = Math.max(size, Math.min(FIRST_ROOM * 2 ** (this.#liveMemories / 3), MOST_ROOM));
-    const pages = Math.ceil((reservedBytes + room) / PAGE_BYTES);
-    let instance;
+  /**
+   * Runs `action` with a block that is freed afterwards.
+   * @template T
+   * @param {number} size
+   * @param {(block: Block) => T} action
+   */
+  withBlock(size, action) {
+    const [block] = this.allocate([size]);
     try {
-      instance = this.#instantiate(compiled, new WebAssembly.Memory({ initial: pages, maximum: pages }));
-    } catch (cause) {
-      const message = `out of memory: ${size} more bytes were needed. Dispose of what is no longer used`;
-      throw new EmbagError('EMBAG_MEMORY', message, { cause });
+      return action(block);
+    } finally {
+      this.free(block);
     }
-    const arena = { instance, free: new FreeList(reservedBytes, pages * PAGE_BYTES) };
-    this.#liveMemories++;
-    whenCollected?.register(arena, this.#forget.bind(this, arena.free));
-    if (whenCollected) for (const old of [...this.#recent].slice(0, -RECENT_MEMORIES)) this.#recent.delete(old);
-    this.#remember(arena);
+  }
+
+  /** Moves blocks into one memory, in which they must fit. @param {Block[]} blocks */
+  bringTogether(blocks) {
+    this.#move(blocks.map(({ place }) => place));
+  }
+
+  /** @param {Arena} arena @param {number} size */
+  #blockIn(arena, size) {
+    const place = { arena, address: 0, size, watcher: arena.watcher, isPinned: false };
+    arena.add(place);
+    const block = new Block(place);
+    arena.watcher?.register(block, place, place);
+    return block;
+  }
+
+  /** @param {Place} place */
+  #vacate = (place) => {
+    place.arena.remove(place);
+    this.#remember(place.arena);
+    // A small memory is worth its room for as long as new blocks go there.
+    if (place.arena.room > SMALL_ROOM) this.#review(place.arena);
+  };
+
+  /** @param {Place[]} places */
+  #move(places) {
+    const target = this.#arenaFor(places.reduce((total, { size }) => total + size, 0));
+    for (const place of places.filter(({ arena }) => arena !== target)) {
+      const { arena, address, size } = place;
+      arena.remove(place);
+      target.add(place);
+      target.bytes.set(arena.bytes.subarray(address, address + size), place.address);
+      this.#review(arena);
+    }
+  }
+
+  /** Puts off the check, so that a model whose tables go one after another is not moved halfway. @param {Arena} arena */
+  #review(arena) {
+    if (arena.usedBytes === 0 || arena.usedBytes > SPARSE_SHARE * arena.touchedBytes) return;
+    if (this.#thinned.size === 0) Promise.resolve().then(() => this.#emptySparse());
+    this.#thinned.add(arena);
+  }
+
+  #emptySparse() {
+    for (const arena of this.#thinned) {
+      const places = [...arena.places];
+      const isWorthIt = places.length > 0 && arena.touchedBytes - arena.usedBytes >= LEAST_GAIN;
+      try {
+        if (isWorthIt && !places.some(({ isPinned }) => isPinned)) {
+          this.#recent.delete(arena);
+          this.#move(places);
+        }
+      } catch (error) {
+        // With no memory to move to, they stay.
+        if (!(error instanceof EmbagError)) throw error;
+      } finally {
+        this.#thinned.delete(arena);
+      }
+    }
+  }
+
+  /** @param {Arena} arena */
+  #remember(arena) {
+    this.#recent.delete(arena);
+    this.#recent.add(arena);
+    // An empty memory saves the next table its page faults, but is kept only until the next collection.
+    if (arena.room > SMALL_ROOM) this.#whenCollected?.register({}, this.#dropLarge);
+    if (this.#recent.size <= RECENT_ARENAS) return;
+    const [oldest] = this.#recent;
+    this.#recent.delete(oldest);
+    this.#review(oldest);
+  }
+
+  #dropLarge = () => {
+    for (const arena of this.#recent) {
+      if (arena.room > SMALL_ROOM && (!arena.isForAny || arena.usedBytes === 0)) this.#recent.delete(arena);
+    }
+  };
+
+  /** @param {number} size */
+  #arenaFor(size) {
+    for (const arena of this.#recent) if ((arena.isForAny || size >= arena.room / 2) && arena.fits(size)) return arena;
+    if (size > SMALL_ROOM / 2) this.#dropLarge();
+    const arena = this.#newArena(size);
+    this.#arenaCount++;
+    this.#whenCollected?.register(arena, this.#countCollected);
+    if (arena.isForAny) this.#remember(arena);
     return arena;
   }
 
-  /** @param {FreeList} free of a memory that has been collected */
-  #forget(free) {
-    this.#liveMemories--;
-    this.#resting.delete(free);
-  }
+  #countCollected = () => void this.#arenaCount--;
 
-  /** @param {Arena<Instance>} arena */
-  #remember(arena) {
-    if (this.#resting.has(arena.free)) return;
-    if (this.#recent.size === 0) whenCollected?.register({}, this.#rest);
-    this.#recent.add(arena);
+  /** @param {number} size */
+  #newArena(size) {
+    const isDue = this.#arenaCount >= MANY_ARENAS && this.#arenaCount % ARENAS_BETWEEN_CHECKS === 0;
+    if (isDue || this.#crowdedRoom > 0) {
+      this.#crowdedRoom = hasHeadroom() ? 0 : Math.min(2 * this.#crowdedRoom || FIRST_CROWDED_ROOM, LARGEST_ROOM);
+    }
+    const shared = this.#crowdedRoom || (size <= SMALL_ROOM / 2 ? SMALL_ROOM : 0);
+    const isForAny = shared > size;
+    let cause;
+    for (const room of [isForAny ? shared : Math.min(size * ROOM_TO_GROW, LARGEST_ROOM), size]) {
+      try {
+        return new Arena(room, isForAny && room > size, this.#vacate);
+      } catch (refusal) {
+        cause = refusal;
+      }
+    }
+    const message = `out of memory: ${size} more bytes were needed. Dispose of what is no longer used`;
+    throw new EmbagError('EMBAG_MEMORY', message, { cause });
   }
 }
+
+export const heap = new Heap();

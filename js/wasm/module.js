@@ -1,5 +1,9 @@
 import { EmbagError } from '../errors.js';
 
+export const CACHE_LINE = 64;
+
+export const roundUp = (/** @type {number} */ size, /** @type {number} */ step) => Math.ceil(size / step) * step;
+
 /** The smallest module that needs SIMD: one type, a function that takes a v128. */
 const SIMD_PROBE = '0061736d0100000001050160017b00';
 
@@ -18,30 +22,33 @@ function explainRefusal(cause) {
   const message =
     typeof WebAssembly === 'object' && WebAssembly.validate(bytesOf(SIMD_PROBE))
       ? `this engine refused to compile embag's wasm. A Content-Security-Policy must allow 'wasm-unsafe-eval' in script-src (${cause})`
-      : 'embag needs WebAssembly with SIMD: Chrome 115, Firefox 89, Safari 16.4, Node 20 or later';
+      : 'embag needs WebAssembly with SIMD: Chrome 115, Firefox 93, Safari 16.4, Node 20 or later';
   return new EmbagError('EMBAG_ENGINE', message, { cause });
 }
 
 /** A wasm module from generated/, compiled on first use. */
 export class WasmModule {
-  /** Set beforehand where bytes may not be compiled. @type {WebAssembly.Module | undefined} */
-  compiled;
-  #hex;
+  /**
+   * The entry point sets this: to the bytes in hex or, where those may not be compiled, to a module that it imported.
+   * @type {string | WebAssembly.Module}
+   */
+  code = '';
 
-  /** @param {{ hex: string, reservedBytes: number }} generated */
-  constructor({ hex, reservedBytes }) {
-    this.#hex = hex;
-    /** How much of the start of a memory belongs to the module's stack and static buffers. */
-    this.reservedBytes = reservedBytes;
+  /** @param {{ slot: number, stackBytes: number, jobBytes: number }} layout */
+  constructor({ slot, stackBytes, jobBytes }) {
+    /** A small number that no other module has. */
+    this.slot = slot;
+    this.stackBytes = roundUp(stackBytes, CACHE_LINE);
+    /** What an instance needs in a memory. */
+    this.scratchBytes = this.stackBytes + roundUp(jobBytes, CACHE_LINE);
   }
 
-  /** @returns {WebAssembly.Module} */
   compile() {
     try {
-      this.compiled ??= new WebAssembly.Module(bytesOf(this.#hex));
+      if (typeof this.code === 'string') this.code = new WebAssembly.Module(bytesOf(this.code));
     } catch (cause) {
       throw explainRefusal(cause);
     }
-    return this.compiled;
+    return this.code;
   }
 }

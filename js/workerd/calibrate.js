@@ -1,3 +1,3 @@
 import './ops.js';
 
-export * from '../calibrate/index.js';
+export * from '../calibrate/api.js';

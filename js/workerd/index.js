@@ -2,6 +2,6 @@
 import compiled from '../../generated/tables.wasm';
 import { tablesModule } from '../tables/kernels.js';
 
-tablesModule.compiled = compiled;
+tablesModule.code = compiled;
 
-export * from '../index.js';
+export * from '../api.js';

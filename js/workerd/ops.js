@@ -2,6 +2,6 @@
 import compiled from '../../generated/ops.wasm';
 import { opsModule } from '../ops/kernels.js';
 
-opsModule.compiled = compiled;
+opsModule.code = compiled;
 
-export * from '../ops/index.js';
+export * from '../ops/api.js';

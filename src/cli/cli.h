@@ -1,8 +1,8 @@
-// The command line's two hot loops. js/cli/work/kernels.js is their host.
+// The command line's two hot loops. ../bridge.h says how they are called.
 #ifndef EMBAG_CLI_H
 #define EMBAG_CLI_H
 
-#include <stdint.h>
+#include "../bridge.h"
 
 typedef enum { EMBAG_VALUE, EMBAG_LABEL, EMBAG_IGNORED } embag_column;
 
@@ -18,15 +18,23 @@ typedef struct {
   uint32_t decimal;
   uint32_t line_end;  // a line feed, or in a file that has none, a carriage return
   uint32_t longest_line;
+  uint32_t lines;  // set by the kernel: how many it parsed
 } embag_text;
 
-// Parses lines for as long as they are plain, moves `at`, `values` and `labels` past them, and returns how many there
-// were. Each label is followed by a line feed. A value is the float32 nearest to the float64 nearest to its digits.
+// Parses lines for as long as they are plain, and moves `at`, `values` and `labels` past them.
+// Each label is followed by a line feed. A value is the float32 nearest to the float64 nearest to its digits.
 //
 // It judges nothing: any line that is blank, bad or unusual is left to js/cli/text, which has the whole grammar.
-uint32_t embag_parse_lines(embag_text *text);
+embag_status embag_parse_lines(embag_text *text);
 
-// sums[0] = Σ original², and sums[1] = Σ (original − unpacked)². `count` is a multiple of 4.
-void embag_sum_squares(const float *original, const float *unpacked, uint32_t count, double *sums);
+typedef struct {
+  const float *original;
+  const float *unpacked;
+  uint32_t count;  // a multiple of 4
+  double *sums;
+} embag_comparison;
+
+// sums[0] = Σ original², and sums[1] = Σ (original − unpacked)².
+embag_status embag_sum_squares(const embag_comparison *job);
 
 #endif

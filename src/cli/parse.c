@@ -18,7 +18,7 @@ typedef struct {
   v128_t zeros, nines, tens, hundreds, myriads, places, margins;
 } constants;
 
-static const volatile constants CONSTANTS = {
+static const constants CONSTANTS = {
     .zeros = {0x30303030, 0x30303030, 0x30303030, 0x30303030},
     .nines = {0x09090909, 0x09090909, 0x09090909, 0x09090909},
     .tens = (v128_t)(__u16x8){2561, 2561, 2561, 2561, 2561, 2561, 2561, 2561},
@@ -140,8 +140,8 @@ INLINE const uint8_t *parse_value(const constants *k, const uint8_t *at, uint32_
 }
 
 static NOINLINE bool parse_line(embag_text *text) {
-  const constants k = {CONSTANTS.zeros,   CONSTANTS.nines,  CONSTANTS.tens,   CONSTANTS.hundreds,
-                       CONSTANTS.myriads, CONSTANTS.places, CONSTANTS.margins};
+  const volatile constants *from = &CONSTANTS;
+  const constants k = {from->zeros, from->nines, from->tens, from->hundreds, from->myriads, from->places, from->margins};
   const uint32_t delimiter = text->delimiter;
   const uint32_t decimal = text->decimal;
   const uint8_t *at = text->at;
@@ -167,8 +167,8 @@ static NOINLINE bool parse_line(embag_text *text) {
   return true;
 }
 
-EXPORT("parseLines") uint32_t embag_parse_lines(embag_text *text) {
-  uint32_t count = 0;
-  while (text->at < text->end && parse_line(text)) count++;
-  return count;
+EXPORT("parseLines") embag_status embag_parse_lines(embag_text *text) {
+  text->lines = 0;
+  while (text->at < text->end && parse_line(text)) text->lines++;
+  return EMBAG_OK;
 }

@@ -24,7 +24,7 @@ INLINE void load_values(const uint8_t *codes, Addend addend, v128_t values[4]) {
   }
 }
 
-Status add(const Addition *job, uint32_t samples) {
+embag_status add(const Addition *job, uint32_t samples) {
   const Addition own = *job;
   const Addend a = addend_of(&own.a_encoding);
   const Addend b = addend_of(&own.b_encoding);
@@ -39,5 +39,5 @@ Status add(const Addition *job, uint32_t samples) {
     UNROLL for (uint32_t i = 0; i < 4; i++) sums[i] = wasm_f32x4_mul(wasm_f32x4_add(sums[i], others[i]), inverse);
     store_within(own.target + at, to_codes(sums, encoder), count - at);
   }
-  return STATUS_OK;
+  return EMBAG_OK;
 }

@@ -122,7 +122,7 @@ INLINE void transpose(Kind kind, Converter *with, const Conversion *job, uint32_
 }
 
 // The job is a copy, which the compiler knows that no store changes.
-INLINE Status convert(Kind kind, Conversion job, uint32_t samples) {
+INLINE embag_status convert(Kind kind, Conversion job, uint32_t samples) {
   Converter with = converter_of(kind, &job.encoding);
   const uint32_t count = job.rows * job.columns;
   if (job.rows == 1 || job.columns == 1) {
@@ -130,9 +130,9 @@ INLINE Status convert(Kind kind, Conversion job, uint32_t samples) {
   } else {
     for (uint32_t sample = 0; sample < samples; sample++) transpose(kind, &with, &job, sample * count);
   }
-  return wasm_v128_any_true(with.nans) ? STATUS_NOT_FINITE : STATUS_OK;
+  return wasm_v128_any_true(with.nans) ? EMBAG_NOT_FINITE : EMBAG_OK;
 }
 
-Status quantize(const Conversion *job, uint32_t samples) { return convert(QUANTIZE, *job, samples); }
-Status dequantize(const Conversion *job, uint32_t samples) { return convert(DEQUANTIZE, *job, samples); }
-Status rearrange(const Conversion *job, uint32_t samples) { return convert(REARRANGE, *job, samples); }
+embag_status quantize(const Conversion *job, uint32_t samples) { return convert(QUANTIZE, *job, samples); }
+embag_status dequantize(const Conversion *job, uint32_t samples) { return convert(DEQUANTIZE, *job, samples); }
+embag_status rearrange(const Conversion *job, uint32_t samples) { return convert(REARRANGE, *job, samples); }

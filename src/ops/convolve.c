@@ -24,19 +24,19 @@ static bool sum_fits(const int8_t *codes, uint32_t count, int32_t zero_point) {
   return true;
 }
 
-Status pack(const Packing *job) {
+embag_status pack(const Packing *job) {
   const Filter *filter = &job->filter;
   const uint32_t count = filter->inputs * taps_of(filter);
   if (count > INT32_MAX / UINT8_MAX / filter->largest_weight) {
     for (uint32_t channel = 0; channel < filter->groups * filter->outputs; channel++) {
-      if (!sum_fits(job->codes + channel * count, count, job->zero_points[channel])) return STATUS_SUM_OVERFLOWS;
+      if (!sum_fits(job->codes + channel * count, count, job->zero_points[channel])) return EMBAG_SUM_OVERFLOWS;
     }
   }
   method_for(filter)->pack(job);
-  return STATUS_OK;
+  return EMBAG_OK;
 }
 
-Status convolve(const Convolution *job, uint32_t samples) {
+embag_status convolve(const Convolution *job, uint32_t samples) {
   const Filter *filter = &job->filter;
   float *offsets = job->scratch;
   float *multipliers = offsets + rescale_length(filter);
@@ -49,5 +49,5 @@ Status convolve(const Convolution *job, uint32_t samples) {
     wasm_v128_store(multipliers + at, wasm_f32x4_div(unit, output_scale));
   }
   method_for(filter)->convolve(job, samples, (Rescale){offsets, multipliers}, multipliers + rescale_length(filter));
-  return STATUS_OK;
+  return EMBAG_OK;
 }

@@ -1,6 +1,6 @@
 #include "codes.h"
 
-Status widen_range(const RangeSearch *job) {
+embag_status widen_range(const RangeSearch *job) {
   const RangeSearch own = *job;
   v128_t least = wasm_f32x4_splat(own.range[0]);
   v128_t greatest = wasm_f32x4_splat(own.range[1]);
@@ -14,10 +14,10 @@ Status widen_range(const RangeSearch *job) {
   }
   own.range[0] = wasm_f32x4_extract_lane(min_lanes(least), 0);
   own.range[1] = wasm_f32x4_extract_lane(max_lanes(greatest), 0);
-  return wasm_v128_any_true(faults) ? STATUS_NOT_FINITE : STATUS_OK;
+  return wasm_v128_any_true(faults) ? EMBAG_NOT_FINITE : EMBAG_OK;
 }
 
-Status tally(const Tally *job) {
+embag_status tally(const Tally *job) {
   const Tally own = *job;
   const v128_t zero = wasm_f32x4_splat(0);
   const v128_t bins_per_unit = wasm_f32x4_splat(own.bins_per_unit);
@@ -35,5 +35,5 @@ Status tally(const Tally *job) {
     if (left > 2) own.counts[wasm_u32x4_extract_lane(bins, 2)]++;
     if (left > 3) own.counts[wasm_u32x4_extract_lane(bins, 3)]++;
   }
-  return STATUS_OK;
+  return EMBAG_OK;
 }

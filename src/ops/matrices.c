@@ -6,11 +6,6 @@
 
 enum { BLOCK_PIXELS = 128 };
 
-static _Alignas(v128_t) int16_t block_operands[ROWS * BEST_PITCH];
-static _Alignas(v128_t) int32_t block_totals[BLOCK_PIXELS * MOST_PARTS * COLUMNS];
-static _Alignas(v128_t) Sums tile_sums[MOST_PRODUCTS];
-static uint8_t *block_targets[BLOCK_PIXELS];
-
 static uint32_t tile_length(const Tiling *tiling) { return tiling->products * tiling->depth; }
 static uint32_t tile_pixels(const Tiling *tiling) { return tiling->parts * square_of(tiling->side); }
 static uint32_t panel_length(const Tiling *tiling) { return tile_length(tiling) * COLUMNS; }
@@ -19,7 +14,7 @@ static uint32_t panels_of(const Tiling *tiling, const Filter *filter) {
   return divide_up(filter->outputs, panel_channels(tiling));
 }
 
-// Scratch holds four patches to spread, and then the operands if they are too long for the static buffer.
+// Scratch holds four patches to spread, and then the operands if they are too long for the buffer on the stack.
 static uint32_t staging_length(const Tiling *tiling) {
   return tiling->spread ? ROWS * tiling->patch_length + SHORTS : 0;
 }
@@ -52,18 +47,20 @@ typedef struct {
   Walk walk;
   Rescale rescale;
   Rows staging, operands;
+  int32_t *totals;
+  uint8_t **targets;  // of each pixel of the block
 } Run;
 
 // The last tile may lack some patches, whose room keeps what it held.
 static void load_block(Run *run, uint32_t patches) {
   const Tiling *tiling = &run->tiling;
   if (!tiling->spread) {
-    gather(&run->walk, patches, run->operands, block_targets);
+    gather(&run->walk, patches, run->operands, run->targets);
     return;
   }
   for (uint32_t done = 0, tile = 0; done < patches; done += ROWS) {
     const uint32_t count = min_u32(patches - done, ROWS);
-    gather(&run->walk, count, run->staging, block_targets + done * square_of(tiling->side));
+    gather(&run->walk, count, run->staging, run->targets + done * square_of(tiling->side));
     for (uint32_t i = 0; i < count; i += tiling->parts) {
       tiling->spread(tiling, item_at(run->staging, i), item_at(run->operands, tile++));
     }
@@ -84,8 +81,8 @@ static NOINLINE void finish(const Run *run, const int32_t *totals, uint32_t pixe
       steps[i] = rescaled(wasm_v128_load(totals + i / 2 * pitch + i % 2 * FLOATS), factors[i % 2]);
     }
     const v128_t codes = to_codes(steps, encoder);
-    uint8_t *const first = block_targets[pixel];
-    uint8_t *const second = pixel + 1 < pixels ? block_targets[pixel + 1] : NULL;
+    uint8_t *const first = run->targets[pixel];
+    uint8_t *const second = pixel + 1 < pixels ? run->targets[pixel + 1] : NULL;
     if (__builtin_expect(count == COLUMNS && first && second, true)) {
       wasm_v128_store64_lane(first + channel, codes, 0);
       wasm_v128_store64_lane(second + channel, codes, 1);
@@ -97,6 +94,7 @@ static NOINLINE void finish(const Run *run, const int32_t *totals, uint32_t pixe
 }
 
 static void convolve_block(const Run *run, uint32_t patches) {
+  _Alignas(v128_t) Sums tile_sums[MOST_PRODUCTS];
   const Tiling *tiling = &run->tiling;
   const Convolution *job = run->walk.job;
   const uint32_t tiles = divide_up(patches, tiling->parts);
@@ -106,13 +104,13 @@ static void convolve_block(const Run *run, uint32_t patches) {
   for (uint32_t first = 0; first < outputs; first += channels, weights += panel_length(tiling)) {
     for (uint32_t tile = 0; tile < tiles; tile += ROWS) {
       const uint32_t rows = min_u32(tiles - tile, ROWS);
-      int32_t *totals = block_totals + tile * tile_pixels(tiling) * channels;
+      int32_t *totals = run->totals + tile * tile_pixels(tiling) * channels;
       multiply(item_at(run->operands, tile), rows, run->operands.pitch, weights, tiling->products, tiling->depth,
                tiling->collect ? tile_sums : (Sums *)totals);
       if (tiling->collect) tiling->collect(tile_sums, rows, totals);
     }
     for (uint32_t at = 0; at < channels && first + at < outputs; at += COLUMNS) {
-      finish(run, block_totals + at, patches * square_of(tiling->side), first + at);
+      finish(run, run->totals + at, patches * square_of(tiling->side), first + at);
     }
   }
 }
@@ -126,7 +124,10 @@ static uint32_t patches_in_block(const Tiling *tiling, uint32_t patches) {
 }
 
 static void matrices_convolve(const Convolution *job, uint32_t samples, Rescale rescale, void *scratch) {
-  Run run = {.tiling = tiling_for(&job->filter), .rescale = rescale};
+  _Alignas(64) int16_t block_operands[ROWS * BEST_PITCH];
+  _Alignas(64) int32_t totals[BLOCK_PIXELS * MOST_PARTS * COLUMNS];
+  uint8_t *targets[BLOCK_PIXELS];
+  Run run = {.tiling = tiling_for(&job->filter), .rescale = rescale, .totals = totals, .targets = targets};
   const Tiling *tiling = &run.tiling;
   const uint32_t pitch = operand_pitch(tiling);
   run.staging = (Rows){scratch, tiling->patch_length, 0};

@@ -2,22 +2,20 @@
 //
 // Arithmetic is float32, one rounding an operation, and `round` is to nearest, ties to even.
 //
-// Kernels allocate nothing, and besides the module's own static memory touch only the buffers that their struct names,
-// at the sizes given beside them. A buffer marked "+ slack" is followed by SLACK_BYTES that may be read, with no effect
-// on the result, and are never written. Buffers start on 16 bytes, and one that is written overlaps no other. Every
-// field is four bytes wide, so that JavaScript writes a struct as a list of numbers. JavaScript checks shapes and
-// scales; kernels check values, and say so with a Status.
+// ../bridge.h says how kernels are called. They touch only the buffers that their job names, at the sizes given beside
+// them. A buffer marked "+ slack" is followed by SLACK_BYTES that may be read, with no effect on the result, and are
+// never written. Buffers start on 16 bytes, and one that is written overlaps no other. JavaScript checks shapes and
+// scales; kernels check values.
 //
 // A kernel that takes `samples` does its work on that many samples, at least one, which lie one after another in each
 // buffer.
 #ifndef EMBAG_OPS_H
 #define EMBAG_OPS_H
 
+#include "../bridge.h"
 #include "../simd.h"
 
 enum { SLACK_BYTES = 16 };
-
-typedef enum { STATUS_OK, STATUS_NOT_FINITE, STATUS_SUM_OVERFLOWS } Status;
 
 // How one-byte codes stand for numbers:
 //   decode(q)  = scale · (q − zero_point)
@@ -41,12 +39,12 @@ typedef struct {
   Encoding encoding;
 } Conversion;
 
-// f = encode. Infinities saturate, and NaN gives STATUS_NOT_FINITE.
-EXPORT("quantize") Status quantize(const Conversion *job, uint32_t samples);
+// f = encode. Infinities saturate, and NaN gives EMBAG_NOT_FINITE.
+EXPORT("quantize") embag_status quantize(const Conversion *job, uint32_t samples);
 // f = decode
-EXPORT("dequantize") Status dequantize(const Conversion *job, uint32_t samples);
+EXPORT("dequantize") embag_status dequantize(const Conversion *job, uint32_t samples);
 // f(q) = relu ? max(q, zero_point) : q. With relu there must be one row.
-EXPORT("rearrange") Status rearrange(const Conversion *job, uint32_t samples);
+EXPORT("rearrange") embag_status rearrange(const Conversion *job, uint32_t samples);
 
 // ---- Addition
 
@@ -59,7 +57,7 @@ typedef struct {
   Encoding a_encoding, b_encoding, output;
 } Addition;
 
-EXPORT("add") Status add(const Addition *job, uint32_t samples);
+EXPORT("add") embag_status add(const Addition *job, uint32_t samples);
 
 // ---- Upsampling
 
@@ -77,7 +75,7 @@ typedef struct {
   Resize y, x;
 } Upsampling;
 
-EXPORT("upsample") Status upsample(const Upsampling *job, uint32_t samples);
+EXPORT("upsample") embag_status upsample(const Upsampling *job, uint32_t samples);
 
 // ---- Convolution. A linear layer is a 1×1 convolution of one line of pixels.
 
@@ -100,9 +98,9 @@ typedef struct {
   Filter filter;
 } Packing;
 
-// Lays out w = code − zero point for `convolve`. Gives STATUS_SUM_OVERFLOWS if some input could take a sum past int32:
+// Lays out w = code − zero point for `convolve`. Gives EMBAG_SUM_OVERFLOWS if some input could take a sum past int32:
 // if 255 · Σ|w| ≥ 2^31 for any output channel.
-EXPORT("pack") Status pack(const Packing *job);
+EXPORT("pack") embag_status pack(const Packing *job);
 
 // Along one axis, tap t of output i reads input i · stride + t · dilation − padding.
 typedef struct {
@@ -124,7 +122,7 @@ typedef struct {
   Encoding input, output;
 } Convolution;
 
-EXPORT("convolve") Status convolve(const Convolution *job, uint32_t samples);
+EXPORT("convolve") embag_status convolve(const Convolution *job, uint32_t samples);
 
 // ---- Histograms
 
@@ -134,8 +132,8 @@ typedef struct {
   uint32_t count;
 } RangeSearch;
 
-// Widens [range[0], range[1]] to hold the values. NaN or an infinity gives STATUS_NOT_FINITE.
-EXPORT("widenRange") Status widen_range(const RangeSearch *job);
+// Widens [range[0], range[1]] to hold the values. NaN or an infinity gives EMBAG_NOT_FINITE.
+EXPORT("widenRange") embag_status widen_range(const RangeSearch *job);
 
 // Each value adds 1 to counts[floor(value · bins_per_unit) − first_bin]. The product is taken as exact, even if it
 // underflows. A zero, or a value that has no bin, adds 1 to counts[bins] instead.
@@ -147,6 +145,6 @@ typedef struct {
   float bins_per_unit;  // a power of two
 } Tally;
 
-EXPORT("tally") Status tally(const Tally *job);
+EXPORT("tally") embag_status tally(const Tally *job);
 
 #endif

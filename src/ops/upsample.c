@@ -57,7 +57,7 @@ INLINE void stretch_rows(const Upsampling *job, uint32_t planes, Columns columns
   }
 }
 
-Status upsample(const Upsampling *job, uint32_t samples) {
+embag_status upsample(const Upsampling *job, uint32_t samples) {
   const Columns columns = find_columns(job->x, job->scratch);
   for (uint32_t y = 0; y < job->y.to; y++) {
     // Most rows are wanted at least twice, and the second copy is nearly free.
@@ -67,5 +67,5 @@ Status upsample(const Upsampling *job, uint32_t samples) {
       stretch_rows(job, job->planes * samples, columns, y, 1);
     }
   }
-  return STATUS_OK;
+  return EMBAG_OK;
 }

@@ -1,32 +1,22 @@
-// The table kernels: what they compute, and their contract with the host. js/tables/abi.js mirrors the numbers here.
+// The table kernels: what each computes, and the job that it takes. ../bridge.h says how they are called.
 //
-// A kernel allocates nothing. It pulls its inputs from the host and pushes its results back in cache-sized pieces,
-// checks every id, bound and number that it reads, and returns a status. Its results are the same bits on any engine.
+// A kernel checks every id, bound and number that it reads, and its results are the same bits on any engine. Only those
+// under "Filling a table" write to one.
 #ifndef EMBAG_H
 #define EMBAG_H
 
-#include <stdint.h>
+#include "../bridge.h"
 
 enum {
   EMBAG_MAX_DIM = 65536,
-  EMBAG_MAX_KEYS = 16384,    // keys in one request, and features in one call
+  EMBAG_MAX_KEYS = 16384,    // keys in one request
+  EMBAG_MAX_FEATURES = 4096, // features in one call
   EMBAG_MAX_WIDTH = 131072,  // the sum of the dims of one call's features
-  EMBAG_MAX_RANKED = 65536,  // the largest k that embag_top_k selects by itself
+  EMBAG_MAX_RANKED = 65536,  // the most rows that embag_top_k ranks by itself
   EMBAG_TABLE_SLACK = 64,    // bytes after the last row, which whole-vector loads and stores may reach
 };
 
-typedef enum {
-  EMBAG_OK,
-  EMBAG_BAD_ID,          // an id, or an entry of a mapping, is out of range
-  EMBAG_BAD_BOUND,       // a length is negative, an offset decreases or is not 0 at first, or a bag passes the last id
-  EMBAG_IDS_LEFT_OVER,   // the bags end at `fault_position`, before the ids do
-  EMBAG_NOT_FINITE,      // an element is NaN or infinite
-  EMBAG_BAD_CODE,        // a code does not fit the table's bits
-  EMBAG_ROW_OVERFLOW,    // row `fault_position` needs a scale, bias or value that its format cannot hold
-  EMBAG_ROW_NOT_FINITE,  // stored row `fault_position` holds or decodes to NaN or infinity
-} embag_status;
-
-// A table. A stored row is PyTorch's:
+// A table. Its parts follow it at these offsets, so it can be copied anywhere. A stored row is PyTorch's:
 //
 //   bits     row                                value
 //   8        codes, f32 scale, f32 bias         scale · code + bias
@@ -40,42 +30,109 @@ typedef struct {
   uint32_t rows;  // the number of ids
   uint32_t stored_rows;
   uint32_t row_bytes;
-  uint8_t *data;         // row 0. Row −1 is all zero bytes, and EMBAG_TABLE_SLACK bytes follow the last row
-  int32_t *mapping;      // for each id, its stored row or −1 (pruned); NULL if each id is its own row
-  uint8_t *marks;        // for embag_top_k: a bit for each id
-  float *inverse_norms;  // for embag_top_k: one for each id. NULL is allowed, and makes searches slower
-  uint32_t marked;       // how many marks are set; at first anything but 0
-  uint32_t known_norms;  // how many of those are filled in; 0 at first
+  uint32_t data_offset;     // row 0. Row −1 is all zero bytes, and EMBAG_TABLE_SLACK bytes follow the last row
+  uint32_t mapping_offset;  // for each id, an int32: its stored row or −1 (pruned). 0 if each id is its own row
 } embag_table;
 
-// The host's side
+// ---- Filling a table
 
-typedef enum {
-  EMBAG_IDS,
-  EMBAG_BOUNDS,
-  EMBAG_WEIGHTS,
-  EMBAG_VALUES,
-  EMBAG_EXCLUDED,
-  EMBAG_MAPPING,
-  EMBAG_SCALES,
-  EMBAG_BIASES,
-  EMBAG_INPUT_COUNT,
-} embag_input;
+typedef struct {
+  embag_table *table;
+  uint32_t first;
+  uint32_t count;
+} embag_admission;
 
-typedef enum { EMBAG_ABSENT, EMBAG_U8, EMBAG_F16, EMBAG_BF16, EMBAG_F32, EMBAG_I32, EMBAG_I64 } embag_type;
+// Checks `count` rows that were copied in as PyTorch lays them out, clears their spare bits and flips their codes.
+embag_status embag_admit(const embag_admission *job);
 
-// Copies `count` elements of an input, from element `first`, to `to`.
-__attribute__((import_module("host"), import_name("read"))) void host_read(embag_input input, uint32_t first,
-                                                                           uint32_t count, void *to);
+typedef struct {
+  embag_table *table;
+  uint32_t first;
+  uint32_t least_error;
+  embag_array values;  // F32, F16, BF16 or I8
+} embag_packing;
 
-// Copies `count` elements to element `first` of the numbered output, which has `total` in all.
-__attribute__((import_module("host"), import_name("write"))) void host_write(uint32_t output, uint32_t total,
-                                                                             uint32_t first, uint32_t count,
-                                                                             const void *from);
+// Packs whole rows, from row `first` on. The range of a row is its minimum and maximum, which gives PyTorch's bytes, or
+// with `least_error` the best that a search finds, which is never worse. At 8 bits, I8 values are kept exactly.
+embag_status embag_pack(const embag_packing *job);
+
+typedef struct {
+  embag_table *table;
+  embag_array codes;  // U8, one code a byte
+  embag_array scales;
+  embag_array biases;
+  uint32_t zero_points;  // whether `biases` holds those instead, and bias = −scale · zero point
+} embag_code_packing;
+
+embag_status embag_pack_codes(const embag_code_packing *job);
+
+typedef struct {
+  embag_table *table;
+  embag_array bytes;  // TorchRec's rows, `stride` bytes each: f16 scale, f16 bias, codes; or floats
+  uint32_t stride;
+} embag_torchrec_packing;
+
+embag_status embag_pack_torchrec(const embag_torchrec_packing *job);
+
+// ---- Converting arrays
+
+typedef struct {
+  embag_array ids;
+  int32_t least;
+  uint32_t end;
+  embag_array out;
+} embag_id_copy;
+
+// Checks that each integer is at least `least` and below `end`, and gives it as an int32.
+embag_status embag_copy_ids(const embag_id_copy *job);
+
+typedef struct {
+  embag_array values;   // F16 or BF16; or U8 with one or two indices into `palette`, the first in the low bits
+  embag_array palette;  // 256 or 16 floats
+  embag_array out;
+} embag_widening;
+
+// Gives narrow floats as float32, infinities and NaN included.
+embag_status embag_widen(const embag_widening *job);
+
+typedef struct {
+  uint32_t rows;
+  uint32_t stored_rows;
+  embag_array mapping;  // the table's own, if it has one
+  embag_array keep;
+  int32_t *work;  // rows + stored_rows integers
+  embag_array new_mapping;
+  embag_array old_rows;  // the old stored row of each new one
+} embag_renumbering;
+
+// Plans a table that stores only the ids in `keep`.
+embag_status embag_renumber(embag_renumbering *job);
+
+// ---- Looking up. With `keeps_out`, a kernel that fails has written nothing.
+
+typedef struct {
+  const embag_table *table;
+  uint32_t first;
+  embag_array listed;  // stored rows, which must exist
+  embag_array out;
+} embag_export;
+
+// The bytes of stored rows as PyTorch lays them out: those listed or, if that is absent, as many from `first` as fit.
+embag_status embag_export_rows(const embag_export *job);
+
+typedef struct {
+  const embag_table *table;
+  embag_array ids;  // every id, if absent
+  embag_array out;
+  uint32_t keeps_out;
+} embag_lookup;
+
+// The row of each id.
+embag_status embag_gather(const embag_lookup *job);
 
 typedef enum { EMBAG_SUM, EMBAG_MEAN, EMBAG_MAX } embag_mode;
 
-// How EMBAG_BOUNDS divides EMBAG_IDS into bags.
+// How `bounds` divides `ids` into bags.
 typedef enum { EMBAG_ONE_BAG, EMBAG_LENGTHS, EMBAG_OFFSETS, EMBAG_OFFSETS_AND_END } embag_layout;
 
 // One table, serving the bags of one key.
@@ -83,90 +140,114 @@ typedef struct {
   const embag_table *table;
   uint32_t key;
   embag_mode mode;
-  int32_t padding;  // an id to skip, or −1
+  int32_t padding;    // an id to skip, or −1
+  uint32_t weighted;  // whether it takes the request's weights
 } embag_feature;
 
 // The bag of key k and sample s is number k · batch + s.
 typedef struct {
+  embag_array ids;
+  embag_array bounds;
+  embag_array weights;
   embag_layout layout;
   uint32_t keys;
   uint32_t batch;
-  uint32_t normalize;
-  uint32_t out_stride;  // the output's floats for each sample
-  uint32_t out_column;  // where these features start among them
-  uint32_t feature_count;
-  embag_feature features[EMBAG_MAX_KEYS];
+  uint32_t fault_feature;  // set by the kernel: the feature that met a bad id or weight
 } embag_bags;
 
-// The host fills this in before a call. After a failure, it reads where the fault lies.
 typedef struct {
-  struct {
-    embag_type type;
-    uint32_t length;
-  } inputs[EMBAG_INPUT_COUNT];
-  embag_input fault_input;
-  uint32_t fault_position;
-  uint32_t fault_feature;  // for EMBAG_BAD_ID in a bag
   embag_bags bags;
-} embag_call;
+  embag_array out;
+  uint32_t keeps_out;
+  uint32_t out_stride;  // the floats of `out` for each sample
+  uint32_t out_column;  // where these features start among them
+  uint32_t normalize;
+  uint32_t feature_count;
+  embag_feature features[EMBAG_MAX_FEATURES];
+} embag_pooling;
 
-embag_call *embag_call_address(void);
-
-// Filling a table
-
-// Checks `count` rows that were copied in as PyTorch lays them out, clears their spare bits and flips their codes.
-embag_status embag_admit(const embag_table *table, uint32_t first, uint32_t count);
-
-// Packs the rows of floats in EMBAG_VALUES, from row `first` on. The range of a row is its minimum and maximum, which
-// gives PyTorch's bytes, or with `least_error` the best that a search finds, which is never worse.
-embag_status embag_pack(const embag_table *table, uint32_t first, uint32_t least_error);
-
-// Packs EMBAG_VALUES, one code a byte, with EMBAG_SCALES and EMBAG_BIASES. With `zero_points`, the latter holds
-// those, and bias = −scale · zero point.
-embag_status embag_pack_codes(const embag_table *table, uint32_t zero_points);
-
-// Converts the bytes in EMBAG_VALUES from TorchRec's rows, `stride` bytes each: f16 scale, f16 bias, codes; or floats.
-embag_status embag_pack_torchrec(const embag_table *table, uint32_t stride);
-
-// Checks EMBAG_MAPPING and copies it into the table.
-embag_status embag_map(const embag_table *table);
-
-// Reading a table
-
-// Output 0: the bytes of `count` stored rows as PyTorch lays them out. They are rows `first` and up or, if EMBAG_IDS is
-// present, the stored rows that it lists, which must exist.
-embag_status embag_export(const embag_table *table, uint32_t first, uint32_t count);
-
-// Plans a table that keeps only EMBAG_IDS, from one with EMBAG_MAPPING (if present). `work` is rows + stored_rows
-// integers. Output 0: the new mapping. Output 1: the old stored row of each new one.
-embag_status embag_renumber(int32_t *work, uint32_t rows, uint32_t stored_rows);
-
-// Output 0: the row of each of EMBAG_IDS, or of every id if that is absent.
-embag_status embag_gather(const embag_table *table);
-
-// For feature f of `bags`: output 2f is the row of each id of its key, and output 2f + 1 the length of each bag.
-embag_status embag_gather_bags(void);
-
-// Output 0: for each sample, and in it for each feature of `bags`, the bag pooled:
+// For each sample, and in it for each feature, the bag pooled:
 //
 //   kept = the bag's ids, but for the padding
-//   sum  = Σ weight[i] · row(id[i]) over kept, the weights being EMBAG_WEIGHTS or else 1
+//   sum  = Σ weight[i] · row(id[i]) over kept, the weights being 1 unless the feature is weighted
 //   mean = sum / count(kept)
 //   max  = the greatest of each column over kept; takes no weights
 //
 // An empty bag gives zeros. With `normalize`, each result that is not zero is scaled to unit length. A sum is within
 // 1e-4 · Σ |weight| · (|scale| · largest code + |bias|) of the exact one, and no bag affects another's bits.
-embag_status embag_pool(void);
+embag_status embag_pool(embag_pooling *job);
 
-// Searching a table. The query is EMBAG_VALUES, and the ids to score are EMBAG_IDS, or all if that is absent.
+// Finds what embag_pool would refuse. A feature may have no table, and its ids are then not checked.
+embag_status embag_check_pooling(embag_pooling *job);
 
-// Output 0: for each id, its row's dot product with the query, or their cosine (0 if either is zero).
-embag_status embag_scores(const embag_table *table, uint32_t cosine);
+typedef struct {
+  const embag_table *table;
+  uint32_t key;
+  embag_array values;   // the row of each id of the key. The kernel sets its length
+  embag_array lengths;  // the length of each of the key's bags
+} embag_sequence;
 
-// Output 0: the best k distinct ids that are not pruned, `padding` or in EMBAG_EXCLUDED, in no order; or all such ids,
-// if k is above EMBAG_MAX_RANKED. Each is a 64-bit key that sorts best first: the id in the low half, and in the high
-// half the float bits of score / 2^exponent, of which all but the sign are inverted if the sign is clear.
-// Output 1: the number of keys, and the exponent.
-embag_status embag_top_k(embag_table *table, uint32_t k, uint32_t cosine, int32_t padding);
+typedef struct {
+  embag_bags bags;
+  uint32_t feature_count;
+  embag_sequence features[EMBAG_MAX_FEATURES];
+} embag_sequences;
+
+// Gives EMBAG_TOO_LONG, with the number of ids as its position, if a feature has 2^32 values or more.
+embag_status embag_gather_bags(embag_sequences *job);
+
+// ---- Searching
+
+typedef struct {
+  embag_lookup lookup;
+  embag_array query;
+  uint32_t cosine;
+} embag_scoring;
+
+// For each id, its row's dot product with the query, or their cosine (0 if either is zero).
+embag_status embag_scores(const embag_scoring *job);
+
+// A ranking: best first, with ties to the lower id. The kernel sets the lengths.
+typedef struct {
+  embag_array ids;
+  embag_array scores;
+} embag_best;
+
+// Scored ids on their way from embag_top_k to embag_rank, in a form that only those two know.
+typedef struct {
+  embag_array keys;  // U64
+  uint32_t count;
+  int32_t exponent;
+} embag_unranked;
+
+typedef struct {
+  const embag_table *table;
+  embag_array query;
+  embag_array candidates;  // every id, if absent
+  embag_array excluded;
+  uint32_t k;
+  uint32_t cosine;
+  int32_t padding;
+  float *inverse_norms;  // a cache with room for each id, which is the host's. NULL makes searches slower
+  uint32_t known_norms;  // how many of those are filled in
+  embag_best best;
+  embag_unranked unranked;
+} embag_search;
+
+// Fills in as many more norms as this search makes worthwhile, and raises `known_norms`.
+embag_status embag_find_norms(embag_search *job);
+
+// The best k distinct candidates that are not pruned, `padding` or excluded. If that may be more than EMBAG_MAX_RANKED,
+// it gives all such candidates in `unranked` instead.
+embag_status embag_top_k(embag_search *job);
+
+typedef struct {
+  embag_unranked unranked;
+  uint32_t k;  // from 1 to the count
+  void *work;  // 16 · k bytes
+  embag_best best;
+} embag_ranking;
+
+embag_status embag_rank(embag_ranking *job);
 
 #endif

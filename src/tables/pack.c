@@ -1,14 +1,35 @@
 // Builds rows in PyTorch's layout, a piece at a time, from floats, from bare codes or from TorchRec's rows. Each piece
-// then enters the table as any other bytes do, through embag_admit.
-#include "call.h"
+// then enters the table as any other bytes do, through admit_rows.
 #include "range.h"
+#include "storage.h"
 
-// For each row of the piece.
-static float scales[MAX_PIECE_ROWS + 3];
-static float biases[MAX_PIECE_ROWS + 3];
-static float per_steps[MAX_PIECE_ROWS + 3];
-static float leasts[MAX_PIECE_ROWS];
-static float greatests[MAX_PIECE_ROWS];
+// Some rows on their way into a table.
+typedef struct {
+  embag_table *table;
+  uint32_t first;
+  uint32_t count;
+  float *stage;  // what was read for them
+  float scales[MAX_PIECE_ROWS + 3];
+  float biases[MAX_PIECE_ROWS + 3];
+  float per_steps[MAX_PIECE_ROWS + 3];
+  float leasts[MAX_PIECE_ROWS];
+  float greatests[MAX_PIECE_ROWS];
+} piece;
+
+// Fills the table's rows from `first` to `end`, having `fill` read and store each piece.
+static NOINLINE embag_status fill_rows(embag_table *table, uint32_t first, uint32_t end,
+                                       embag_status (*fill)(const void *job, piece *rows), const void *job) {
+  _Alignas(CACHE_LINE) float stage[STAGE_FLOATS];
+  piece rows;
+  rows.table = table;
+  rows.stage = stage;
+  for (rows.first = first; rows.first < end; rows.first += rows.count) {
+    rows.count = min_u32(end - rows.first, piece_rows(table->dim));
+    const embag_status status = fill(job, &rows);
+    if (status) return status;
+  }
+  return EMBAG_OK;
+}
 
 // Joins each pair of bytes, which hold `width` bits each, into one of the low 8 bytes.
 INLINE v128_t join_fields(v128_t v, uint32_t width) {
@@ -24,37 +45,26 @@ INLINE void store_codes(uint32_t bits, uint8_t *row, uint32_t column, v128_t cod
 }
 
 // Stores the piece's scales and biases, which at 4 and 2 bits are rounded to halves, and admits its rows.
-static NOINLINE embag_status finish_piece(const embag_table *table, uint32_t first, uint32_t count) {
+static NOINLINE embag_status finish_piece(const piece *rows) {
+  embag_table *table = rows->table;
+  const uint32_t first = rows->first;
+  const uint32_t count = rows->count;
   uint8_t *to = stored_row(table, first) + code_bytes(table->bits, table->dim);
   for (uint32_t i = 0; i < count; i++, to += table->row_bytes) {
-    v128_t pair = wasm_v128_load32_lane(biases + i, wasm_v128_load32_zero(scales + i), 1);
+    v128_t pair = wasm_v128_load32_lane(rows->biases + i, wasm_v128_load32_zero(rows->scales + i), 1);
     if (table->bits == 8) {
       wasm_v128_store64_lane(to, pair, 0);
       continue;
     }
     pair = round_to_half(pair);
-    if (wasm_v128_any_true(beyond_half(pair))) return fault(EMBAG_ROW_OVERFLOW, EMBAG_VALUES, first + i);
+    if (wasm_v128_any_true(beyond_half(pair))) return fault(EMBAG_ROW_OVERFLOW, NULL, first + i);
     pair = to_bottom_halves(pair);
     wasm_v128_store32_lane(to, wasm_u16x8_narrow_i32x4(pair, pair), 0);
   }
-  return embag_admit(table, first, count) ? EMBAG_ROW_OVERFLOW : EMBAG_OK;
+  return admit_rows(table, first, count) ? EMBAG_ROW_OVERFLOW : EMBAG_OK;
 }
 
 // From floats
-
-// Reads floats of any width into the stage.
-static NOINLINE void read_floats(uint32_t first, uint32_t count) {
-  const embag_type type = call.inputs[EMBAG_VALUES].type;
-  host_read(EMBAG_VALUES, first, count, type == EMBAG_F32 ? stage : spare_row);
-  for (uint32_t i = 0; type != EMBAG_F32 && i < count; i += 4) {
-    v128_t four = low_words_on_top(wasm_v128_load64_zero((const uint16_t *)spare_row + i));
-    if (type == EMBAG_F16) {
-      four = from_top_halves(four);
-      four = wasm_v128_or(four, beyond_half(four));  // all ones is a NaN
-    }
-    wasm_v128_store(stage + i, four);
-  }
-}
 
 // The least and the greatest of each of four rows, from integer comparisons of their bits, which unlike float ones are
 // quick and drop no NaN. As a signed integer the greatest positive float is highest; as an unsigned one the most
@@ -91,39 +101,50 @@ INLINE void find_four_extremes(const float *row, uint32_t dim, uint32_t count, v
 }
 
 // Fills leasts and greatests, and returns whether they are all finite.
-static NOINLINE bool find_extremes(uint32_t dim, uint32_t count) {
+static NOINLINE bool find_extremes(piece *rows) {
+  const uint32_t dim = rows->table->dim;
+  const uint32_t count = rows->count;
   v128_t unsound = wasm_i32x4_splat(0);
   for (uint32_t i = 0; i < count; i += 4) {
     v128_t least;
     v128_t greatest;
-    find_four_extremes(stage + i * dim, dim, min_u32(count - i, 4), &least, &greatest);
-    wasm_v128_store(leasts + i, least);
-    wasm_v128_store(greatests + i, greatest);
+    find_four_extremes(rows->stage + i * dim, dim, min_u32(count - i, 4), &least, &greatest);
+    wasm_v128_store(rows->leasts + i, least);
+    wasm_v128_store(rows->greatests + i, greatest);
     unsound = wasm_v128_or(unsound, wasm_v128_or(not_finite(least), not_finite(greatest)));
   }
   return !wasm_v128_any_true(unsound);
 }
 
-static void choose_grids(const embag_table *table, uint32_t count, bool least_error) {
-  // Each fit fills four lanes, and the next overwrites three of them.
-  for (uint32_t i = 0; i < count; i += least_error ? 1 : 4) {
-    const grid lanes = least_error
-                           ? fit_row(table->bits, stage + i * table->dim, table->dim, leasts[i], greatests[i])
-                           : span_extremes(table->bits, wasm_v128_load(leasts + i), wasm_v128_load(greatests + i));
-    wasm_v128_store(scales + i, lanes.scale);
-    wasm_v128_store(biases + i, lanes.bias);
-    wasm_v128_store(per_steps + i, lanes.per_step);
+// The grid of the row at `i` in the first lane, and unless `least_error` those of the next three in the others.
+static grid choose_grid(const embag_packing *job, const piece *rows, uint32_t i) {
+  const embag_table *table = job->table;
+  if (job->values.type == EMBAG_I8 && table->bits == 8) {
+    return (grid){wasm_f32x4_splat(1), wasm_f32x4_splat(INT8_MIN), wasm_f32x4_splat(1)};
+  }
+  return job->least_error
+             ? fit_row(table->bits, rows->stage + i * table->dim, table->dim, rows->leasts[i], rows->greatests[i])
+             : span_extremes(table->bits, wasm_v128_load(rows->leasts + i), wasm_v128_load(rows->greatests + i));
+}
+
+static void choose_grids(const embag_packing *job, piece *rows) {
+  for (uint32_t i = 0; i < rows->count; i += job->least_error ? 1 : 4) {
+    const grid lanes = choose_grid(job, rows, i);
+    wasm_v128_store(rows->scales + i, lanes.scale);
+    wasm_v128_store(rows->biases + i, lanes.bias);
+    wasm_v128_store(rows->per_steps + i, lanes.per_step);
   }
 }
 
-INLINE void encode_rows_as(uint32_t bits, const embag_table *table, uint32_t first, uint32_t count) {
-  const uint32_t dim = table->dim;
-  const uint32_t row_bytes = table->row_bytes;
-  uint8_t *row = stored_row(table, first);
-  const float *values = stage;
+INLINE void encode_rows_as(uint32_t bits, const piece *rows) {
+  const uint32_t dim = rows->table->dim;
+  const uint32_t row_bytes = rows->table->row_bytes;
+  const uint32_t count = rows->count;
+  uint8_t *row = stored_row(rows->table, rows->first);
+  const float *values = rows->stage;
   for (uint32_t i = 0; i < count; i++, row += row_bytes, values += dim) {
-    const v128_t bias = wasm_v128_load32_splat(biases + i);
-    const v128_t per_step = wasm_v128_load32_splat(per_steps + i);
+    const v128_t bias = wasm_v128_load32_splat(rows->biases + i);
+    const v128_t per_step = wasm_v128_load32_splat(rows->per_steps + i);
     for (uint32_t column = 0; column < dim; column += GROUP) {
       v128_t steps[4];
       UNROLL for (uint32_t part = 0; part < 4; part++) {
@@ -139,11 +160,9 @@ INLINE void encode_rows_as(uint32_t bits, const embag_table *table, uint32_t fir
   }
 }
 
-static NOINLINE void encode_rows(const embag_table *table, uint32_t first, uint32_t count) {
-  BY_CODE_BITS(table->bits, encode_rows_as, table, first, count);
-}
+static NOINLINE void encode_rows(const piece *rows) { BY_CODE_BITS(rows->table->bits, encode_rows_as, rows); }
 
-static NOINLINE embag_status store_floats(const embag_table *table, uint32_t first, uint32_t count) {
+static NOINLINE embag_status store_floats(embag_table *table, uint32_t first, uint32_t count, const float *stage) {
   uint8_t *to = stored_row(table, first);
   const uint32_t values = count * table->dim;
   if (table->bits == 32) __builtin_memcpy(to, stage, values * sizeof(float));
@@ -151,7 +170,7 @@ static NOINLINE embag_status store_floats(const embag_table *table, uint32_t fir
     v128_t four = round_to_half(wasm_v128_load(stage + i));
     const uint32_t beyond = wasm_i32x4_bitmask(beyond_half(four));
     if (beyond && i + (uint32_t)__builtin_ctz(beyond) < values) {
-      return fault(EMBAG_ROW_OVERFLOW, EMBAG_VALUES, first + (i + (uint32_t)__builtin_ctz(beyond)) / table->dim);
+      return fault(EMBAG_ROW_OVERFLOW, NULL, first + (i + (uint32_t)__builtin_ctz(beyond)) / table->dim);
     }
     four = to_bottom_halves(four);
     wasm_v128_store64_lane(to + 2 * i, wasm_u16x8_narrow_i32x4(four, four), 0);
@@ -159,93 +178,91 @@ static NOINLINE embag_status store_floats(const embag_table *table, uint32_t fir
   return EMBAG_OK;
 }
 
-// Packs `count` rows of the input, from its row `from`, into the table from row `first`.
-static embag_status pack_piece(const embag_table *table, uint32_t from, uint32_t first, uint32_t count,
-                               bool least_error) {
-  const uint32_t dim = table->dim;
-  read_floats(from * dim, count * dim);
-  if (!has_codes(table->bits) || !find_extremes(dim, count)) {
-    const uint32_t finite = first_not_finite(stage, count * dim);
-    if (finite < count * dim) return fault(EMBAG_NOT_FINITE, EMBAG_VALUES, from * dim + finite);
+static embag_status pack_floats(const void *given, piece *rows) {
+  const embag_packing *job = given;
+  const uint32_t start = (rows->first - job->first) * job->table->dim;
+  const uint32_t count = rows->count * job->table->dim;
+  const bool codes = has_codes(job->table->bits);
+  read_floats(&job->values, start, count, rows->stage);
+  if (!codes || !find_extremes(rows)) {
+    const uint32_t finite = first_not_finite(rows->stage, count);
+    if (finite < count) return fault(EMBAG_NOT_FINITE, &job->values, start + finite);
   }
-  if (!has_codes(table->bits)) return store_floats(table, first, count);
-  choose_grids(table, count, least_error);
-  encode_rows(table, first, count);
-  return finish_piece(table, first, count);
+  if (!codes) return store_floats(job->table, rows->first, rows->count, rows->stage);
+  choose_grids(job, rows);
+  encode_rows(rows);
+  return finish_piece(rows);
 }
 
-EXPORT("pack") embag_status embag_pack(const embag_table *table, uint32_t first, uint32_t least_error) {
-  const uint32_t rows = length_of(EMBAG_VALUES) / table->dim;
-  const uint32_t step = piece_rows(table->dim);
-  embag_status status = EMBAG_OK;
-  for (uint32_t done = 0; !status && done < rows; done += step) {
-    status = pack_piece(table, done, first + done, min_u32(rows - done, step), least_error);
-  }
-  return status;
+EXPORT("pack") embag_status embag_pack(const embag_packing *job) {
+  return fill_rows(job->table, job->first, job->first + job->values.length / job->table->dim, pack_floats, job);
 }
 
 // From codes
 
-static embag_status read_finite(embag_input input, uint32_t first, uint32_t count, float *to) {
-  host_read(input, first, count, to);
-  const uint32_t finite = first_not_finite(to, count);
-  return finite < count ? fault(EMBAG_NOT_FINITE, input, first + finite) : EMBAG_OK;
+static embag_status read_finite(const embag_array *array, const piece *rows, float *to) {
+  read_array(array, rows->first, rows->count, to);
+  const uint32_t finite = first_not_finite(to, rows->count);
+  return finite < rows->count ? fault(EMBAG_NOT_FINITE, array, rows->first + finite) : EMBAG_OK;
 }
 
-static NOINLINE embag_status copy_codes(const embag_table *table, uint32_t first, uint32_t count) {
+static NOINLINE embag_status copy_codes(const embag_array *given, const piece *rows) {
+  embag_table *table = rows->table;
+  const uint32_t first = rows->first;
+  const uint32_t count = rows->count;
   const uint32_t dim = table->dim;
   const v128_t largest = wasm_u8x16_splat((uint8_t)largest_code(table->bits));
-  const uint8_t *from = (const uint8_t *)stage;
-  host_read(EMBAG_VALUES, first * dim, count * dim, stage);
+  const uint8_t *from = (const uint8_t *)rows->stage;
+  read_array(given, first * dim, count * dim, rows->stage);
   for (uint32_t row = first; row < first + count; row++, from += dim) {
     for (uint32_t column = 0; column < dim; column += GROUP) {
       const v128_t codes = wasm_v128_and(wasm_v128_load(from + column), prefix_mask(min_u32(dim - column, GROUP), 0));
       const uint32_t too_large = wasm_i8x16_bitmask(wasm_u8x16_gt(codes, largest));
       if (too_large)
-        return fault(EMBAG_BAD_CODE, EMBAG_VALUES, row * dim + column + (uint32_t)__builtin_ctz(too_large));
+        return fault(EMBAG_BAD_CODE, given, row * dim + column + (uint32_t)__builtin_ctz(too_large));
       store_codes(table->bits, stored_row(table, row), column, codes);
     }
   }
   return EMBAG_OK;
 }
 
-EXPORT("packCodes") embag_status embag_pack_codes(const embag_table *table, uint32_t zero_points) {
-  const uint32_t step = piece_rows(table->dim);
-  embag_status status = EMBAG_OK;
-  for (uint32_t first = 0; !status && first < table->stored_rows; first += step) {
-    const uint32_t count = min_u32(table->stored_rows - first, step);
-    status = read_finite(EMBAG_SCALES, first, count, scales);
-    if (!status) status = read_finite(EMBAG_BIASES, first, count, biases);
-    if (!status) status = copy_codes(table, first, count);
-    for (uint32_t i = 0; zero_points && i < count; i++) biases[i] *= -scales[i];
-    if (!status) status = finish_piece(table, first, count);
-  }
-  return status;
+static embag_status pack_codes(const void *given, piece *rows) {
+  const embag_code_packing *job = given;
+  embag_status status = read_finite(&job->scales, rows, rows->scales);
+  if (!status) status = read_finite(&job->biases, rows, rows->biases);
+  if (!status) status = copy_codes(&job->codes, rows);
+  if (status) return status;
+  for (uint32_t i = 0; job->zero_points && i < rows->count; i++) rows->biases[i] *= -rows->scales[i];
+  return finish_piece(rows);
+}
+
+EXPORT("packCodes") embag_status embag_pack_codes(const embag_code_packing *job) {
+  return fill_rows(job->table, 0, job->table->stored_rows, pack_codes, job);
 }
 
 // From TorchRec's rows
 
-static NOINLINE embag_status convert_piece(const embag_table *table, uint32_t stride, uint32_t first, uint32_t count) {
+static embag_status pack_torchrec(const void *given, piece *rows) {
+  const embag_torchrec_packing *job = given;
+  embag_table *table = rows->table;
+  const uint32_t first = rows->first;
+  const uint32_t count = rows->count;
+  const uint32_t stride = job->stride;
   const bool codes = has_codes(table->bits);
   const uint32_t bytes = code_bytes(table->bits, table->dim);
-  const uint8_t *from = (const uint8_t *)stage;
-  host_read(EMBAG_VALUES, first * stride, count * stride, stage);
+  const uint8_t *from = (const uint8_t *)rows->stage;
+  read_array(&job->bytes, first * stride, count * stride, rows->stage);
   for (uint32_t i = 0; i < count; i++, from += stride) {
     uint8_t *to = stored_row(table, first + i);
     for (uint32_t at = 0; at < bytes; at += 16) wasm_v128_store(to + at, wasm_v128_load(from + (codes ? 4 : 0) + at));
     const v128_t pair = from_top_halves(low_words_on_top(wasm_v128_load32_zero(from)));
-    if (codes && wasm_v128_any_true(beyond_half(pair))) return fault(EMBAG_ROW_NOT_FINITE, EMBAG_VALUES, first + i);
-    wasm_v128_store32_lane(scales + i, pair, 0);
-    wasm_v128_store32_lane(biases + i, pair, 1);
+    if (codes && wasm_v128_any_true(beyond_half(pair))) return fault(EMBAG_ROW_NOT_FINITE, NULL, first + i);
+    wasm_v128_store32_lane(rows->scales + i, pair, 0);
+    wasm_v128_store32_lane(rows->biases + i, pair, 1);
   }
-  return codes ? finish_piece(table, first, count) : embag_admit(table, first, count);
+  return codes ? finish_piece(rows) : admit_rows(table, first, count);
 }
 
-EXPORT("packTorchRec") embag_status embag_pack_torchrec(const embag_table *table, uint32_t stride) {
-  const uint32_t step = piece_rows(table->dim);
-  embag_status status = EMBAG_OK;
-  for (uint32_t first = 0; !status && first < table->stored_rows; first += step) {
-    status = convert_piece(table, stride, first, min_u32(table->stored_rows - first, step));
-  }
-  return status;
+EXPORT("packTorchRec") embag_status embag_pack_torchrec(const embag_torchrec_packing *job) {
+  return fill_rows(job->table, 0, job->table->stored_rows, pack_torchrec, job);
 }

@@ -6,17 +6,19 @@
 enum {
   SLAB_FLOATS = 65536,     // the results that wait for the host, unless that is too few samples
   LEAST_SLAB = 128,        // samples: each slab costs a read of ids for each feature
-  RUN_BYTES = 192 * 1024,  // the rows of one run, which must stay cached between fetching and pooling
+  RUN_BYTES = 192 * 1024,  // the rows of one run, which must stay cached between touching and pooling
 };
 
-static run current;
-static uint64_t table_bytes;  // of all the call's features, since they share the caches; 0 once their rows are fetched
-
-// The ids of one feature, for the samples of one slab.
 typedef struct {
+  const embag_pooling *job;
+  uint64_t table_bytes;  // of all the call's features, since they share the caches; 0 once their rows are touched
   const embag_feature *feature;
-  uint32_t limit;  // the position after its last id
-} source;
+  uint32_t limit;                        // the position after the feature's last id in this slab
+  uint32_t next_id[EMBAG_MAX_FEATURES];  // the position at which each feature goes on in the next slab
+  run current;
+  float kept_weights[MAX_RUN_IDS + 4];
+  request from;
+} pooler;
 
 static bool contains(const int32_t *ids, uint32_t count, int32_t wanted) {
   v128_t found = wasm_i32x4_splat(0);
@@ -26,99 +28,105 @@ static bool contains(const int32_t *ids, uint32_t count, int32_t wanted) {
   return wasm_v128_any_true(found);
 }
 
-static NOINLINE void drop_padding(const int32_t *ids, int32_t padding) {
-  static float kept_weights[MAX_RUN_IDS + 4];
-  const float *weights = current.weights;
+static NOINLINE void drop_padding(run *current, const int32_t *ids, int32_t padding, float *kept_weights) {
+  const float *weights = current->weights;
   uint32_t kept = 0;
-  for (uint32_t bag = 1, i = 0; bag <= current.bags; bag++) {
-    for (const uint32_t end = current.bounds[bag]; i < end; i++) {
-      current.rows[kept] = current.rows[i];
+  for (uint32_t bag = 1, i = 0; bag <= current->bags; bag++) {
+    for (const uint32_t end = current->bounds[bag]; i < end; i++) {
+      current->rows[kept] = current->rows[i];
       if (weights) kept_weights[kept] = weights[i];
       kept += ids[i] != padding;
     }
-    current.bounds[bag] = kept;
+    current->bounds[bag] = kept;
   }
-  if (weights) current.weights = kept_weights;
+  if (weights) current->weights = kept_weights;
+}
+
+static embag_status read_weights(window *view, uint32_t first, uint32_t count, uint32_t limit, const float **weights) {
+  *weights = read_window(view, first, count, limit);
+  const uint32_t finite = first_not_finite(*weights, count);
+  return finite < count ? fault(EMBAG_NOT_FINITE, view->array, first + finite) : EMBAG_OK;
 }
 
 // Completes the current run, whose bounds are set, with the ids and weights from position `first`.
-static embag_status load_run(source from, uint32_t first) {
-  const uint32_t count = current.bounds[current.bags];
-  const int32_t *ids = read_window(EMBAG_IDS, first, count, from.limit);
-  const uint32_t valid = locate_rows(current.table, ids, count, current.rows);
-  if (valid < count) return fault(EMBAG_BAD_ID, EMBAG_IDS, first + valid);
+static embag_status load_run(pooler *state, uint32_t first) {
+  run *current = &state->current;
+  const uint32_t count = current->bounds[current->bags];
+  const int32_t *ids = read_window(&state->from.ids, first, count, state->limit);
+  const uint32_t valid = locate_rows(current->table, ids, count, current->rows);
+  if (valid < count) return fault(EMBAG_BAD_ID, state->from.ids.array, first + valid);
 
-  current.weights = 0;
-  if (is_present(EMBAG_WEIGHTS)) {
-    current.weights = read_window(EMBAG_WEIGHTS, first, count, from.limit);
-    const uint32_t finite = first_not_finite(current.weights, count);
-    if (finite < count) return fault(EMBAG_NOT_FINITE, EMBAG_WEIGHTS, first + finite);
+  current->weights = NULL;
+  if (state->feature->weighted) {
+    const embag_status status = read_weights(&state->from.weights, first, count, state->limit, &current->weights);
+    if (status) return status;
   }
 
-  const int32_t padding = from.feature->padding;
-  if (padding >= 0 && contains(ids, count, padding)) drop_padding(ids, padding);
-  const uint32_t kept = current.bounds[current.bags];
-  const v128_t zeros = wasm_u32x4_splat((uintptr_t)zero_row(current.table));
-  UNROLL for (uint32_t i = 0; i < LOOKAHEAD + 4; i += 4) wasm_v128_store((void *)(current.rows + kept + i), zeros);
+  const int32_t padding = state->feature->padding;
+  if (padding >= 0 && contains(ids, count, padding)) drop_padding(current, ids, padding, state->kept_weights);
+  const uint32_t kept = current->bounds[current->bags];
+  const v128_t zeros = wasm_u32x4_splat((uintptr_t)zero_row(current->table));
+  UNROLL for (uint32_t i = 0; i < LOOKAHEAD + 4; i += 4) wasm_v128_store((void *)(current->rows + kept + i), zeros);
 
   // The kernels' own lookahead hides the shared cache's delay, but not main memory's.
-  if (table_bytes > NEAR_CACHE_BYTES) {
-    fetch_rows(current.table, current.rows, table_bytes > FAR_CACHE_BYTES ? kept : min_u32(kept, LOOKAHEAD));
+  if (state->table_bytes > NEAR_CACHE_BYTES) {
+    touch_rows(current->table, current->rows, state->table_bytes > FAR_CACHE_BYTES ? kept : min_u32(kept, LOOKAHEAD));
   }
   return EMBAG_OK;
 }
 
-static bool has_only_single_ids(void) {
-  if (current.weights || current.bounds[current.bags] != current.bags) return false;
-  for (uint32_t bag = 1; bag < current.bags; bag++) {
-    if (current.bounds[bag] != bag) return false;
+static bool has_only_single_ids(const run *bags) {
+  if (bags->weights || bags->bounds[bags->bags] != bags->bags) return false;
+  for (uint32_t bag = 1; bag < bags->bags; bag++) {
+    if (bags->bounds[bag] != bag) return false;
   }
   return true;
 }
 
 // Returns how many bags it finished, as the kernels do.
-static NOINLINE uint32_t pool_run(void) {
+static NOINLINE uint32_t pool_run(const run *bags) {
   // One-hot features are common, and in every mode they are a gather.
-  if (has_only_single_ids()) {
-    decode_rows(current.table, current.rows, current.bags, current.out, current.out_stride);
-    return current.bags;
+  if (has_only_single_ids(bags)) {
+    decode_rows(bags->table, bags->rows, bags->bags, bags->out, bags->out_stride);
+    return bags->bags;
   }
-  return has_codes(current.table->bits) && current.mode != EMBAG_MAX ? sum_codes(&current) : pool_floats(&current);
+  return has_codes(bags->table->bits) && bags->mode != EMBAG_MAX ? sum_codes(bags) : pool_floats(bags);
 }
 
 // Pools a bag of any length and any numbers. Float32 sums drift, so blocks are combined in float64; and so are the rows
 // of a block that float32 cannot sum at all.
-static NOINLINE embag_status pool_long_bag(source from, uint32_t start, uint32_t end, float *out) {
-  static double totals[EMBAG_MAX_DIM + 2];
-  static float block[EMBAG_MAX_DIM + GROUP];
-  const uint32_t dim = current.table->dim;
-  const embag_mode mode = from.feature->mode;
+static NOINLINE embag_status pool_long_bag(pooler *state, uint32_t start, uint32_t end, float *out) {
+  double totals[EMBAG_MAX_DIM + 2];
+  float block[EMBAG_MAX_DIM + GROUP];
+  run *current = &state->current;
+  const uint32_t dim = current->table->dim;
+  const embag_mode mode = state->feature->mode;
   const bool max = mode == EMBAG_MAX;
   for (uint32_t column = 0; column < dim; column++) totals[column] = max ? -__builtin_inf() : 0;
 
   uint32_t kept = 0;
   for (uint32_t first = start; first < end; first += MAX_SHORT_BAG) {
-    current.mode = max ? EMBAG_MAX : EMBAG_SUM;
-    current.out = block;
-    current.bags = 1;
-    current.bounds[1] = min_u32(end - first, MAX_SHORT_BAG);
-    const embag_status status = load_run(from, first);
+    current->mode = max ? EMBAG_MAX : EMBAG_SUM;
+    current->out = block;
+    current->bags = 1;
+    current->bounds[1] = min_u32(end - first, MAX_SHORT_BAG);
+    const embag_status status = load_run(state, first);
     if (status) return status;
 
-    const uint32_t count = current.bounds[1];
+    const uint32_t count = current->bounds[1];
     kept += count;
-    if (count > 0 && pool_run() == 1) {
+    if (count > 0 && pool_run(current) == 1) {
       fold_into_totals(totals, block, dim, max, 1);
       continue;
     }
     for (uint32_t i = 0; i < count; i++) {
-      decode_rows(current.table, current.rows + i, 1, block, 0);
-      fold_into_totals(totals, block, dim, max, current.weights ? current.weights[i] : 1);
+      decode_rows(current->table, current->rows + i, 1, block, 0);
+      fold_into_totals(totals, block, dim, max, current->weights ? current->weights[i] : 1);
     }
   }
 
   double divisor = mode == EMBAG_MEAN ? kept : 1;
-  if (call.bags.normalize) {
+  if (state->job->normalize) {
     // Only the direction matters, and this way no total overflows on its way to float32.
     divisor = __DBL_MIN__;
     for (uint32_t column = 0; column < dim; column++)
@@ -128,13 +136,15 @@ static NOINLINE embag_status pool_long_bag(source from, uint32_t start, uint32_t
   return EMBAG_OK;
 }
 
-// Pools `count` bags. Bag i runs from bounds[i] to bounds[i + 1], and its result goes to out + i · stride.
-static NOINLINE embag_status pool_bags(const embag_feature *feature, const uint32_t *bounds, uint32_t count, float *out,
+// Pools `count` bags of the feature. Bag i runs from bounds[i] to bounds[i + 1], and goes to out + i · stride.
+static NOINLINE embag_status pool_bags(pooler *state, const uint32_t *bounds, uint32_t count, float *out,
                                        uint32_t stride) {
-  const source from = {feature, bounds[count]};
-  const uint32_t most_ids = min_u32(RUN_BYTES / feature->table->row_bytes, MAX_RUN_IDS);
-  current.table = feature->table;
-  current.out_stride = stride;
+  run *current = &state->current;
+  const uint32_t most_ids = min_u32(RUN_BYTES / state->feature->table->row_bytes, MAX_RUN_IDS);
+  state->limit = bounds[count];
+  current->table = state->feature->table;
+  current->out_stride = stride;
+  current->bounds[0] = 0;
 
   for (uint32_t bag = 0; bag < count;) {
     const uint32_t first = bounds[bag];
@@ -143,92 +153,124 @@ static NOINLINE embag_status pool_bags(const embag_feature *feature, const uint3
     for (; bags < most_bags; bags++) {
       const uint32_t end = bounds[bag + bags + 1];
       if (end - bounds[bag + bags] > MAX_SHORT_BAG || (bags > 0 && end - first > most_ids)) break;
-      current.bounds[bags + 1] = end - first;
+      current->bounds[bags + 1] = end - first;
     }
 
     if (bags > 0) {
-      current.mode = feature->mode;
-      current.out = out + bag * stride;
-      current.bags = bags;
-      const embag_status status = load_run(from, first);
+      current->mode = state->feature->mode;
+      current->out = out + bag * stride;
+      current->bags = bags;
+      const embag_status status = load_run(state, first);
       if (status) return status;
-      const uint32_t done = pool_run();
+      const uint32_t done = pool_run(current);
       bag += done;
       if (done == bags) continue;
     }
 
-    const embag_status status = pool_long_bag(from, bounds[bag], bounds[bag + 1], out + bag * stride);
+    const embag_status status = pool_long_bag(state, bounds[bag], bounds[bag + 1], out + bag * stride);
     if (status) return status;
     bag++;
   }
   return EMBAG_OK;
 }
 
-// Pools `count` samples from `sample` into the stage, `width` floats each.
-static embag_status pool_slab(uint32_t sample, uint32_t count, uint32_t width) {
-  static uint32_t next_id[EMBAG_MAX_KEYS];
-  static uint32_t bounds[MAX_SLAB + 1];
-  float *out = stage;
-  for (uint32_t f = 0; f < call.bags.feature_count; f++) {
-    const embag_feature *feature = &call.bags.features[f];
-    const uint32_t start = sample == 0 ? key_starts[feature->key] : next_id[f];
-    call.fault_feature = f;
-    embag_status status = read_bounds(feature->key * call.bags.batch + sample, count, start, bounds);
-    if (!status) status = pool_bags(feature, bounds, count, out, width);
+// Pools `count` samples from `sample`, each `stride` floats after the last.
+static embag_status pool_slab(pooler *state, uint32_t sample, uint32_t count, float *out, uint32_t stride) {
+  uint32_t bounds[MAX_SLAB + 1];
+  const embag_pooling *job = state->job;
+  for (uint32_t f = 0; f < job->feature_count; f++) {
+    const embag_feature *feature = state->feature = &job->features[f];
+    const uint32_t start = sample == 0 ? state->from.key_starts[feature->key] : state->next_id[f];
+    state->from.bags->fault_feature = f;
+    embag_status status = read_bounds(&state->from, feature->key * job->bags.batch + sample, count, start, bounds);
+    if (!status) status = pool_bags(state, bounds, count, out, stride);
     if (status) return status;
-    next_id[f] = bounds[count];
-    for (uint32_t i = 0; call.bags.normalize && i < count; i++) normalize(out + i * width, feature->table->dim);
+    state->next_id[f] = bounds[count];
+    for (uint32_t i = 0; job->normalize && i < count; i++) normalize(out + i * stride, feature->table->dim);
     out += feature->table->dim;
   }
   return EMBAG_OK;
 }
 
-static void write_slab(uint32_t sample, uint32_t count, uint32_t width) {
-  const uint32_t stride = call.bags.out_stride;
-  const uint32_t samples_at_once = width == stride ? count : 1;
+static void write_slab(const embag_pooling *job, uint32_t sample, uint32_t count, float *stage, uint32_t width) {
+  const uint32_t samples_at_once = width == job->out_stride ? count : 1;
   for (uint32_t i = 0; i < count; i += samples_at_once) {
-    const uint32_t first = (sample + i) * stride + call.bags.out_column;
-    host_write(0, call.bags.batch * stride, first, samples_at_once * width, stage + i * width);
+    // The host copies fastest from the same place as the time before.
+    if (i > 0) __builtin_memcpy(stage, stage + i * width, width * sizeof(float));
+    host_write(&job->out, (sample + i) * job->out_stride + job->out_column, samples_at_once * width, stage);
   }
 }
 
-// In a small request each feature has too few rows to keep memory busy, so the rows of all are fetched first. A bad
+// In a small request each feature has too few rows to keep memory busy, so the rows of all are touched first. A bad
 // id is left for pooling to report.
-static NOINLINE void fetch_all_features(void) {
-  const uint32_t total = length_of(EMBAG_IDS);
-  const int32_t *ids = read_window(EMBAG_IDS, 0, total, total);
-  for (uint32_t f = 0; f < call.bags.feature_count; f++) {
-    const embag_feature *feature = &call.bags.features[f];
-    const uint32_t first = key_starts[feature->key];
-    const uint32_t count = key_starts[feature->key + 1] - first;
-    if (locate_rows(feature->table, ids + first, count, current.rows) == count)
-      fetch_rows(feature->table, current.rows, count);
+static NOINLINE void touch_all_features(pooler *state) {
+  const embag_pooling *job = state->job;
+  const uint32_t total = job->bags.ids.length;
+  const int32_t *ids = read_window(&state->from.ids, 0, total, total);
+  row_pointer *rows = state->current.rows;
+  for (uint32_t f = 0; f < job->feature_count; f++) {
+    const embag_feature *feature = &job->features[f];
+    const uint32_t first = state->from.key_starts[feature->key];
+    const uint32_t count = state->from.key_starts[feature->key + 1] - first;
+    if (locate_rows(feature->table, ids + first, count, rows) == count) touch_rows(feature->table, rows, count);
   }
 }
 
-EXPORT("pool") embag_status embag_pool(void) {
-  forget_windows();
-  embag_status status = find_keys();
-  if (status || call.bags.feature_count == 0) return status;
+static NOINLINE embag_status check_features(const embag_pooling *job, request *from) {
+  embag_status status = EMBAG_OK;
+  for (uint32_t f = 0; !status && f < job->feature_count; f++) {
+    const embag_feature *feature = &job->features[f];
+    const uint32_t start = from->key_starts[feature->key];
+    const uint32_t end = from->key_starts[feature->key + 1];
+    from->bags->fault_feature = f;
+    if (feature->table) status = check_ids(&from->ids, start, end, 0, feature->table->rows);
+    for (uint32_t first = start; !status && feature->weighted && first < end; first += WINDOW) {
+      const float *weights;
+      status = read_weights(&from->weights, first, min_u32(end - first, WINDOW), end, &weights);
+    }
+  }
+  return status;
+}
 
+EXPORT("checkPooling") embag_status embag_check_pooling(embag_pooling *job) {
+  request from;
+  const embag_status status = open_request(&from, &job->bags, true);
+  return status ? status : check_features(job, &from);
+}
+
+static uint32_t slab_samples(uint32_t batch, uint32_t width) {
+  if (batch <= 1 || width == 0) return 1;
+  return min_u32(max_u32(SLAB_FLOATS / width, LEAST_SLAB), min_u32(EMBAG_MAX_WIDTH / width, MAX_SLAB));
+}
+
+EXPORT("pool") embag_status embag_pool(embag_pooling *job) {
+  pooler state;
+  _Alignas(CACHE_LINE) float stage[EMBAG_MAX_WIDTH + GROUP];
+  state.job = job;
+  state.table_bytes = 0;
   uint32_t width = 0;
-  table_bytes = 0;
-  for (uint32_t f = 0; f < call.bags.feature_count; f++) {
-    width += call.bags.features[f].table->dim;
-    table_bytes += bytes_of(call.bags.features[f].table);
+  for (uint32_t f = 0; f < job->feature_count; f++) {
+    width += job->features[f].table->dim;
+    state.table_bytes += bytes_of(job->features[f].table);
   }
-  if (call.bags.feature_count > 1 && table_bytes > FAR_CACHE_BYTES && length_of(EMBAG_IDS) <= MAX_RUN_IDS) {
-    fetch_all_features();
-    table_bytes = 0;
+  const uint32_t batch = job->bags.batch;
+  const uint32_t step = slab_samples(batch, width);
+  float *const direct = job->out.data;
+
+  const bool checks_first = job->keeps_out && (batch > step || direct);
+  embag_status status = open_request(&state.from, &job->bags, checks_first);
+  if (!status && checks_first) status = check_features(job, &state.from);
+  if (status || width == 0) return status;
+  if (job->feature_count > 1 && state.table_bytes > FAR_CACHE_BYTES && job->bags.ids.length <= MAX_RUN_IDS) {
+    touch_all_features(&state);
+    state.table_bytes = 0;
   }
-  const uint32_t batch = call.bags.batch;
-  uint32_t step = 1;
-  if (batch > 1) step = min_u32(max_u32(SLAB_FLOATS / width, LEAST_SLAB), min_u32(EMBAG_MAX_WIDTH / width, MAX_SLAB));
 
   for (uint32_t sample = 0; !status && sample < batch; sample += step) {
     const uint32_t count = min_u32(batch - sample, step);
-    status = pool_slab(sample, count, width);
-    if (!status) write_slab(sample, count, width);
+    float *const out = direct ? direct + sample * job->out_stride + job->out_column : stage;
+    status = pool_slab(&state, sample, count, out, direct ? job->out_stride : width);
+    if (!status && !direct) write_slab(job, sample, count, stage, width);
   }
   return status;
 }

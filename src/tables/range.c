@@ -12,9 +12,6 @@ static const float CLIPS_2[STARTS] = {0, 0.22F, 0.42F, 0.62F};
 // A found grid must beat PyTorch's by more than float32 sums could be off.
 static const float CLEARLY_BETTER = 0.998F;
 
-// The row less its mean, over its range, which keeps squares far from overflow and sums from cancelling.
-static float centred[EMBAG_MAX_DIM];
-
 // Value ≈ scale · code + bias on the centred row. `gain` is how much of Σ value² that explains.
 typedef struct {
   v128_t scale;
@@ -46,7 +43,7 @@ INLINE fit choose(v128_t first_wins, fit first, fit second) {
                wasm_v128_bitselect(first.gain, second.gain, first_wins)};
 }
 
-static NOINLINE fit refit(fit from, uint32_t dim, v128_t largest, uint32_t rounds) {
+static NOINLINE fit refit(const float *centred, fit from, uint32_t dim, v128_t largest, uint32_t rounds) {
   const v128_t per_value = wasm_f32x4_splat(1 / (float)(int32_t)dim);
   while (rounds--) {
     const v128_t per_step = wasm_f32x4_div(wasm_f32x4_splat(1), from.scale);
@@ -71,7 +68,7 @@ static NOINLINE fit refit(fit from, uint32_t dim, v128_t largest, uint32_t round
 }
 
 // The best that each lane finds for the centred row, which runs from `least` to `least` + 1.
-static fit search(uint32_t bits, uint32_t dim, float least) {
+static fit search(uint32_t bits, const float *centred, uint32_t dim, float least) {
   const float *clips = bits == 8 ? CLIPS_8 : bits == 4 ? CLIPS_4 : CLIPS_2;
   const v128_t largest = wasm_f32x4_splat((float)(int32_t)largest_code(bits));
   const v128_t tops =
@@ -80,10 +77,10 @@ static fit search(uint32_t bits, uint32_t dim, float least) {
   for (uint32_t start = 0; start < STARTS; start++) {
     const v128_t bottom = wasm_f32x4_splat(least * (1 - clips[start]));
     const fit from = {wasm_f32x4_div(wasm_f32x4_sub(tops, bottom), largest), bottom, wasm_f32x4_splat(0)};
-    const fit found = refit(from, dim, largest, SCOUTING_ROUNDS);
+    const fit found = refit(centred, from, dim, largest, SCOUTING_ROUNDS);
     best = choose(wasm_f32x4_gt(best.gain, found.gain), best, found);
   }
-  return refit(best, dim, largest, POLISHING_ROUNDS);
+  return refit(centred, best, dim, largest, POLISHING_ROUNDS);
 }
 
 // The squared error, times `factor`², of the row as it would be packed and unpacked.
@@ -108,12 +105,14 @@ NOINLINE grid fit_row(uint32_t bits, const float *row, uint32_t dim, float least
   const float per_range = 1 / range;
   if (!__builtin_isfinite(per_range)) return plain;
 
+  // The row less its mean, over its range, which keeps squares far from overflow and sums from cancelling.
+  float centred[EMBAG_MAX_DIM];
   float mean = 0;  // above the least value, in ranges
   for (uint32_t i = 0; i < dim; i++) mean += centred[i] = (row[i] - least) * per_range;
   mean /= (float)(int32_t)dim;
   for (uint32_t i = 0; i < dim; i++) centred[i] -= mean;
 
-  const fit found = search(bits, dim, -mean);
+  const fit found = search(bits, centred, dim, -mean);
   grid lanes = {
       .scale = wasm_f32x4_mul(found.scale, wasm_f32x4_splat(range)),
       .bias = multiply_add(wasm_f32x4_add(found.bias, wasm_f32x4_splat(mean)), wasm_f32x4_splat(range),

@@ -12,10 +12,10 @@ INLINE v128_t load_mapped(const int32_t *mapping, v128_t ids) {
 
 NOINLINE uint32_t locate_rows(const embag_table *table, const int32_t *ids, uint32_t count, row_pointer *rows) {
   if (table->rows == 0 && count > 0) return 0;
-  const int32_t *mapping = table->mapping;
+  const int32_t *mapping = table->mapping_offset ? (const int32_t *)((const uint8_t *)table + table->mapping_offset) : NULL;
   const v128_t last_id = wasm_u32x4_splat(table->rows - 1);
   const v128_t row_bytes = wasm_u32x4_splat(table->row_bytes);
-  const v128_t data = wasm_u32x4_splat((uintptr_t)table->data);
+  const v128_t data = wasm_u32x4_splat((uintptr_t)stored_row(table, 0));
 
   // Compared as unsigned, a negative id is too large. A pruned id maps to row −1, which is zeros.
   v128_t highest = last_id;
@@ -34,7 +34,7 @@ NOINLINE uint32_t locate_rows(const embag_table *table, const int32_t *ids, uint
   return valid;
 }
 
-NOINLINE void fetch_rows(const embag_table *table, const row_pointer *rows, uint32_t count) {
+NOINLINE void touch_rows(const embag_table *table, const row_pointer *rows, uint32_t count) {
   const uint32_t row_bytes = table->row_bytes;
   for (uint32_t i = 0; i < count; i += 4) {
     const row_pointer four[4] = {rows[i], rows[i + 1], rows[i + 2], rows[i + 3]};
@@ -45,16 +45,15 @@ NOINLINE void fetch_rows(const embag_table *table, const row_pointer *rows, uint
   }
 }
 
-float partial_tile[2 * GROUP];
-
-NOINLINE void copy_partial_tile(float *out, uint32_t columns) {
+NOINLINE void copy_partial_tile(const float *partial, float *out, uint32_t columns) {
   uint32_t i = 0;
-  for (; i + 4 <= columns; i += 4) wasm_v128_store(out + i, wasm_v128_load(partial_tile + i));
-  for (; i < columns; i++) out[i] = partial_tile[i];
+  for (; i + 4 <= columns; i += 4) wasm_v128_store(out + i, wasm_v128_load(partial + i));
+  for (; i < columns; i++) out[i] = partial[i];
 }
 
 INLINE void decode_rows_as(uint32_t bits, uint32_t dim, const row_pointer *rows, uint32_t count, float *out,
                            uint32_t stride) {
+  float partial[GROUP];
   for (uint32_t i = 0; i < count; i++, out += stride) {
     const row_pointer row = rows[i];
     const affine map = load_affine(bits, row, code_bytes(bits, dim));
@@ -62,10 +61,10 @@ INLINE void decode_rows_as(uint32_t bits, uint32_t dim, const row_pointer *rows,
     for (; column < dim; column += GROUP) {
       v128_t values[4];
       decode_group(bits, row, column, map, values);
-      float *to = tile_target(out + column, dim - column, GROUP);
+      float *to = tile_target(partial, out + column, dim - column, GROUP);
       UNROLL for (uint32_t part = 0; part < 4; part++) wasm_v128_store(to + 4 * part, values[part]);
     }
-    finish_tile(out + column - GROUP, dim + GROUP - column, GROUP);
+    finish_tile(partial, out + column - GROUP, dim + GROUP - column, GROUP);
   }
 }
 

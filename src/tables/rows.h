@@ -2,7 +2,7 @@
 #ifndef EMBAG_ROWS_H
 #define EMBAG_ROWS_H
 
-#include "../simd.h"
+#include "../arrays.h"
 #include "embag.h"
 
 // Calls an inline body with the format as its first argument, so that each format gets its own machine code.
@@ -23,8 +23,10 @@ INLINE bool has_codes(uint32_t bits) { return bits <= 8; }
 INLINE uint32_t largest_code(uint32_t bits) { return (1U << bits) - 1; }
 INLINE uint32_t codes_per_word(uint32_t bits) { return 16 / bits; }
 INLINE uint32_t code_bytes(uint32_t bits, uint32_t dim) { return divide_up(dim * bits, 8); }
-INLINE uint8_t *stored_row(const embag_table *table, uint32_t row) { return table->data + row * table->row_bytes; }
-INLINE row_pointer zero_row(const embag_table *table) { return table->data - table->row_bytes; }
+INLINE uint8_t *stored_row(const embag_table *table, uint32_t row) {
+  return (uint8_t *)table + table->data_offset + row * table->row_bytes;
+}
+INLINE row_pointer zero_row(const embag_table *table) { return stored_row(table, 0) - table->row_bytes; }
 INLINE v128_t flipped_bits(void) { return wasm_u16x8_splat(0x8000); }
 
 // 64 bytes of ones, then 64 of zeros.
@@ -51,12 +53,6 @@ INLINE v128_t fold_each(v128_t (*combine)(v128_t, v128_t), const v128_t four[4])
   const v128_t front = combine(interleave_low(four[0], four[1]), interleave_high(four[0], four[1]));
   const v128_t back = combine(interleave_low(four[2], four[3]), interleave_high(four[2], four[3]));
   return combine(wasm_i64x2_shuffle(front, back, 0, 2), wasm_i64x2_shuffle(front, back, 1, 3));
-}
-
-// Ones in each lane that is NaN or infinite.
-INLINE v128_t not_finite(v128_t v) {
-  const v128_t exponent = wasm_i32x4_splat(0x7f800000);
-  return wasm_i32x4_eq(wasm_v128_and(v, exponent), exponent);
 }
 
 // Half floats
@@ -182,23 +178,21 @@ enum { NEAR_CACHE_BYTES = 1 << 20, FAR_CACHE_BYTES = 8 << 20 };
 INLINE uint32_t bytes_of(const embag_table *table) { return table->stored_rows * table->row_bytes; }
 
 // Brings rows into the cache. A loop that does nothing but load keeps the most misses in flight.
-void fetch_rows(const embag_table *table, const row_pointer *rows, uint32_t count);
+void touch_rows(const embag_table *table, const row_pointer *rows, uint32_t count);
 
 // Decodes row i into the `dim` floats at out + i · stride.
 void decode_rows(const embag_table *table, const row_pointer *rows, uint32_t count, float *out, uint32_t stride);
 
-// A tile is a few GROUPs of one result. It is stored to tile_target, and then finish_tile moves it into place if the
-// result ends inside it.
-extern float partial_tile[2 * GROUP];
+// A tile is a few GROUPs of one result. It is stored to tile_target, and if the result ends inside it, that is `partial`,
+// from which finish_tile moves it into place.
+void copy_partial_tile(const float *partial, float *out, uint32_t columns);
 
-void copy_partial_tile(float *out, uint32_t columns);
-
-INLINE float *tile_target(float *out, uint32_t columns_left, uint32_t width) {
-  return columns_left >= width ? out : partial_tile;
+INLINE float *tile_target(float *partial, float *out, uint32_t columns_left, uint32_t width) {
+  return columns_left >= width ? out : partial;
 }
 
-INLINE void finish_tile(float *out, uint32_t columns_left, uint32_t width) {
-  if (columns_left < width) copy_partial_tile(out, columns_left);
+INLINE void finish_tile(const float *partial, float *out, uint32_t columns_left, uint32_t width) {
+  if (columns_left < width) copy_partial_tile(partial, out, columns_left);
 }
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef EMBAG_RUN_H
 #define EMBAG_RUN_H
 
-#include "call.h"
+#include "rows.h"
 
 enum {
   MAX_SHORT_BAG = 256,  // so that a column's sum of 15-bit scales times 8-bit codes fits 31 bits

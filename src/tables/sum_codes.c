@@ -13,22 +13,25 @@ static const float ROUNDING_ALLOWANCE = 0.9e-4F;
 static const float LEAST_SCALE = 0x1p-80F;
 static const float GREATEST_SCALE = 0x1p100F;
 
-// The scales of the run's rows, times their weights. Each bag's are followed by zeros up to a multiple of 8.
-static float scales[MAX_RUN_IDS + 8 * MAX_RUN_BAGS];
-INLINE float *scales_of(const run *bags, uint32_t bag) { return scales + bags->bounds[bag] + 8 * bag; }
+// How a run's bags are to be summed.
+typedef struct {
+  // For each bag, still spread over four lanes: the greatest |scale|, Σ |scale| but for those of 1, and Σ bias.
+  v128_t peaks[MAX_RUN_BAGS];
+  v128_t sizes[MAX_RUN_BAGS];
+  v128_t biases[MAX_RUN_BAGS];
+  // For each bag: multiplier = round(scale · per_unit), and result = unit · Σ multiplier · code + bias.
+  float per_units[MAX_RUN_BAGS];
+  float units[MAX_RUN_BAGS];
+  float bias_sums[MAX_RUN_BAGS];
+  // For each four bags, a bit for each whose rounding may have lost too much, and above those, for each extreme one.
+  uint8_t troubles[MAX_RUN_BAGS / 4];
+  // The scales of the rows, times their weights. Each bag's are followed by zeros up to a multiple of 8.
+  float scales[MAX_RUN_IDS + 8 * MAX_RUN_BAGS];
+} sum_plan;
 
-// For each bag, still spread over four lanes: the greatest |scale|, Σ |scale| but for those of 1, and Σ bias.
-static v128_t peaks[MAX_RUN_BAGS];
-static v128_t sizes[MAX_RUN_BAGS];
-static v128_t biases[MAX_RUN_BAGS];
-
-// For each bag: multiplier = round(scale · per_unit), and result = unit · Σ multiplier · code + bias.
-static float per_units[MAX_RUN_BAGS];
-static float units[MAX_RUN_BAGS];
-static float bias_sums[MAX_RUN_BAGS];
-
-// For each four bags, a bit for each whose rounding may have lost too much, and above those, for each that is extreme.
-static uint8_t troubles[MAX_RUN_BAGS / 4];
+INLINE float *scales_of(const run *bags, sum_plan *plan, uint32_t bag) {
+  return plan->scales + bags->bounds[bag] + 8 * bag;
+}
 
 // What turns one bag's integer sums into its result.
 typedef struct {
@@ -37,13 +40,13 @@ typedef struct {
   v128_t flipped;  // what each word's top code lacks, since its flipped bit made it too small by half its range
 } finish;
 
-INLINE void measure_bags_as(uint32_t bits, const run *bags) {
+INLINE void measure_bags_as(uint32_t bits, const run *bags, sum_plan *plan) {
   const uint32_t at = code_bytes(bags->table->bits, bags->table->dim);
   const float *weights = bags->weights;
   const v128_t magnitude = opaque_splat(INT32_MAX);
   const v128_t one = opaque_splat(0x3f800000);
   for (uint32_t bag = 0; bag < bags->bags; bag++) {
-    float *to = scales_of(bags, bag);
+    float *to = scales_of(bags, plan, bag);
     v128_t peak = wasm_f32x4_splat(0);
     v128_t size = peak;
     v128_t bias = peak;
@@ -69,17 +72,17 @@ INLINE void measure_bags_as(uint32_t bits, const run *bags) {
       if (i + 4 >= end) break;
     }
     wasm_v128_store(to + 4, wasm_f32x4_splat(0));
-    peaks[bag] = peak;
-    sizes[bag] = size;
-    biases[bag] = bias;
+    plan->peaks[bag] = peak;
+    plan->sizes[bag] = size;
+    plan->biases[bag] = bias;
   }
 }
 
 // Chooses the units of the four bags from `first`, a lane for each, and returns their troubles.
-INLINE uint8_t plan_four_bags(const run *bags, uint32_t first) {
-  const v128_t size = fold_each(wasm_f32x4_add, sizes + first);
-  const v128_t bias = fold_each(wasm_f32x4_add, biases + first);
-  const v128_t peak = fold_each(wasm_i32x4_max, peaks + first);
+INLINE uint8_t plan_four_bags(const run *bags, sum_plan *plan, uint32_t first) {
+  const v128_t size = fold_each(wasm_f32x4_add, plan->sizes + first);
+  const v128_t bias = fold_each(wasm_f32x4_add, plan->biases + first);
+  const v128_t peak = fold_each(wasm_i32x4_max, plan->peaks + first);
   const v128_t count = wasm_f32x4_convert_i32x4(
       wasm_i32x4_sub(wasm_v128_load(bags->bounds + first + 1), wasm_v128_load(bags->bounds + first)));
   v128_t unit = wasm_f32x4_mul(peak, wasm_f32x4_splat(1 / LARGEST_MULTIPLIER));
@@ -92,28 +95,28 @@ INLINE uint8_t plan_four_bags(const run *bags, uint32_t first) {
   const v128_t moderate = wasm_f32x4_le(wasm_f32x4_add(peak, wasm_f32x4_abs(bias)), wasm_f32x4_splat(GREATEST_SCALE));
 
   // The floor only keeps scales that are all zero from dividing by it.
-  wasm_v128_store(per_units + first, wasm_f32x4_div(wasm_f32x4_splat(LARGEST_MULTIPLIER),
+  wasm_v128_store(plan->per_units + first, wasm_f32x4_div(wasm_f32x4_splat(LARGEST_MULTIPLIER),
                                                     wasm_f32x4_pmax(peak, wasm_f32x4_splat(0x1p-110F))));
   const v128_t one = wasm_f32x4_splat(1);
   const v128_t divisor = bags->mode == EMBAG_MEAN ? wasm_f32x4_pmax(count, one) : one;
-  wasm_v128_store(units + first, wasm_f32x4_div(unit, divisor));
-  wasm_v128_store(bias_sums + first, wasm_f32x4_div(bias, divisor));
+  wasm_v128_store(plan->units + first, wasm_f32x4_div(unit, divisor));
+  wasm_v128_store(plan->bias_sums + first, wasm_f32x4_div(bias, divisor));
   return (uint8_t)(wasm_i32x4_bitmask(lossy) | (wasm_i32x4_bitmask(wasm_v128_andnot(moderate, tiny)) ^ 15) << 4);
 }
 
-static NOINLINE void plan_bags(const run *bags) {
+static NOINLINE void plan_bags(const run *bags, sum_plan *plan) {
   if (bags->table->bits == 8) {
-    measure_bags_as(8, bags);
+    measure_bags_as(8, bags, plan);
   } else {
-    measure_bags_as(4, bags);
+    measure_bags_as(4, bags, plan);
   }
-  for (uint32_t bag = 0; bag < bags->bags; bag += 4) troubles[bag / 4] = plan_four_bags(bags, bag);
+  // The lanes after the last bag are worked on too, and whatever the stack held could be subnormal, which is slow.
+  for (uint32_t bag = bags->bags; bag % 4; bag++) plan->peaks[bag] = plan->sizes[bag] = plan->biases[bag] = wasm_f32x4_splat(0);
+  for (uint32_t bag = 0; bag < bags->bags; bag += 4) plan->troubles[bag / 4] = plan_four_bags(bags, plan, bag);
 }
 
-static _Alignas(16) int16_t multipliers[MAX_SHORT_BAG];
-
 // Fills `multipliers`, and returns their sum in every lane.
-INLINE v128_t round_scales(const float *from, uint32_t count, v128_t per_unit) {
+INLINE v128_t round_scales(const float *from, uint32_t count, v128_t per_unit, int16_t *multipliers) {
   v128_t sum = wasm_i32x4_splat(0);
   int16_t *to = multipliers;
   const float *end = from + count;
@@ -154,7 +157,7 @@ INLINE void store_quad(uint32_t bits, const v128_t *sums, finish bag, float *out
 }
 
 // Sums `width` columns, a TILE or a GROUP, from `column`. An odd or empty bag borrows the next rows, times zero.
-INLINE void sum_tile(uint32_t bits, uint32_t width, const row_pointer *rows, const row_pointer *end, finish bag,
+INLINE void sum_tile(uint32_t bits, uint32_t width, const row_pointer *rows, const row_pointer *end, const int16_t *multipliers, finish bag,
                      uint32_t column, float *out) {
   const uint32_t shifts = codes_per_word(bits);
   const uint32_t quads = width / (4 * shifts);
@@ -183,8 +186,10 @@ INLINE void sum_tile(uint32_t bits, uint32_t width, const row_pointer *rows, con
       store_quad(bits, sums + quad * shifts, bag, out + 4 * quad * shifts);
 }
 
-INLINE void sum_bags_as(uint32_t bits, const run *bags, uint32_t first, uint32_t last, float *out) {
+INLINE void sum_bags_as(uint32_t bits, const run *bags, sum_plan *plan, uint32_t first, uint32_t last, float *out) {
   const uint32_t dim = bags->table->dim;
+  _Alignas(16) int16_t multipliers[MAX_SHORT_BAG];
+  float partial[TILE];
   // At 2 bits one quad is already a whole tile.
   const uint32_t narrowest = bits == 2 ? 0 : GROUP;
   for (uint32_t i = first; i <= last; i++, out += bags->out_stride) {
@@ -194,30 +199,31 @@ INLINE void sum_bags_as(uint32_t bits, const run *bags, uint32_t first, uint32_t
       decode_rows(bags->table, rows, 1, out, 0);
       continue;
     }
-    const v128_t total = round_scales(scales_of(bags, i), count, wasm_v128_load32_splat(per_units + i));
-    const finish bag = {wasm_v128_load32_splat(units + i), wasm_v128_load32_splat(bias_sums + i),
+    const v128_t total = round_scales(scales_of(bags, plan, i), count, wasm_v128_load32_splat(plan->per_units + i), multipliers);
+    const finish bag = {wasm_v128_load32_splat(plan->units + i), wasm_v128_load32_splat(plan->bias_sums + i),
                         wasm_i32x4_shl(total, bits - 1)};
     uint32_t column = 0;
     for (; column + narrowest < dim; column += TILE) {
-      sum_tile(bits, TILE, rows, rows + count, bag, column, tile_target(out + column, dim - column, TILE));
-      finish_tile(out + column, dim - column, TILE);
+      sum_tile(bits, TILE, rows, rows + count, multipliers, bag, column, tile_target(partial, out + column, dim - column, TILE));
+      finish_tile(partial, out + column, dim - column, TILE);
     }
     if (narrowest && column < dim) {
-      sum_tile(bits, GROUP, rows, rows + count, bag, column, tile_target(out + column, dim - column, GROUP));
-      finish_tile(out + column, dim - column, GROUP);
+      sum_tile(bits, GROUP, rows, rows + count, multipliers, bag, column, tile_target(partial, out + column, dim - column, GROUP));
+      finish_tile(partial, out + column, dim - column, GROUP);
     }
   }
 }
 
-static NOINLINE void sum_bags(const run *bags, uint32_t first, uint32_t last, float *out) {
-  BY_CODE_BITS(bags->table->bits, sum_bags_as, bags, first, last, out);
+static NOINLINE void sum_bags(const run *bags, sum_plan *plan, uint32_t first, uint32_t last, float *out) {
+  BY_CODE_BITS(bags->table->bits, sum_bags_as, bags, plan, first, last, out);
 }
 
 // A row that dwarfs the others leaves them few bits. This sums what rounding lost, in a unit so much finer that half of
 // the first fills 15 bits, and adds it to the result; unless the loss turns out to be within the allowance.
-static NOINLINE void add_remainders(const run *bags, uint32_t bag) {
-  float *own = scales_of(bags, bag);
-  const v128_t per_unit = wasm_v128_load32_splat(per_units + bag);
+static NOINLINE void add_remainders(const run *bags, sum_plan *plan, uint32_t bag) {
+  float lost_sums[EMBAG_MAX_DIM];
+  float *own = scales_of(bags, plan, bag);
+  const v128_t per_unit = wasm_v128_load32_splat(plan->per_units + bag);
   v128_t lost = wasm_f32x4_splat(0);
   for (uint32_t i = 0; i < bags->bounds[bag + 1] - bags->bounds[bag]; i += 4) {
     const v128_t exact = wasm_f32x4_mul(wasm_v128_load(own + i), per_unit);
@@ -225,25 +231,26 @@ static NOINLINE void add_remainders(const run *bags, uint32_t bag) {
     wasm_v128_store(own + i, remainder);
     lost = wasm_f32x4_add(lost, wasm_f32x4_abs(remainder));
   }
-  const float allowed = ROUNDING_ALLOWANCE * wasm_f32x4_extract_lane(sum_lanes(sizes[bag]), 0) * per_units[bag];
+  const float allowed = ROUNDING_ALLOWANCE * wasm_f32x4_extract_lane(sum_lanes(plan->sizes[bag]), 0) * plan->per_units[bag];
   if (wasm_f32x4_extract_lane(sum_lanes(lost), 0) <= allowed) return;
 
-  per_units[bag] = 2 * LARGEST_MULTIPLIER;
-  units[bag] /= 2 * LARGEST_MULTIPLIER;
-  bias_sums[bag] = 0;
-  sum_bags(bags, bag, bag, spare_row);
+  plan->per_units[bag] = 2 * LARGEST_MULTIPLIER;
+  plan->units[bag] /= 2 * LARGEST_MULTIPLIER;
+  plan->bias_sums[bag] = 0;
+  sum_bags(bags, plan, bag, bag, lost_sums);
   float *out = bags->out + bag * bags->out_stride;
-  for (uint32_t column = 0; column < bags->table->dim; column++) out[column] += spare_row[column];
+  for (uint32_t column = 0; column < bags->table->dim; column++) out[column] += lost_sums[column];
 }
 
 NOINLINE uint32_t sum_codes(const run *bags) {
-  plan_bags(bags);
-  sum_bags(bags, 0, bags->bags - 1, bags->out);
+  sum_plan plan;
+  plan_bags(bags, &plan);
+  sum_bags(bags, &plan, 0, bags->bags - 1, bags->out);
   for (uint32_t first = 0; first < bags->bags; first += 4) {
-    uint32_t bits = troubles[first / 4];
+    uint32_t bits = plan.troubles[first / 4];
     for (uint32_t bag = first; bits && bag < min_u32(first + 4, bags->bags); bag++, bits >>= 1) {
       if (bits & 16) return bag;
-      if (bits & 1) add_remainders(bags, bag);
+      if (bits & 1) add_remainders(bags, &plan, bag);
     }
   }
   return bags->bags;

@@ -2,9 +2,9 @@
 // Arguments choose among the inputs. They are made on first use, and kept in the folder EMBAG_BENCH_INPUTS if it is set.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdtempSync, readFileSync, rmSync, statSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { existsSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { temporaryFolder } from '../support/folders.js';
 import { ROOT } from '../support/needs.js';
 import { parseFile } from '../support/safetensors.js';
 import { median } from './measure.js';
@@ -34,34 +34,30 @@ const python = (...args) =>
   run(join(ROOT, '.cache/cli-peers/bin/python'), join(ROOT, 'tests/bench/cli-peer.py'), ...args);
 const embag = (...args) => run(process.execPath, join(ROOT, 'js/cli/main.js'), ...args);
 
-const folder = mkdtempSync(join(tmpdir(), 'embag-bench-'));
+const folder = temporaryFolder();
 const [ours, theirs] = ['ours', 'theirs'].map((name) => join(folder, name));
 const results = {};
-try {
-  for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(INPUTS)) {
-    const input = join(process.env.EMBAG_BENCH_INPUTS ?? folder, name);
-    if (!existsSync(input)) python('make', input, ...INPUTS[name]);
-    const rounds = Array.from({ length: ROUNDS }, () => {
-      for (const output of [ours, theirs]) rmSync(output, { force: true });
-      const { seconds } = embag('quantize', input, '-o', ours, '--name', 'table');
-      const peer = python('convert', input, theirs);
-      return { seconds, whole: peer.seconds, work: Number(peer.printed) };
-    });
-    const [a, b] = [ours, theirs].map((output) => parseFile(readFileSync(output)).data('table'));
-    assert.ok(Buffer.compare(a, b) === 0, `${name}: the packed bytes differ from PyTorch's`);
+for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(INPUTS)) {
+  const input = join(process.env.EMBAG_BENCH_INPUTS ?? folder, name);
+  if (!existsSync(input)) python('make', input, ...INPUTS[name]);
+  const rounds = Array.from({ length: ROUNDS }, () => {
+    for (const output of [ours, theirs]) rmSync(output, { force: true });
+    const { seconds } = embag('quantize', input, '-o', ours, '--name', 'table');
+    const peer = python('convert', input, theirs);
+    return { seconds, whole: peer.seconds, work: Number(peer.printed) };
+  });
+  const [a, b] = [ours, theirs].map((output) => parseFile(readFileSync(output)).data('table'));
+  assert.ok(Buffer.compare(a, b) === 0, `${name}: the packed bytes differ from PyTorch's`);
 
-    const middle = (of) => Number(median(rounds.map(of)).toPrecision(3));
-    results[name] = {
-      MB: Math.round(statSync(input).size / 1e6),
-      'embag s': middle(({ seconds }) => seconds),
-      'Python s': middle(({ whole }) => whole),
-      ratio: middle(({ whole, seconds }) => whole / seconds),
-      'without imports s': middle(({ work }) => work),
-      'ratio to that': middle(({ work, seconds }) => work / seconds),
-    };
-    rmSync(join(folder, name), { force: true });
-  }
-} finally {
-  rmSync(folder, { recursive: true });
+  const middle = (of) => Number(median(rounds.map(of)).toPrecision(3));
+  results[name] = {
+    MB: Math.round(statSync(input).size / 1e6),
+    'embag s': middle(({ seconds }) => seconds),
+    'Python s': middle(({ whole }) => whole),
+    ratio: middle(({ whole, seconds }) => whole / seconds),
+    'without imports s': middle(({ work }) => work),
+    'ratio to that': middle(({ work, seconds }) => work / seconds),
+  };
+  rmSync(join(folder, name), { force: true });
 }
 console.table(results);

@@ -8,16 +8,18 @@ import { ROOT } from '../support/needs.js';
 /** What each layer stands on. It may import those, and whatever they may. */
 const BELOW = {
   shared: ['types'],
-  wasm: ['shared'],
-  tables: ['wasm', 'generated'],
+  wasm: ['shared', 'generated'],
+  tables: ['wasm'],
   models: ['tables'],
   files: ['models'],
-  remote: ['files'],
+  remote: ['js/index.js'],
   cli: ['js/node.js'],
-  ops: ['wasm', 'generated'],
+  ops: ['wasm'],
   calibrate: ['ops'],
-  workerd: ['js/index.js', 'remote', 'calibrate'],
-  'js/index.js': ['files'],
+  workerd: ['remote', 'calibrate'],
+  'edge-light': ['remote', 'calibrate'],
+  'js/api.js': ['files'],
+  'js/index.js': ['js/api.js'],
   'js/node.js': ['js/index.js'],
 };
 const FOR_NODE = /^js\/(cli\/|node\.js$|files\/node-file\.js$)/;
@@ -39,7 +41,7 @@ function importsIn(folder) {
 }
 
 /** Each folder is a layer, and so is each entry point. The other files directly in js/ are shared by all. */
-const layerOf = (path) => (path in BELOW ? path : (/(\w+)\//.exec(path.replace(/^js\//, ''))?.[1] ?? 'shared'));
+const layerOf = (path) => (path in BELOW ? path : (/([\w-]+)\//.exec(path.replace(/^js\//, ''))?.[1] ?? 'shared'));
 const mayImport = (from, to) => from === to || (BELOW[from] ?? []).some((next) => mayImport(next, to));
 
 function assertNone(edges, isWrong) {

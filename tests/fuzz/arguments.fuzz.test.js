@@ -21,7 +21,7 @@ const elementsOf = (list) => (list.length === 0 ? [] : Array.from(list));
 
 function integersOf(list, limit = 2 ** 31, least = 0) {
   assert.ok(Array.isArray(list) || types.isSet(list) || /Int|Uint/.test(list[Symbol.toStringTag]), 'not a list');
-  const numbers = elementsOf(list).map((value) => (types.isTypedArray(list) ? Number(value) : value));
+  const numbers = elementsOf(list).map((value) => (typeof value === 'bigint' ? Number(value) : value));
   assert.ok(numbers.every((value) => Number.isInteger(value) && value >= least && value < limit));
   return numbers.map((value) => value + 0);
 }

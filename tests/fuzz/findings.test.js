@@ -92,7 +92,7 @@ describe('an EmbagError, rather than a crash or an error of the engine, answers'
 
   test('more ids than an array holds', () => {
     const bags = new Array(1000).fill(new Uint8Array(2e6));
-    refuses(() => jagged(new Map(times(1000, (key) => [`${key}`, bags]))), 'MEMORY');
+    refuses(() => jagged(new Map(times(1000, (key) => [`${key}`, bags]))), 'LIMIT');
   });
 
   test('more zero points than a plain array holds', () => {

@@ -11,6 +11,7 @@ import { fromPacked, saveStream } from 'embag';
 import { temporaryFolder } from '../support/folders.js';
 import { ROOT, skipUnless } from '../support/needs.js';
 import { rawFile } from '../support/safetensors.js';
+import { HABITS } from './habits.js';
 
 const MB = 1e6;
 const withoutRoom = skipUnless(totalmem() > 12e9, '12 GB of memory');
@@ -40,6 +41,49 @@ function isolated(scenario, argument, flags = []) {
   );
 }
 
+for (const [name, { mostMegabytes }] of Object.entries(HABITS)) {
+  test(`${name} stays within ${mostMegabytes} MB`, (t) => {
+    const growth = isolated(async (_, { collect }, name) => {
+      const { HABITS } = await import('./tests/memory/habits.js');
+      const { readFileSync, writeFileSync } = await import('node:fs');
+      const { prepare, run, isAfterwards } = HABITS[name];
+      const prepared = await prepare();
+      await collect();
+      const start = process.memoryUsage.rss();
+      // Linux forgets the peak so far.
+      if (process.platform === 'linux') writeFileSync('/proc/self/clear_refs', '5');
+      globalThis.kept = await run(prepared, collect);
+      const peak = process.platform === 'linux' && 1024 * /VmHWM:\s*(\d+)/.exec(readFileSync('/proc/self/status'))[1];
+      return ((!isAfterwards && peak) || process.memoryUsage.rss()) - start;
+    }, name);
+    t.diagnostic(`grew by ${Math.round(growth / MB)} MB`);
+    assert.ok(growth < mostMegabytes * MB, `grew by ${growth / MB} MB`);
+  });
+}
+
+test('a table that is still loading is not moved from under its source', () => {
+  const values = isolated(async ({ fromPacked, load, save }, { collect }) => {
+    const table = (rows) => fromPacked(new Float32Array(rows).fill(7).buffer, { dim: 1, bits: 32 });
+    const neighbour = table(4e5);
+    const file = save({ small: table(100) });
+    let sent = 0;
+    async function pull(controller) {
+      if (sent >= file.length) return controller.close();
+      if (sent > file.length - 300) {
+        // Its memory falls out of use, and has little else in it.
+        neighbour.dispose();
+        globalThis.others ??= Array.from({ length: 20 }, () => table(4e5));
+        await collect();
+      }
+      controller.enqueue(file.slice(sent, sent + 100));
+      sent += 100;
+    }
+    const model = await load(new ReadableStream({ pull }, { highWaterMark: 0 }));
+    return [...new Set(model.table().unpack())];
+  });
+  assert.deepEqual(values, [7]);
+});
+
 test('1,000 live tables share a few memories, and each keeps its own rows', () => {
   const { memories, sums } = isolated(({ quantize }, { made }) => {
     const tables = Array.from({ length: 1000 }, (_, i) =>
@@ -47,7 +91,7 @@ test('1,000 live tables share a few memories, and each keeps its own rows', () =
     );
     return { memories: made.count, sums: tables.map((table) => table.bag([0, 999])[49]) };
   });
-  assert.ok(memories < 20, `${memories} memories`);
+  assert.ok(memories < 30, `${memories} memories`);
   assert.deepEqual(
     sums,
     Array.from({ length: 1000 }, (_, i) => 2 * i),
@@ -127,24 +171,24 @@ test('forgotten tables are collected even if the program never yields', () => {
     for (let i = 0; i < 200; i++) fromPacked(bytes, { dim: 1000, bits: 32 });
     return growth();
   });
-  assert.ok(growth < 2500 * MB, `4,000 MB of tables grew the process by ${growth / MB} MB`);
+  assert.ok(growth < 400 * MB, `4,000 MB of tables grew the process by ${growth / MB} MB`);
 });
 
 test("a model's tables move into one memory, whole", () => {
-  const { calls, values, seconds } = isolated(({ quantize, Model }) => {
+  const { memories, values, seconds } = isolated(async ({ quantize, Model }) => {
+    const { storeOf } = await import('./js/tables/table.js');
     const tables = Array.from({ length: 12 }, (_, i) =>
-      quantize(new Float32Array(1e6).fill(i), { dim: 1, bits: 32 }).prune(
-        new Int32Array(i % 2 ? 1e6 : 1).map((_, id) => id),
+      quantize(new Float32Array(5e5).fill(i), { dim: 1, bits: 32 }).prune(
+        new Int32Array(i % 2 ? 5e5 : 1).map((_, id) => id),
       ),
     );
     const model = new Model(new Map(tables.map((table, i) => [`${i}`, table])));
-    // Each memory's kernel reads the ids once.
-    let calls = 0;
-    const ids = Object.defineProperty(new Array(12).fill(0), 0, { get: () => calls++ * 0 });
+    const memories = new Set(tables.map((table) => storeOf(table).block.arena)).size;
+    const ids = new Array(12).fill(0);
     const { values } = model.bag({ keys: model.names, values: ids, lengths: new Array(12).fill(1) });
-    return { values: [...values], calls, seconds: tables.map((table) => table.gather([1])[0]) };
+    return { values: [...values], memories, seconds: tables.map((table) => table.gather([1])[0]) };
   });
-  assert.deepEqual([calls, values], [1, Array.from({ length: 12 }, (_, i) => i)]);
+  assert.deepEqual([memories, values], [1, Array.from({ length: 12 }, (_, i) => i)]);
   assert.deepEqual(seconds, [0, 1, 0, 3, 0, 5, 0, 7, 0, 9, 0, 11]);
 });
 

@@ -1,9 +1,6 @@
-// Fails unless memory stays flat under long use. Nothing forces a collection.
+// Fails unless memory stays flat under long use. Only the habits force collections.
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
-import { launchChromium } from '../support/chromium.js';
-import { ROOT } from '../support/needs.js';
-import { files, serve } from '../support/server.js';
+import { withPage } from './page.js';
 import { soak } from './soak-workload.js';
 
 /** The loads add up to 3,600 MB, so even a tenth of them leaking would show. */
@@ -22,24 +19,9 @@ const inNode = [];
 await soak(() => inNode.push(process.memoryUsage.rss()));
 assertFlat('Node', inNode);
 
-const server = await serve(files(ROOT));
-const browser = await launchChromium();
-try {
-  const session = await browser.newBrowserCDPSession();
-  const page = await browser.newPage();
+await withPage(async (page, memory) => {
   const inChromium = [];
-  await page.exposeFunction('checkpoint', async () => {
-    const { processInfo } = await session.send('SystemInfo.getProcessInfo');
-    const renderers = processInfo.filter(({ type }) => type === 'renderer').map(({ id }) => id);
-    const kilobytes = execFileSync('ps', ['-o', 'rss=', '-p', renderers.join()], { encoding: 'utf8' })
-      .trim()
-      .split(/\s+/);
-    inChromium.push(1024 * Math.max(...kilobytes));
-  });
-  await page.goto(server.url);
+  await page.exposeFunction('checkpoint', () => inChromium.push(memory.now()));
   await page.evaluate("import('/tests/memory/soak-workload.js').then(({ soak }) => soak(checkpoint))");
   assertFlat('Chromium', inChromium);
-} finally {
-  await browser.close();
-  server.close();
-}
+});

@@ -1,11 +1,12 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { jagged, Model, quantize } from 'embag';
+import { jagged, load, Model, quantize, save } from 'embag';
 import fc from 'fast-check';
 import { refuses } from '../support/errors.js';
 import { check, ID_FORMS, seeds } from '../support/properties.js';
 import { seeded } from '../support/random.js';
 import { ALL_BITS, assertClose, assertVectors, asUnpacked, pool, rowsOf } from '../support/reference.js';
+import { parseFile } from '../support/safetensors.js';
 
 const KEYS = ['a', '__proto__', '7', 'extra'];
 const exact = (rows, options) => quantize(rows, { bits: 32, ...options });
@@ -229,4 +230,38 @@ describe('Model', () => {
     refuses(() => users.bag([0]), 'DISPOSED');
     refuses(() => model.table('users'), 'DISPOSED', 'model');
   });
+});
+
+describe('weighted', () => {
+  const table = (options) => quantize([[1], [10]], { bits: 32, features: ['seen'], ...options });
+  const input = { keys: ['seen'], values: [0, 1], lengths: [2] };
+
+  test('says whether a table takes the weights of a request', () => {
+    const model = new Model({
+      usual: table(),
+      yes: table({ weighted: true }),
+      no: table({ weighted: false }),
+      most: table({ weighted: false, pooling: 'max' }),
+    });
+    assert.deepEqual([...model.bag({ ...input, weights: [2, 3] }).values], [32, 32, 11, 10]);
+    refuses(() => model.bag(input), 'OPTION', 'table "yes"', 'needs weights');
+    refuses(() => table({ weighted: true, pooling: 'max' }), 'OPTION', 'max');
+    refuses(() => table({ weighted: 1 }), 'OPTION', 'weighted');
+  });
+
+  test('is saved, in a file that says version 2', async () => {
+    for (const weighted of [true, false, undefined]) {
+      const file = save({ a: table({ weighted }) });
+      assert.equal(JSON.parse(parseFile(file).header.__metadata__.embag).version, weighted === undefined ? 1 : 2);
+      assert.equal((await load(file)).table().weighted, weighted);
+    }
+  });
+});
+
+test("gather's limit is on each feature's own result", () => {
+  const model = new Model({ narrow: quantize([[1]]), wide: quantize(new Float32Array(65_536), { dim: 65_536 }) });
+  const input = (lengths) => ({ keys: ['narrow', 'wide'], values: new Int32Array(70_001), lengths });
+  const { narrow, wide } = model.gather(input([70_000, 1]));
+  assert.deepEqual([narrow.values.length, wide.values.length], [70_000, 65_536]);
+  refuses(() => model.gather(input([1, 70_000])), 'LIMIT', 'key "wide"', '4587520000 floats');
 });

@@ -4,75 +4,68 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { Histogram } from 'embag/calibrate';
 import { compile } from 'embag/ops';
+import { CONSTANTS_END } from '../../generated/bridge.js';
+import { SLACK_BYTES as SLACK, writeFilter } from '../../generated/ops.js';
 import { opsModule } from '../../js/ops/kernels.js';
+import { Instance } from '../../js/wasm/instance.js';
 import { seeded } from '../support/random.js';
 import { evaluate, randomGraph } from './graphs.js';
 import { alone, randomLayer, randomTensor, watchKernels } from './support.js';
 
 const PAGE = 65536;
-const SLACK = 16;
 const GAP = 64;
-const START = opsModule.reservedBytes;
+const START = PAGE * Math.ceil((CONSTANTS_END + opsModule.scratchBytes) / PAGE);
 const NOISE = Buffer.alloc(8 << 20, Uint8Array.from(seeded(5).ids(4099, 256)));
 
 const memory = new WebAssembly.Memory({
   initial: (START + NOISE.length) / PAGE,
   maximum: (START + NOISE.length) / PAGE,
 });
-const kernels = new WebAssembly.Instance(opsModule.compile(), { env: { memory } }).exports;
+const kernels = new Instance(opsModule, memory, CONSTANTS_END);
 const bytes = Buffer.from(memory.buffer);
-
-function call(kernel, fields, samples) {
-  new Int32Array(memory.buffer, START).set(fields);
-  return kernels[kernel](START, samples);
-}
+// Not the one that is being watched.
+const call = kernels.call.bind(kernels);
 
 const input = (size, slack = 0) => ({ size, slack, read: true });
 const output = (size) => ({ size, slack: 0, written: true });
 const scratch = (size, slack = 0) => ({ size, slack, scratch: true });
 const counter = (size) => ({ size, slack: 0, read: true, scratch: true });
 
-/** Each kernel's buffers, from the other fields of its struct. */
+const conversion = (source, target) => ({ source, target });
+
+/** Each kernel's buffers, from the other fields of its job. */
 const BUFFERS = {
-  quantize: ([rows, columns], n) => [input(4 * n * rows * columns), output(n * rows * columns)],
-  dequantize: ([rows, columns], n) => [input(n * rows * columns, SLACK), output(4 * n * rows * columns)],
-  rearrange: ([rows, columns], n) => [input(n * rows * columns, SLACK), output(n * rows * columns)],
-  add: ([count], n) => [input(n * count, SLACK), input(n * count, SLACK), output(n * count)],
-  upsample: ([planes, channels, yFrom, yTo, , xFrom, xTo], n) => [
-    input(n * planes * yFrom * xFrom * channels, SLACK),
-    output(n * planes * yTo * xTo * channels),
-    scratch(5 * xTo, SLACK),
-  ],
-  pack(filter) {
-    const [groups, outputs, inputs, height, width] = filter;
-    return [
-      input(groups * outputs * inputs * height * width),
-      input(4 * groups * outputs),
-      output(call('packedBytes', filter)),
-    ];
-  },
-  convolve(fields, n) {
-    const [groups, outputs, inputs] = fields;
-    const [yFrom, yTo, , , , xFrom, xTo] = fields.slice(8);
-    return [
-      input(n * yFrom * xFrom * groups * inputs, SLACK),
-      output(n * yTo * xTo * groups * outputs),
-      scratch(call('scratchBytes', fields)),
-      input(call('packedBytes', fields)),
-      input(4 * groups * outputs),
-      input(4 * groups * outputs),
-    ];
-  },
-  widenRange: ([count]) => [input(4 * count), counter(8)],
-  tally: ([count, bins]) => [input(4 * count), counter(4 * (bins + 1))],
+  quantize: ({ rows, columns }, n) => conversion(input(4 * n * rows * columns), output(n * rows * columns)),
+  dequantize: ({ rows, columns }, n) => conversion(input(n * rows * columns, SLACK), output(4 * n * rows * columns)),
+  rearrange: ({ rows, columns }, n) => conversion(input(n * rows * columns, SLACK), output(n * rows * columns)),
+  add: ({ count }, n) => ({ a: input(n * count, SLACK), b: input(n * count, SLACK), target: output(n * count) }),
+  upsample: ({ planes, channels, y, x }, n) => ({
+    source: input(n * planes * y.from * x.from * channels, SLACK),
+    target: output(n * planes * y.to * x.to * channels),
+    scratch: scratch(5 * x.to, SLACK),
+  }),
+  pack: ({ filter, filter: { groups, outputs, inputs, height, width } }) => ({
+    codes: input(groups * outputs * inputs * height * width),
+    zeroPoints: input(4 * groups * outputs),
+    packed: output(call('packedBytes', writeFilter, filter)),
+  }),
+  convolve: ({ filter, filter: { groups, outputs, inputs }, y, x }, n) => ({
+    source: input(n * y.from * x.from * groups * inputs, SLACK),
+    target: output(n * y.to * x.to * groups * outputs),
+    scratch: scratch(call('scratchBytes', writeFilter, filter)),
+    packed: input(call('packedBytes', writeFilter, filter)),
+    scales: input(4 * groups * outputs),
+    biases: input(4 * groups * outputs),
+  }),
+  widenRange: ({ count }) => ({ values: input(4 * count), range: counter(8) }),
+  tally: ({ count, bins }) => ({ values: input(4 * count), counts: counter(4 * (bins + 1)) }),
 };
 
-function replay({ instance, kernel, buffers: blocks, fields, samples }) {
-  const buffers = BUFFERS[kernel](fields, samples);
-  for (const [i, buffer] of buffers.entries()) {
-    assert.ok(buffer.size + buffer.slack <= blocks[i].size, `${kernel}: buffer ${i} is too small`);
-    buffer.contents = instance.views.quint8.subarray(blocks[i].address, blocks[i].address + buffer.size);
-  }
+function replay({ instance, kernel, write, fields, samples }) {
+  const named = Object.entries(BUFFERS[kernel](fields, samples));
+  const buffers = named.map(([, buffer]) => buffer);
+  for (const [name, buffer] of named)
+    buffer.contents = new Uint8Array(instance.words.buffer, fields[name], buffer.size);
   for (const last of buffers) {
     let start = bytes.length;
     for (const buffer of [last, ...buffers.filter((other) => other !== last)]) {
@@ -82,14 +75,15 @@ function replay({ instance, kernel, buffers: blocks, fields, samples }) {
     NOISE.copy(bytes, start, 0, bytes.length - start);
     for (const { read, contents, address } of buffers) if (read) bytes.set(contents, address);
     const expected = Buffer.from(bytes.subarray(start));
-    assert.equal(call(kernel, [...buffers.map(({ address }) => address), ...fields], samples), 0);
+    const addresses = Object.fromEntries(named.map(([name, { address }]) => [name, address]));
+    assert.equal(call(kernel, write, { ...fields, ...addresses }, samples), 0);
     for (const { written, scratch, contents, address, size } of buffers) {
       if (written || scratch)
         expected.set(written ? contents : bytes.subarray(address, address + size), address - start);
     }
     assert.ok(
       expected.equals(bytes.subarray(start)),
-      `${kernel}(${fields}) gave another result, or wrote out of bounds`,
+      `${kernel}(${JSON.stringify(fields)}) gave another result, or wrote out of bounds`,
     );
   }
 }

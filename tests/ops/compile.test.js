@@ -67,7 +67,7 @@ const RESIDUAL = {
 test('ReLUs, layouts and unused nodes cost no step, and buffers are reused', (t) => {
   const { run } = compile(RESIDUAL);
   const calls = [];
-  watchKernels(t, ({ kernel, buffers }) => calls.push({ kernel, source: buffers[0] }));
+  watchKernels(t, ({ kernel, fields }) => calls.push({ kernel, source: fields.source ?? fields.a }));
   run({ x: random.normals(90) });
   assert.deepEqual(
     calls.map(({ kernel }) => kernel),

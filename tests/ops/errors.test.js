@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { add, compile, conv2d, dequantize, linear, quantize, upsampleNearest2d } from 'embag/ops';
-import { heap } from '../../js/ops/kernels.js';
+import { heap } from '../../js/wasm/heap.js';
 import { refuses } from '../support/errors.js';
 import { countOf } from './reference.js';
 

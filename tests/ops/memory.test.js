@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { compile, conv2d, linear, quantize, upsampleNearest2d } from 'embag/ops';
-import { heap } from '../../js/ops/kernels.js';
 import { ARRAYS } from '../../js/ops/tensors.js';
+import { heap } from '../../js/wasm/heap.js';
 import { refuses } from '../support/errors.js';
 import { seeded } from '../support/random.js';
 import { reference } from './reference.js';

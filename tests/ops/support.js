@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { add, conv2d, dequantize, linear, quantize, upsampleNearest2d } from 'embag/ops';
-import { heap } from '../../js/ops/kernels.js';
+import { Instance } from '../../js/wasm/instance.js';
 import { countOf, reference } from './reference.js';
 
 export const pick = (random, choices) => choices[random.below(choices.length)];
@@ -66,16 +66,13 @@ export function assertOutputs(actual, expected) {
 
 /** For the rest of a test, tells `watch` of each call of a kernel, once it has returned. */
 export function watchKernels(t, watch) {
-  const [block] = heap.allocate([1]);
-  heap.free(block);
-  const prototype = Object.getPrototypeOf(block.instance);
-  const { call } = prototype;
-  prototype.call = function (kernel, job, buffers, fields, samples = 1) {
-    const status = call.call(this, kernel, job, buffers, fields, samples);
-    watch({ instance: this, kernel, buffers, fields, samples });
+  const { call } = Instance.prototype;
+  Instance.prototype.call = function (kernel, write, fields, samples = 1) {
+    const status = call.call(this, kernel, write, fields, samples);
+    watch({ instance: this, kernel, write, fields, samples });
     return status;
   };
   t.after(() => {
-    prototype.call = call;
+    Instance.prototype.call = call;
   });
 }

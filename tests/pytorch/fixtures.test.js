@@ -1,7 +1,7 @@
 // Against what real PyTorch computed; see make_fixtures.py.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { fromPacked, load, quantize } from 'embag';
+import { fromPacked, load, Model, quantize } from 'embag';
 import { assertVectors, CODE_BITS, decodeRows, pool, rowsOf, squaredError } from '../support/reference.js';
 
 const model = await load(new URL('fixtures/rows.safetensors', import.meta.url));
@@ -70,3 +70,14 @@ for (const name of ['normal', 'heavy']) {
     assert.ok(four <= 1 && two <= 0.8, `the ratios of squared error are ${four} and ${two}`);
   });
 }
+
+test("floats() gives PyTorch's value for the codes of each narrow type, infinities and NaN included", async () => {
+  const narrow = await load(new URL('fixtures/narrow.safetensors', import.meta.url));
+  const names = narrow.tensorNames.filter((name) => narrow.tensorNames.includes(`${name}/values`));
+  assert.equal(names.length, 7);
+  for (const dtype of names) {
+    const typed = new Model({}, { tensors: { codes: { ...narrow.tensor(dtype), dtype } } });
+    assert.deepEqual([...typed.floats('codes')], [...narrow.tensor(`${dtype}/values`).data], dtype);
+  }
+  assert.deepEqual(narrow.tensor('complex'), { dtype: 'C64', shape: [2], data: Float32Array.of(1, 2, 3, -4) });
+});

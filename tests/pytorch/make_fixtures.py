@@ -74,3 +74,21 @@ for case, weights in {"normal": trained(150, 64), "heavy": torch.distributions.S
 
 metadata = {"embag": json.dumps({"version": 1, "tables": entries})}
 save_file(tensors, Path(__file__).parent / "fixtures/rows.safetensors", metadata)
+
+# Every code of each narrow type of float, and its value.
+NARROW = {
+    "F16": torch.float16,
+    "BF16": torch.bfloat16,
+    "F8_E4M3": torch.float8_e4m3fn,
+    "F8_E5M2": torch.float8_e5m2,
+    "F8_E4M3FNUZ": torch.float8_e4m3fnuz,
+    "F8_E5M2FNUZ": torch.float8_e5m2fnuz,
+    "F8_E8M0": torch.float8_e8m0fnu,
+}
+narrow = {"complex": torch.tensor([1 + 2j, 3 - 4j], dtype=torch.complex64)}
+for name, dtype in NARROW.items():
+    # Of the 16-bit codes: every exponent, with the least and the greatest mantissas.
+    codes = (torch.arange(512)[:, None] * 128 + torch.tensor([0, 1, 127])).flatten().to(torch.int16)
+    narrow[name] = codes.view(torch.uint16) if dtype.itemsize == 2 else torch.arange(256).to(torch.uint8)
+    narrow[f"{name}/values"] = narrow[name].view(dtype).float()
+save_file(narrow, Path(__file__).parent / "fixtures/narrow.safetensors")

@@ -1,13 +1,16 @@
 // Outside the browser, every engine gives the same bits.
 import assert from 'node:assert/strict';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { before, describe, test } from 'node:test';
+import { runInNewContext } from 'node:vm';
 import { build } from 'esbuild';
 import { sample } from '../remote/support.js';
 import { findProgram, ROOT, skipUnless } from '../support/needs.js';
 import { BUN, DENO, NEWEST_NODE, printJob, run, tool, useProject, withoutRuntimes } from './support.js';
 
 const JSC = findProgram('jsc');
+const WASM_AS_HEX = /0061736d[\da-f]{1000}/;
 
 describe('the tarball', { skip: withoutRuntimes() }, () => {
   const project = useProject();
@@ -44,12 +47,43 @@ describe('the tarball', { skip: withoutRuntimes() }, () => {
     assert.deepEqual(JSON.parse(await run(project.folder, JSC, [outfile])), project.expected.kernels);
   });
 
+  test('under the edge-light condition, where no wasm may be compiled', async () => {
+    const asModules = {
+      name: 'wasm?module',
+      setup(builder) {
+        builder.onLoad({ filter: /\.wasm$/ }, ({ path, suffix }) => {
+          assert.equal(suffix, '?module');
+          return { contents: `export default importWasm(${JSON.stringify(path)});` };
+        });
+      },
+    };
+    const contents = "import { runKernels } from './kernels.js'; report(JSON.stringify(runKernels()));";
+    const options = { bundle: true, conditions: ['edge-light'], plugins: [asModules], write: false };
+    const [{ text }] = (await build({ stdin: { contents, resolveDir: project.folder }, ...options })).outputFiles;
+    assert.doesNotMatch(text, WASM_AS_HEX);
+    let reported;
+    const globals = {
+      importWasm: (path) => new WebAssembly.Module(readFileSync(path)),
+      report(json) {
+        reported = JSON.parse(json);
+      },
+      WebAssembly: { Instance: WebAssembly.Instance, Memory: WebAssembly.Memory },
+    };
+    runInNewContext(text, globals);
+    assert.deepEqual(reported, project.expected.kernels);
+  });
+
   describe("from Wrangler's dry run", () => {
     // The older has no WeakRef, and no `cache` option in fetch.
     const DATES = ['2023-03-01', '2026-12-01'];
     before(() => {
       const options = ['--dry-run', '--outdir', 'edge', '--name', 'job', '--compatibility-date', DATES[0]];
       return run(project.folder, NEWEST_NODE, [tool('wrangler'), 'deploy', 'edge.js', ...options]);
+    });
+    test('the bundle has each module once, as a file', () => {
+      const folder = join(project.folder, 'edge');
+      assert.equal(readdirSync(folder).filter((name) => name.endsWith('.wasm')).length, 2);
+      assert.doesNotMatch(readFileSync(join(folder, 'edge.js'), 'utf8'), WASM_AS_HEX);
     });
     for (const date of DATES) {
       test(`under workerd at ${date}`, async () => {

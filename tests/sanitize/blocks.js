@@ -1,80 +1,72 @@
 // Lets kernels touch only the bytes that were asked of the heap and, in a table, only the parts that embag.h names.
-import { TABLE_SLACK } from '../../js/tables/abi.js';
+import { TABLE_SLACK } from '../../generated/tables.js';
 import { Store } from '../../js/tables/store.js';
-import { Heap } from '../../js/wasm/heap.js';
-import { shadows } from './instances.js';
+import { Arena } from '../../js/wasm/arena.js';
+import { heap } from '../../js/wasm/heap.js';
+import { shadowOf } from './instances.js';
 
 const GAP = 64;
-/** New blocks start as NaN, −1 or all marks set, so that nothing can rely on zeros. Filling more would be slow. */
+/** New blocks start as NaN or −1, so that nothing can rely on zeros. Filling more would be slow. */
 const JUNK_BYTES = 16 << 20;
 const STRUCT_BYTES = 64;
 
-const fenced = new WeakSet();
-const sizesWithGap = new WeakMap();
+/** For each place, the `[offset, size]` of what kernels may touch. It goes along when the place moves. */
+const usable = new WeakMap();
 
-export const shadowOf = (instance) => shadows.get((instance.bytes ?? instance.views.quint8).buffer);
+function fence(place, parts = usable.get(place) ?? []) {
+  const shadow = shadowOf(place.arena.bytes.buffer);
+  usable.set(place, parts);
+  shadow.forbid(place.address, place.size);
+  for (const [offset, size] of parts) shadow.allow(place.address + offset, size);
+}
 
-const { allocate, free } = Heap.prototype;
-
-Heap.prototype.allocate = function (sizes) {
+const { allocate } = heap;
+heap.allocate = (sizes, ...rest) => {
   const blocks = allocate.call(
-    this,
+    heap,
     sizes.map((size) => size + GAP),
+    ...rest,
   );
   for (const [i, block] of blocks.entries()) {
-    const shadow = shadowOf(block.instance);
-    // A memory's first block is its lowest.
-    if (!fenced.has(shadow)) shadow.forbid(block.address, shadow.bytes.length - block.address);
-    fenced.add(shadow);
-    shadow.forbid(block.address, block.size);
-    shadow.allow(block.address, sizes[i]);
-    shadow.bytes.fill(0xff, block.address, block.address + Math.min(block.size, JUNK_BYTES));
-    sizesWithGap.set(block, block.size);
-    block.size = sizes[i];
+    block.bytes(0, Math.min(block.size, JUNK_BYTES)).fill(0xff);
+    fence(block.place, [[0, sizes[i]]]);
+    Object.defineProperty(block, 'size', { value: sizes[i] });
   }
   return blocks;
 };
 
-Heap.prototype.free = function (block) {
-  block.size = sizesWithGap.get(block) ?? block.size;
-  shadowOf(block.instance).forbid(block.address, block.size);
-  free.call(this, block);
+const { add, remove } = Arena.prototype;
+Arena.prototype.add = function (place) {
+  add.call(this, place);
+  fence(place);
+};
+Arena.prototype.remove = function (place) {
+  shadowOf(this.bytes.buffer).forbid(place.address, place.size);
+  remove.call(this, place);
 };
 
-/** The `[start, size]` of each part of a table, from its embag_table. */
-export function partsOf({ kernels, address }) {
-  const [, , rows, storedRows, rowBytes, data, mapping, marks, norms] = new Uint32Array(
-    kernels.bytes.buffer,
-    address,
-    9,
-  );
+/** The `[offset, size]` of each part of a table. A part that ends on a cache line has no padding, so tests sweep sizes. */
+export function partsOf({ layout, rows, storedRows, rowBytes, isMapped }) {
   return {
-    rows: [data - rowBytes, (storedRows + 1) * rowBytes + TABLE_SLACK],
-    ...(mapping && { mapping: [mapping, 4 * rows] }),
-    marks: [marks, Math.ceil(rows / 8)],
-    ...(norms && { norms: [norms, 4 * rows] }),
+    rows: [layout.data - rowBytes, (storedRows + 1) * rowBytes + TABLE_SLACK],
+    ...(isMapped && { mapping: [layout.mapping, 4 * rows] }),
+    ...(layout.norms && { norms: [layout.norms, 4 * rows] }),
   };
 }
 
-/** Forbids the padding after each part. A part that ends on a cache line has none, so tests sweep their sizes. */
-function fenceParts(store) {
-  const shadow = shadowOf(store.kernels);
-  const parts = [[store.address, STRUCT_BYTES], ...Object.values(partsOf(store))];
-  const end = Math.max(...parts.map(([start, size]) => start + size));
-  shadow.forbid(store.address, Math.ceil(end / GAP) * GAP - store.address);
-  for (const [start, size] of parts) shadow.allow(start, size);
-}
+const fenceParts = (store, shape = store) =>
+  fence(store.block.place, [[0, STRUCT_BYTES], ...Object.values(partsOf(shape))]);
 
-/** Has a method that lays out tables fence them afterwards. */
-function fenceAfter(owner, name, storesOf) {
-  const method = owner[name];
-  owner[name] = function (argument) {
-    const result = method.call(this, argument);
-    storesOf({ self: this, argument, result }).forEach(fenceParts);
-    return result;
-  };
-}
+const { create } = Store;
+Store.create = (shapes) => {
+  const stores = create.call(Store, shapes);
+  for (const store of stores) fenceParts(store);
+  return stores;
+};
 
-fenceAfter(Store, 'create', ({ result }) => result);
-fenceAfter(Store, 'bringTogether', ({ argument }) => argument);
-fenceAfter(Store.prototype, 'setMapping', ({ self }) => [self]);
+const { setMapping } = Store.prototype;
+Store.prototype.setMapping = function (mapping) {
+  fenceParts(this, { ...this, rows: mapping.length, isMapped: true });
+  setMapping.call(this, mapping);
+  fenceParts(this);
+};

@@ -1,8 +1,9 @@
 // Builds each sanitized module whose sources have changed, with the emcc on the PATH.
 import { execFile } from 'node:child_process';
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
+import { measureStack } from '../../tools/build/stack.js';
 import { SANITIZED } from './modules.js';
 
 async function build({ name, path, sources, compile, link }) {
@@ -14,6 +15,7 @@ async function build({ name, path, sources, compile, link }) {
     // Given the sanitizers' flags while linking, emcc would add its own runtime.
     await emcc('-c', ...compile, ...sources.map((source) => resolve(source)));
     await emcc(...readdirSync(cwd), ...link, '-o', 'module.wasm');
+    writeFileSync(`${path}.stack`, String(measureStack(join(cwd, 'module.wasm'))));
     renameSync(join(cwd, 'module.wasm'), path);
   } finally {
     rmSync(cwd, { recursive: true });

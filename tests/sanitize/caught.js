@@ -5,24 +5,35 @@ import { describe, test } from 'node:test';
 import { fromPacked, Model, quantize } from 'embag';
 import * as ops from 'embag/ops';
 import { floatBuffers, LineScanner, sumSquares } from '../../js/cli/work/kernels.js';
-import { heap as opsHeap } from '../../js/ops/kernels.js';
 import { storeOf } from '../../js/tables/table.js';
-import { Heap } from '../../js/wasm/heap.js';
+import { heap } from '../../js/wasm/heap.js';
 import { WasmModule } from '../../js/wasm/module.js';
-import { partsOf, shadowOf } from './blocks.js';
-import { shadows } from './instances.js';
-import { SANITIZED } from './modules.js';
+import { partsOf } from './blocks.js';
+import { shadowOf } from './instances.js';
+import { SANITIZED, stackBytesOf } from './modules.js';
 
 const OUT_OF_BOUNDS = { name: 'RuntimeError', message: /^AddressSanitizer/ };
 const UNDEFINED = { name: 'RuntimeError', message: /unreachable/ };
 
 describe('in kernels that go wrong on request', () => {
-  const { path, reservedBytes } = SANITIZED.find(({ name }) => name === 'faulty');
-  const heap = new Heap(new WasmModule({ hex: readFileSync(path, 'hex'), reservedBytes }), (compiled, memory) => ({
-    ...new WebAssembly.Instance(compiled, { env: { memory } }).exports,
-    bytes: new Uint8Array(memory.buffer),
-  }));
-  const [{ instance: faulty, address: other }] = heap.allocate([64]);
+  const built = SANITIZED.find(({ name }) => name === 'faulty');
+  const module = new WasmModule({ slot: built.slot, stackBytes: stackBytesOf(built), jobBytes: 16 });
+  module.code = readFileSync(built.path, 'hex');
+  const [kept] = heap.allocate([64]);
+  const other = kept.address;
+  const writeArguments = (to, at, values) => {
+    to.words.set(values, at / 4);
+    to.floats[at / 4 + 3] = values[0];
+  };
+  const faulty = new Proxy(
+    {},
+    {
+      get:
+        (_, name) =>
+        (...values) =>
+          kept.arena.instanceOf(module).call(name, writeArguments, values),
+    },
+  );
 
   test('one byte past either end of a block is caught, at every size', () => {
     const accesses = [
@@ -48,8 +59,8 @@ describe('in kernels that go wrong on request', () => {
     }
   });
 
-  test('one byte past a static or local array is caught, as is a null pointer', () => {
-    for (const read of [faulty.readStatic, faulty.readLocal]) {
+  test('one byte past a constant or local array is caught, as is a null pointer', () => {
+    for (const read of [faulty.readConstant, faulty.readLocal]) {
       assert.throws(() => read(21), OUT_OF_BOUNDS);
       assert.equal(read(20), 0);
     }
@@ -67,31 +78,33 @@ describe('in kernels that go wrong on request', () => {
 
 describe('in the real kernels', () => {
   const mapped = () => fromPacked(new Uint8Array(9 * 13).fill(1), { dim: 5, bits: 8, mapping: [8, 0, 1, 2, 3, 4, 5] });
+  const shadowAround = (store) => shadowOf(store.block.arena.bytes.buffer);
   const cosines = (table) => table.topK([1, 2, 3, 4, 5], 1, { metric: 'cosine', exclude: [6] });
 
   test("each part of a table ends at the byte that embag.h says, even after it has moved to a model's memory", () => {
     const table = mapped();
-    const { kernels } = storeOf(table);
-    new Model({ table, far: fromPacked(new Uint8Array(4e7), { dim: 1000, bits: 32 }) });
     const store = storeOf(table);
-    assert.notEqual(store.kernels, kernels);
-    const parts = partsOf(store);
+    const { arena } = store.block;
+    const far = () => fromPacked(new Uint8Array(6e6), { dim: 1000, bits: 32 });
+    new Model({ table, a: far(), b: far() });
+    assert.notEqual(store.block.arena, arena);
+    const parts = Object.values(partsOf(store));
     assert.deepEqual(
-      Object.values(parts).map(([, size]) => size),
-      [10 * 13 + 64, 4 * 7, 1, 4 * 7],
+      parts.map(([, size]) => size),
+      [10 * 13 + 64, 4 * 7, 4 * 7],
     );
-    for (const [start, size] of Object.values(parts)) {
-      shadowOf(store.kernels).check('read', start, size);
-      assert.throws(() => shadowOf(store.kernels).check('read', start + size, 1), OUT_OF_BOUNDS);
+    for (const [offset, size] of parts) {
+      shadowAround(store).check('read', store.address + offset, size);
+      assert.throws(() => shadowAround(store).check('read', store.address + offset + size, 1), OUT_OF_BOUNDS);
     }
   });
 
-  test('a mapping, marks or norms that are one byte short are caught', () => {
-    for (const part of ['mapping', 'marks', 'norms']) {
+  test('a mapping or norms that are one byte short are caught', () => {
+    for (const part of ['mapping', 'norms']) {
       const table = mapped();
       const store = storeOf(table);
-      const [start, size] = partsOf(store)[part];
-      shadowOf(store.kernels).forbid(start + size - 1, 1);
+      const [offset, size] = partsOf(store)[part];
+      shadowAround(store).forbid(store.address + offset + size - 1, 1);
       assert.throws(() => cosines(table), OUT_OF_BOUNDS, part);
     }
     assert.equal(cosines(mapped()).ids.length, 1);
@@ -100,8 +113,8 @@ describe('in the real kernels', () => {
   test('rows that are one byte short are caught', () => {
     const table = quantize([[1, 2, 3]]);
     const store = storeOf(table);
-    const [start] = partsOf(store).rows;
-    shadowOf(store.kernels).forbid(start + 2 * table.byteLength - 1, 1);
+    const [offset] = partsOf(store).rows;
+    shadowAround(store).forbid(store.address + offset + 2 * table.byteLength - 1, 1);
     assert.throws(() => table.bag([0]), OUT_OF_BOUNDS);
   });
 
@@ -114,7 +127,7 @@ describe('in the real kernels', () => {
     }
     const runs = [scan, () => sumSquares(4, { signal: 0, noise: 0 })];
     for (const run of runs) run();
-    const shadow = shadows.get(floatBuffers(0)[0].buffer);
+    const shadow = shadowOf(floatBuffers(0)[0].buffer);
     const allow = shadow.allow.bind(shadow);
     t.mock.method(shadow, 'allow', (start, size) => allow(start, size - 1));
     for (const run of runs) assert.throws(run, OUT_OF_BOUNDS);
@@ -125,8 +138,8 @@ describe('in the real kernels', () => {
     const weight = { ...q, data: new Int8Array(3) };
     const run = () => ops.linear(weight, { scale: 1, zeroPoint: 0 }).run(q);
     run();
-    const allocate = opsHeap.allocate.bind(opsHeap);
-    t.mock.method(opsHeap, 'allocate', (sizes) => allocate(sizes.map((size) => size - 1)));
+    const allocate = heap.allocate.bind(heap);
+    t.mock.method(heap, 'allocate', (sizes) => allocate(sizes.map((size) => size - 1)));
     assert.throws(run, OUT_OF_BOUNDS);
   });
 });

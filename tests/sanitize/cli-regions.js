@@ -1,45 +1,49 @@
 // Lets the command line's kernels touch only the bytes that src/cli/cli.h gives them, and only during a call.
-import { SANITIZED } from './modules.js';
+import { RESERVED_BYTES } from '../../generated/bridge.js';
+import { Comparison, Text } from '../../generated/cli.js';
 
-const TEXT_STRUCT_BYTES = 40;
 const READABLE_AFTER_TEXT = 32;
-const { reservedBytes } = SANITIZED.find(({ name }) => name === 'cli');
 
-/** The `[start, size]` of each region of a call. */
+/** The struct of each kernel's job, and the `[start, size]` of each region that it names. */
 const REGIONS = {
-  parseLines(buffer, struct) {
-    const [at, end, values, labels, columns, width] = new Uint32Array(buffer, struct, 6);
-    // The last line of a file may have its line end at `end`.
-    const length = end - at + 1;
-    return [
-      [struct, TEXT_STRUCT_BYTES],
-      [at, end - at + READABLE_AFTER_TEXT],
-      [values, 4 * Math.ceil(length / 2)],
-      [labels, length],
-      [columns, width],
-    ];
-  },
-  sumSquares: (_, original, unpacked, count, sums) => [
-    [original, 4 * count],
-    [unpacked, 4 * count],
-    [sums, 16],
+  parseLines: [
+    Text,
+    ({ at, end, values, labels, columns, width }) => {
+      // The last line of a file may have its line end at `end`.
+      const length = end - at + 1;
+      return [
+        [at, end - at + READABLE_AFTER_TEXT],
+        [values, 4 * Math.ceil(length / 2)],
+        [labels, length],
+        [columns, width],
+      ];
+    },
+  ],
+  sumSquares: [
+    Comparison,
+    ({ original, unpacked, count, sums }) => [
+      [original, 4 * count],
+      [unpacked, 4 * count],
+      [sums, 16],
+    ],
   ],
 };
 
-/** The kernels, fenced if they are the command line's. */
+/** The kernels that need fencing, fenced. The command line's buffers have a memory to themselves. */
 export function withRegions(kernels, shadow) {
-  if (!kernels.parseLines) return kernels;
-  shadow.forbid(reservedBytes, shadow.bytes.length - reservedBytes);
-  const fenced =
-    (name) =>
-    (...args) => {
-      const regions = REGIONS[name](shadow.bytes.buffer, ...args);
-      for (const region of regions) shadow.allow(...region);
-      try {
-        return kernels[name](...args);
-      } finally {
-        for (const region of regions) shadow.forbid(...region);
-      }
-    };
+  if (!kernels.parseLines) return {};
+  shadow.forbid(RESERVED_BYTES, shadow.bytes.length - RESERVED_BYTES);
+  const view = new DataView(shadow.bytes.buffer);
+  const fenced = (name) => (job) => {
+    const [{ SIZE: _, ...offsets }, regionsOf] = REGIONS[name];
+    const fields = Object.entries(offsets).map(([field, offset]) => [field, view.getUint32(job + offset, true)]);
+    const regions = regionsOf(Object.fromEntries(fields));
+    for (const region of regions) shadow.allow(...region);
+    try {
+      return kernels[name](job);
+    } finally {
+      for (const region of regions) shadow.forbid(...region);
+    }
+  };
   return Object.fromEntries(Object.keys(REGIONS).map((name) => [name, fenced(name)]));
 }

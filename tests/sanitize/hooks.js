@@ -1,10 +1,13 @@
 // A module hook that puts the sanitized builds in place of those in generated/.
 import { readFileSync } from 'node:fs';
-import { SANITIZED } from './modules.js';
+import { SANITIZED, stackBytesOf } from './modules.js';
 
-export function load(url, context, next) {
-  const module = SANITIZED.find(({ name }) => url.endsWith(`/generated/${name}.js`));
+export async function load(url, context, next) {
+  const [, name, isHex] = /\/generated\/(\w+)(-hex)?\.js$/.exec(url) ?? [];
+  const module = SANITIZED.find((other) => other.name === name);
   if (!module) return next(url, context);
-  const source = `export const reservedBytes = ${module.reservedBytes}, hex = '${readFileSync(module.path, 'hex')}';`;
+  const source = isHex
+    ? `export default '${readFileSync(module.path, 'hex')}';`
+    : readFileSync(new URL(url), 'utf8').replace(/stackBytes: \d+/, `stackBytes: ${stackBytesOf(module)}`);
   return { format: 'module', source, shortCircuit: true };
 }

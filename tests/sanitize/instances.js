@@ -1,65 +1,62 @@
-// Gives each instance of a sanitized module its shadow.
-import { Call, Type } from '../../js/tables/abi.js';
+// Gives each memory a shadow, and each instance of a sanitized module its part of that.
+import { ArrayStruct, CONSTANTS_END } from '../../generated/bridge.js';
+import { Arena } from '../../js/wasm/arena.js';
+import { ARRAY_OF } from '../../js/wasm/arrays.js';
 import { withRegions } from './cli-regions.js';
-import { STACK_BYTES } from './modules.js';
 import { Shadow } from './shadow.js';
 
 const NULL_PAGE_BYTES = 1024;
-const ELEMENT_BYTES = { [Type.U8]: 1, [Type.F16]: 2, [Type.BF16]: 2, [Type.F32]: 4, [Type.I32]: 4, [Type.I64]: 8 };
+const shadows = new WeakMap();
 
-/** By the buffer of their memory. */
-export const shadows = new WeakMap();
-
-/** The size of an element of a table kernel's output, as src/tables/embag.h gives it. */
-const outputBytes = (kernel, output) => (kernel === 'exportRows' ? 1 : kernel === 'topK' && output === 0 ? 8 : 4);
-
-/** The host copies on a kernel's behalf, so its addresses are checked too. */
-function checkedHost(host, shadow, state) {
-  const words = new Int32Array(shadow.bytes.buffer);
-  return {
-    ...host,
-    read(slot, first, count, to) {
-      const at = state.call / 4 + Call.INPUTS + 2 * slot;
-      if ((first >>> 0) + count > words[at + 1] >>> 0) {
-        throw new WebAssembly.RuntimeError(`AddressSanitizer: read past the end of input ${slot}`);
-      }
-      shadow.check('write', to >>> 0, count * ELEMENT_BYTES[words[at]]);
-      return host.read(slot, first, count, to);
-    },
-    write(output, total, first, count, from) {
-      shadow.check('read', from >>> 0, count * outputBytes(state.kernel, output));
-      return host.write(output, total, first, count, from);
-    },
-  };
+/** Of a memory's buffer. At first, kernels may touch only the modules' constants. */
+export function shadowOf(buffer) {
+  if (!shadows.has(buffer)) {
+    const shadow = new Shadow(buffer);
+    shadow.forbid(0, NULL_PAGE_BYTES);
+    shadow.forbid(CONSTANTS_END, buffer.byteLength - CONSTANTS_END);
+    shadows.set(buffer, shadow);
+  }
+  return shadows.get(buffer);
 }
 
-function instantiate(Instance, module, { env, host }) {
-  const shadow = new Shadow(env.memory.buffer);
-  shadows.set(env.memory.buffer, shadow);
-  const state = { kernel: '', call: 0 };
-  const imports = { env: { ...env, ...shadow.imports() }, host: host && checkedHost(host, shadow, state) };
-  const { exports } = new Instance(module, imports);
-  exports._initialize();
-  shadow.forbid(0, NULL_PAGE_BYTES);
-  state.call = exports.callAddress?.();
-
-  const stackTop = exports.emscripten_stack_get_current();
-  const watched =
-    (name, kernel) =>
-    (...args) => {
-      state.kernel = name;
-      try {
-        return kernel(...args);
-      } catch (error) {
-        // Frames that were thrown past have left their red zones behind.
-        shadow.allow(stackTop - STACK_BYTES, STACK_BYTES);
-        throw error;
-      }
-    };
-  const kernels = Object.entries(exports).filter(([, value]) => typeof value === 'function');
-  return {
-    exports: withRegions(Object.fromEntries(kernels.map(([name, kernel]) => [name, watched(name, kernel)])), shadow),
+/** The host copies on a kernel's behalf, so its addresses are checked too. */
+function checkedHost(host, shadow) {
+  const view = new DataView(shadow.bytes.buffer);
+  const checked = (copy, action) => (array, first, count, address) => {
+    const field = (name) => view.getUint32((array >>> 0) + ArrayStruct[name], true);
+    if ((first >>> 0) + count > field('length')) {
+      throw new WebAssembly.RuntimeError("AddressSanitizer: a copy passes the end of the host's array");
+    }
+    shadow.check(action, address >>> 0, count * ARRAY_OF[field('type')].BYTES_PER_ELEMENT);
+    return copy(array, first, count, address);
   };
+  return { ...host, read: checked(host.read, 'write'), write: checked(host.write, 'read') };
+}
+
+/** The module that an arena is instantiating. */
+let current;
+const { instanceOf } = Arena.prototype;
+Arena.prototype.instanceOf = function (module) {
+  current = module;
+  return instanceOf.call(this, module);
+};
+
+function instantiate(Instance, module, { env, host, ...others }) {
+  const shadow = shadowOf(env.memory.buffer);
+  const imports = { ...others, env: { ...env, ...shadow.imports() }, host: checkedHost(host, shadow) };
+  const { exports } = new Instance(module, imports);
+  const { stackBytes, scratchBytes } = current;
+  let isNew = true;
+  /** The host does this at first, and after an error, whose frames have left their red zones behind. */
+  function placeStack(top) {
+    shadow.allow(top - stackBytes, scratchBytes);
+    exports._emscripten_stack_restore(top);
+    // Nothing may rely on what the stack or the job holds.
+    if (isNew) shadow.bytes.fill(0xff, top - stackBytes, top - stackBytes + scratchBytes);
+    if (isNew) exports._initialize();
+    isNew = false;
+  }
+  return { exports: { ...exports, ...withRegions(exports, shadow), _emscripten_stack_restore: placeStack } };
 }
 
 WebAssembly.Instance = new Proxy(WebAssembly.Instance, {

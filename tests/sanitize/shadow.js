@@ -62,7 +62,7 @@ export class Shadow {
     for (const mark of STACK_MARKS) {
       const bits = mark === 0 ? 0 : mark < 8 ? 0xff << mark : 0xff;
       functions[`set_shadow_${mark.toString(16).padStart(2, '0')}`] = (at, count) => {
-        for (let i = 0; i < count; i++) this.#bits[at + i] = bits;
+        this.#bits.fill(bits, at, at + count);
       };
     }
     return Object.fromEntries(Object.entries(functions).map(([name, body]) => [`__asan_${name}`, body]));

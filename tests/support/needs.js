@@ -22,6 +22,7 @@ export function skipUnless(present, what) {
   return `skipped: needs ${what}`;
 }
 
-export const withoutSamples = () => skipUnless(existsSync(SAMPLES), '../shared/samples');
+/** Other projects' files, which no script can install. docs/architecture.md says where they come from. */
+export const withoutSamples = () => !existsSync(SAMPLES) && 'skipped: needs ../shared/samples';
 export const withoutPyTorch = () => skipUnless(existsSync(PYTHON), 'PyTorch (make oracle)');
 export const withoutChromium = () => skipUnless(CHROMIUM, 'Chromium on the PATH, or CHROMIUM=/its/path');

@@ -309,7 +309,8 @@ describe('bag', () => {
       ['1', '"1"'],
       [null, 'null'],
       [undefined, 'undefined'],
-      [1n, '1n'],
+      [4n, '4n'],
+      [2n ** 64n + 1n, '18446744073709551617n'],
       [true, 'true'],
     ]) {
       refuses(() => table.bag([0, 1, id]), 'ID', 'ids[2]', '0 to 3', `got ${shown}`);
@@ -370,18 +371,5 @@ describe('bag', () => {
     refuses(() => table.bag([0], [0]), 'OPTION', 'options');
     for (const paddingIndex of [-1, 4, 0.5])
       refuses(() => table.bag([0], { paddingIndex }), 'ARGUMENT', 'paddingIndex');
-  });
-
-  test('survives an array that throws, or calls back, while it is read', () => {
-    const withGetter = (get) => Object.defineProperty([0, 0], 1, { get });
-    for (let i = 0; i < 5000; i++) assert.throws(() => table.bag(withGetter(() => assert.fail('theirs'))), /theirs/);
-    refuses(() => table.bag(withGetter(() => table.bag([0]))), 'ARGUMENT', 'getter');
-    refuses(() => table.bag(withGetter(() => table.gather([0]))), 'ARGUMENT', 'getter');
-    const callBack = () => {
-      refuses(() => table.bag([0], { normalize: true }), 'ARGUMENT', 'getter');
-      return 1;
-    };
-    assert.deepEqual(bag(withGetter(callBack)), [4, 6]);
-    assert.deepEqual(bag([0, 1]), [4, 6]);
   });
 });

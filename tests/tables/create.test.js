@@ -429,6 +429,6 @@ test('a disposed table throws on every use, and may be disposed again', () => {
   table[Symbol.dispose]();
   table.dispose();
   for (const method of ['bag', 'gather', 'unpack', 'packed', 'topK', 'scores', 'idsOf', 'prune']) {
-    refuses(() => table[method](method === 'unpack' ? undefined : [0]), 'DISPOSED');
+    refuses(() => table[method](method === 'unpack' ? undefined : [0], method === 'topK' ? 1 : undefined), 'DISPOSED');
   }
 });

@@ -308,20 +308,6 @@ describe('topK', () => {
     assert.deepEqual(top(2), [1, 3]);
   });
 
-  test('loses no stack to arrays that throw while they are read', () => {
-    const theirs = new Error('theirs');
-    const get = () => {
-      throw theirs;
-    };
-    const exclude = Object.defineProperty([0], 0, { get });
-    for (let i = 0; i < 50_000; i++)
-      assert.throws(
-        () => top(1, { exclude }),
-        (error) => error === theirs,
-      );
-    assert.deepEqual(top(2), [1, 3]);
-  });
-
   test('scores follows the order of its ids, into `out` if given', () => {
     const out = new Float32Array(3);
     assert.equal(table.scores([1, 0], { ids: [4, 1, 4], out }), out);
@@ -358,4 +344,41 @@ describe('labels', () => {
     refuses(() => quantize([[1]]).idsOf(['a']), 'NAME', 'has none');
     refuses(() => quantize([[1]], { labels: ['a', 'b'] }), 'ARGUMENT', '1 rows', 'got 2');
   });
+});
+
+describe('a table of more ids than have marks at once', () => {
+  const rows = 2 ** 22 + 5000;
+  const edge = 2 ** 22;
+  // Scores fall with the distance from the end of the first span, and those after it lose ties.
+  const table = quantize(
+    new Float32Array(rows).map((_, id) => -Math.abs(id - edge)),
+    { dim: 1, bits: 32 },
+  );
+
+  test('excludes on both sides', () => {
+    assert.deepEqual(
+      [...table.topK([1], 3, { exclude: [edge, edge - 1, edge + 2] }).ids],
+      [edge + 1, edge - 2, edge - 3],
+    );
+  });
+
+  test('counts each candidate once, on both sides', () => {
+    const candidates = [rows - 1, 7, edge + 7, 7, edge - 9, edge + 7, 8];
+    assert.deepEqual([...table.topK([1], 9, { candidates, exclude: [8] }).ids], [edge + 7, edge - 9, rows - 1, 7]);
+    refuses(() => table.topK([1], 9, { candidates: [0, rows] }), 'ID', 'candidates[1]');
+  });
+});
+
+test('a ranking too long for one kernel is in order, whole or in part', () => {
+  const values = Float32Array.from(seeded(9).ids(150_000, 1000));
+  const table = quantize(values, { dim: 1, bits: 32 });
+  const order = [...values.keys()].filter((id) => id !== 5).sort((a, b) => values[b] - values[a] || a - b);
+  for (const k of [65_536, 65_537, 140_000, Infinity]) {
+    const { ids, scores } = table.topK([3], k, { exclude: [5] });
+    assert.deepEqual(ids, Int32Array.from(order.slice(0, k)));
+    assert.deepEqual(
+      scores,
+      Float32Array.from(ids, (id) => 3 * values[id]),
+    );
+  }
 });

@@ -2,7 +2,7 @@
 
 # Builds a module only if its sources' content differs from what generated/ was built from.
 wasm:
-	@EMCC="$(EMCC)" node tools/build-wasm.js
+	@EMCC="$(EMCC)" node tools/build/main.js
 
 rebuild:
-	@EMCC="$(EMCC)" node tools/build-wasm.js --force
+	@EMCC="$(EMCC)" node tools/build/main.js --force

@@ -1,27 +1,33 @@
 // `embag inspect`. Of a safetensors file, it reads only the header.
 import { tmpdir } from 'node:os';
+import { MAX_DIM } from '../../../generated/tables.js';
 import { show } from '../../errors.js';
-import { isFloatMatrix, MANIFEST_KEY, planTables } from '../../files/manifest.js';
-import { MAX_DIM } from '../../tables/abi.js';
+import { MANIFEST_KEY } from '../../files/manifest.js';
+import { defaultTables, planTables, realMapping } from '../../files/plans.js';
 import { about } from '../errors.js';
 import { openSource } from '../formats/open.js';
 import { headerOf } from '../formats/source.js';
 import { columns, showBytes, showCount, showShape } from '../terminal.js';
+import { piecesOf, readPiece } from '../work/pieces.js';
 import { Workspace } from '../workspace.js';
 
-/** @import { ReadOptions, Source } from '../formats/source.js' */
+/** @import { ReadOptions, Source, SourceTensor } from '../formats/source.js' */
 
 /** @param {Source} source */
-function describe(source) {
+async function describe(source) {
   const { [MANIFEST_KEY]: manifest, ...metadata } = source.metadata;
   const tensors = [...source.tensors.values()];
-  const matrices = tensors.filter(
-    (tensor) => isFloatMatrix(tensor) && tensor.shape[1] > 0 && tensor.shape[1] <= MAX_DIM,
-  );
+  const matrices = defaultTables(source.tensors).filter(({ shape }) => shape[1] > 0 && shape[1] <= MAX_DIM);
   const plans = planTables(headerOf(source), {
     tables: manifest === undefined ? matrices.map(({ name }) => name) : undefined,
   });
   const used = new Set(plans.flatMap(({ tensor, mapping, labels }) => [tensor, mapping, labels]));
+  const readFirst = async (/** @type {{ name: string }} */ { name }) => {
+    const tensor = /** @type {SourceTensor} */ (source.tensors.get(name));
+    const [piece] = piecesOf(tensor, await tensor.locate());
+    return readPiece(piece).slice();
+  };
+  for (const plan of plans) plan.mapping = await realMapping(plan, readFirst);
   return {
     format: source.format,
     tables: plans.map(({ name, tensor, bits, dim, storedRows, mapping, labels, settings }) => ({
@@ -36,6 +42,7 @@ function describe(source) {
       pooling: settings.pooling,
       paddingIndex: settings.paddingIndex,
       features: settings.features,
+      weighted: settings.weighted,
     })),
     tensors: [
       ...tensors
@@ -57,19 +64,20 @@ export function run(file, options) {
   return Workspace.use(tmpdir(), options.threads, (workspace) =>
     about(file, async () => ({
       file,
-      ...describe(await openSource(file, options, workspace)),
+      ...(await describe(await openSource(file, options, workspace))),
       notes: workspace.notes,
     })),
   );
 }
 
-/** @param {ReturnType<typeof describe>['tables'][number]} table */
-function extrasOf({ rows, storedRows, labels, paddingIndex, features }) {
+/** @param {Awaited<ReturnType<typeof describe>>['tables'][number]} table */
+function extrasOf({ rows, storedRows, labels, paddingIndex, features, weighted }) {
   return [
     labels && 'labels',
     rows !== storedRows && `${showCount(storedRows, 'row')} stored`,
     paddingIndex !== undefined && `padding index ${paddingIndex}`,
     features && `features ${features.map(show).join(' ')}`,
+    weighted !== undefined && (weighted ? 'weighted' : 'unweighted'),
   ].filter(Boolean);
 }
 

@@ -1,5 +1,5 @@
 // `embag quantize`.
-import { layOutTables } from '../../files/manifest.js';
+import { layOutTables } from '../../files/layout.js';
 import { rowBytes, wantsLeastError } from '../../tables/formats.js';
 import { measureErrors, writeTensors } from '../convert/passes.js';
 import { selectTensors } from '../convert/select.js';

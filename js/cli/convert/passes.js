@@ -3,7 +3,7 @@ import { writeAt } from '../disk.js';
 import { PIECE_BYTES, piecesOf } from '../work/pieces.js';
 import { WIDTHS } from './widths.js';
 
-/** @import { layOutTables } from '../../files/manifest.js' */
+/** @import { layOutTables } from '../../files/layout.js' */
 /** @import { SourceTensor } from '../formats/source.js' */
 /** @import { Squares } from '../work/pack.js' */
 /** @import { Workspace } from '../workspace.js' */

@@ -1,12 +1,12 @@
 // Decides from the flags which of an input's tensors become tables, with what, and which are copied.
 import { allocate } from '../../arguments.js';
 import { EmbagError, show, showList, within } from '../../errors.js';
-import { isFloatMatrix, MANIFEST_KEY, planTables, userMetadata } from '../../files/manifest.js';
-import { measureTensor } from '../../files/safetensors.js';
-import { Slot } from '../../tables/abi.js';
+import { MANIFEST_KEY, userMetadata } from '../../files/manifest.js';
+import { defaultTables, planTables } from '../../files/plans.js';
+import { measureTensor } from '../../models/tensors.js';
+import { copyIds, meansNoMapping, PRUNED } from '../../tables/ids.js';
 import { integers } from '../../tables/inputs.js';
 import { checkPadding } from '../../tables/settings.js';
-import { Store } from '../../tables/store.js';
 import { bytesOf } from '../disk.js';
 import { about, ask } from '../errors.js';
 import { readLabels } from '../formats/label-files.js';
@@ -14,7 +14,8 @@ import { headerOf } from '../formats/source.js';
 import { showShape } from '../terminal.js';
 import { piecesOf, readPiece } from '../work/pieces.js';
 
-/** @import { TableOutline, TablePlan } from '../../files/manifest.js' */
+/** @import { TableOutline } from '../../files/layout.js' */
+/** @import { TablePlan } from '../../files/plans.js' */
 /** @import { TableEntry } from '../../types/index.js' */
 /** @import { QuantizeOptions } from '../commands/quantize.js' */
 /** @import { Source, SourceTensor } from '../formats/source.js' */
@@ -49,7 +50,7 @@ function noTable({ tensors, misfits }) {
 function planAll(source, { tables, bits, dropOthers }) {
   const header = headerOf(source);
   const isEmbag = Object.hasOwn(source.metadata, MANIFEST_KEY);
-  const matrices = [...source.tensors.values()].filter(isFloatMatrix).sort((a, b) => b.byteLength - a.byteLength);
+  const matrices = defaultTables(source.tensors).sort((a, b) => b.byteLength - a.byteLength);
   if (!isEmbag && !tables && matrices.length > 1) {
     const listed = matrices.slice(0, 10).map(({ name, shape }) => `${show(name)} (${showShape(shape)})`);
     const more = matrices.length > listed.length ? ', and more that `embag inspect` lists' : '';
@@ -78,13 +79,8 @@ async function readMapping(tensor, storedRows) {
   for (const piece of piecesOf(tensor, await tensor.locate())) {
     bytesOf(data).set(readPiece(piece), piece.firstRow * data.BYTES_PER_ELEMENT);
   }
-  const [store] = Store.create([{ bits: 16, dim: 1, storedRows, mappedIds: data.length }]);
-  try {
-    within(`tensor ${show(tensor.name)}`, () => store.setMapping(integers(Slot.MAPPING, data, 'mapping')));
-    return store.isMapped ? store.mapping().slice() : undefined;
-  } finally {
-    store.release();
-  }
+  if (meansNoMapping(data.length, data[0])) return undefined;
+  return within(`tensor ${show(tensor.name)}`, () => copyIds(integers(data, 'mapping'), storedRows, PRUNED));
 }
 
 /**

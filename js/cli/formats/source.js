@@ -1,5 +1,5 @@
 // What every format is read into.
-import { measureTensor } from '../../files/safetensors.js';
+import { measureTensor } from '../../models/tensors.js';
 
 /** @import { Header, TensorInfo } from '../../files/safetensors.js' */
 /** @import { OpenFile } from '../disk.js' */

@@ -1,47 +1,50 @@
-// The host's side of src/cli/cli.h. Each thread has one instance; pages that it never touches take no real memory.
-import * as generated from '../../../generated/cli.js';
+// The kernels of src/cli/cli.h, and their buffers. Pages that a thread never touches take no real memory.
+import { Column, layout, Text, writeComparison, writeText } from '../../../generated/cli.js';
+import code from '../../../generated/cli-hex.js';
+import { MAX_DIM } from '../../../generated/tables.js';
 import { EmbagError } from '../../errors.js';
-import { MAX_DIM } from '../../tables/abi.js';
+import { heap } from '../../wasm/heap.js';
 import { WasmModule } from '../../wasm/module.js';
+import '../../index.js';
 import { LIMITS } from '../limits.js';
 
 /** @import { Layout } from '../text/layout.js' */
 /** @import { Squares } from './pack.js' */
 
-const PAGE_BYTES = 1 << 16;
 /** A stretch, with the longest line at each end. */
 const MOST_TEXT_BYTES = 3 * LIMITS.lineBytes;
-const Column = { VALUE: 0, LABEL: 1, IGNORED: 2 };
+const SLACK_BYTES = 64;
 
-let top = generated.reservedBytes;
-/** The address of a new region, with slack after it. @param {number} size */
-function reserve(size) {
-  top += size + PAGE_BYTES;
-  return top - size - PAGE_BYTES;
-}
-const STRUCT = reserve(0);
-const ORIGINAL = reserve(8 * MAX_DIM);
-const UNPACKED = reserve(8 * MAX_DIM);
-const COLUMNS = reserve(LIMITS.lineBytes);
-const TEXT = reserve(MOST_TEXT_BYTES);
-const LABELS = reserve(MOST_TEXT_BYTES);
-const VALUES = reserve(2 * MOST_TEXT_BYTES + 4 * MAX_DIM);
-
-function instantiate() {
-  const compiled = new WasmModule(generated).compile();
+function allocateBuffers() {
+  const floats = 8 * MAX_DIM;
+  const sizes = [
+    16,
+    floats,
+    floats,
+    LIMITS.lineBytes,
+    MOST_TEXT_BYTES,
+    MOST_TEXT_BYTES,
+    2 * MOST_TEXT_BYTES + 4 * MAX_DIM,
+  ];
   try {
-    const memory = new WebAssembly.Memory({ initial: top / PAGE_BYTES, maximum: top / PAGE_BYTES });
-    const { exports } = new WebAssembly.Instance(compiled, { env: { memory } });
-    return { buffer: memory.buffer, kernels: /** @type {Record<string, (...args: number[]) => number>} */ (exports) };
+    return heap.allocate(sizes.map((size) => size + SLACK_BYTES));
   } catch (cause) {
     throw new EmbagError('EMBAG_MEMORY', 'out of memory, or of address space. Fewer --threads need less', { cause });
   }
 }
 
-const { buffer, kernels } = instantiate();
+/** They last as long as the thread, and views of them are handed out. */
+export const buffers = allocateBuffers();
+for (const { place } of buffers) place.isPinned = true;
+const [SUMS, ORIGINAL, UNPACKED, COLUMNS, TEXT, LABELS, VALUES] = buffers.map(({ address }) => address);
+
+const cliModule = new WasmModule(layout);
+cliModule.code = code;
+const { arena } = buffers[0];
+const kernels = arena.instanceOf(cliModule);
+const { buffer } = arena.memory;
 const bytes = Buffer.from(buffer);
-const struct = new Uint32Array(buffer, STRUCT, 10);
-const results = new Float64Array(buffer, STRUCT, 2);
+const results = new Float64Array(buffer, SUMS, 2);
 
 /** Where `sumSquares` finds the original values and the unpacked ones. @param {number} count at most 2 · MAX_DIM */
 export const floatBuffers = (count) => [ORIGINAL, UNPACKED].map((address) => new Float32Array(buffer, address, count));
@@ -49,13 +52,16 @@ export const floatBuffers = (count) => [ORIGINAL, UNPACKED].map((address) => new
 /** @param {number} count @param {Squares} sums added to */
 export function sumSquares(count, sums) {
   for (const address of [ORIGINAL, UNPACKED]) bytes.fill(0, address + 4 * count, address + 4 * count + 16);
-  kernels.sumSquares(ORIGINAL, UNPACKED, 4 * Math.ceil(count / 4), STRUCT);
+  const job = { original: ORIGINAL, unpacked: UNPACKED, count: 4 * Math.ceil(count / 4), sums: SUMS };
+  kernels.run('sumSquares', writeComparison, job);
   sums.signal += results[0];
   sums.noise += results[1];
 }
 
 /** Parses the plain lines of `text`, which the caller fills, into `values`. One is usable at a time. */
 export class LineScanner {
+  #job;
+
   /** @param {number} length @param {Layout['syntax']} syntax */
   constructor(length, { width, others, label, delimiter, decimal, lineEnd }) {
     this.text = bytes.subarray(TEXT, TEXT + length);
@@ -63,8 +69,19 @@ export class LineScanner {
     bytes[TEXT + length] = lineEnd;
     bytes.fill(Column.VALUE, COLUMNS, COLUMNS + width);
     for (const column of others) bytes[COLUMNS + column] = column === label ? Column.LABEL : Column.IGNORED;
-    const marks = [delimiter.charCodeAt(0), decimal.charCodeAt(0), lineEnd];
-    struct.set([TEXT, TEXT + length, VALUES, LABELS, COLUMNS, width, ...marks, LIMITS.lineBytes]);
+    this.#job = {
+      at: TEXT,
+      end: TEXT + length,
+      values: VALUES,
+      labels: LABELS,
+      columns: COLUMNS,
+      width,
+      delimiter: delimiter.charCodeAt(0),
+      decimal: decimal.charCodeAt(0),
+      lineEnd,
+      longestLine: LIMITS.lineBytes,
+      lines: 0,
+    };
   }
 
   /**
@@ -73,8 +90,11 @@ export class LineScanner {
    * @returns the number of lines, where they end, and their labels, each followed by a line feed
    */
   scan(start, firstValue) {
-    [struct[0], struct[2], struct[3]] = [TEXT + start, VALUES + 4 * firstValue, LABELS];
-    const count = kernels.parseLines(STRUCT);
-    return { count, end: Math.min(struct[0] - TEXT, this.text.length), labels: bytes.subarray(LABELS, struct[3]) };
+    kernels.run('parseLines', writeText, { ...this.#job, at: TEXT + start, values: VALUES + 4 * firstValue });
+    return {
+      count: kernels.field(Text.lines),
+      end: Math.min(kernels.field(Text.at) - TEXT, this.text.length),
+      labels: bytes.subarray(LABELS, kernels.field(Text.labels)),
+    };
   }
 }

@@ -1,7 +1,7 @@
 // The tasks that turn a piece of a tensor into bytes of the output.
-import { EmbagError, show } from '../../errors.js';
-import { tensorFloats } from '../../files/floats.js';
-import { DTYPES } from '../../files/safetensors.js';
+import { EmbagError, show, within } from '../../errors.js';
+import { tensorValues } from '../../models/floats.js';
+import { DTYPES } from '../../models/tensors.js';
 import { rowBytes } from '../../tables/formats.js';
 import { checkSettings } from '../../tables/settings.js';
 import { Store } from '../../tables/store.js';
@@ -10,6 +10,7 @@ import { writeAt } from '../disk.js';
 import { floatBuffers, sumSquares } from './kernels.js';
 import { elementBytes, Reused, readPiece } from './pieces.js';
 
+/** @import { Origin } from '../../tables/faults.js' */
 /** @import { Bits } from '../../types/index.js' */
 /** @import { Piece } from './pieces.js' */
 
@@ -45,23 +46,12 @@ function withTables(dim, action) {
   }
 }
 
-/**
- * Runs `action` on rows that start at `firstRow`, and words its error for the whole input and for the command line.
- * @param {string} name
- * @param {number} firstRow
- * @param {() => void} action
- */
-function onRows(name, firstRow, action) {
-  try {
-    action();
-  } catch (error) {
-    if (!(error instanceof EmbagError)) throw error;
-    const message = error.message
-      .replace(/^row (\d+)( of weights)?/, (_, row) => `row ${firstRow + Number(row)} (counting from 0)`)
-      .replace('bits: ', '--bits ');
-    throw new EmbagError(error.code, `table ${show(name)}: ${message}`);
-  }
-}
+/** Rows that start at `firstRow` of the input, in the command line's words. @param {number} firstRow @returns {Origin} */
+const originAt = (firstRow) => ({
+  rowOf: (row) => firstRow + row,
+  nameRow: (row) => `row ${row} (counting from 0)`,
+  nameBits: (bits) => `--bits ${bits}`,
+});
 
 /**
  * Packs a piece at some widths, and measures each.
@@ -85,7 +75,8 @@ function packRows({ piece, name, leastError }, widths, packed) {
       /** @param {Bits} bits @param {Float32Array} out */
       const roundTrip = (bits, out) => {
         const { store, table } = tableOf(bits, rows);
-        onRows(name, piece.firstRow + first, () => store.pack(tensorFloats(values, dtype), 0, leastError));
+        const origin = originAt(piece.firstRow + first);
+        within(`table ${show(name)}`, () => store.pack(tensorValues(values, dtype), 0, leastError, origin));
         table.unpack({ out });
         return store;
       };
@@ -133,7 +124,7 @@ export function writePiece({ piece, fd, start, table }) {
     withTables(table.dim, (tableOf) => {
       const { store } = tableOf(table.bits, rows);
       store.space().set(bytes);
-      onRows(table.name, firstRow, () => store.admit());
+      within(`table ${show(table.name)}`, () => store.admit(0, rows, originAt(firstRow)));
     });
   }
   writeAt(fd, bytes, start + firstRow * (bytes.length / rows));

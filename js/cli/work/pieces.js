@@ -1,5 +1,5 @@
 // A tensor's bytes as a file holds them, and how to get plain rows from them a piece at a time.
-import { DTYPES } from '../../files/safetensors.js';
+import { DTYPES } from '../../models/tensors.js';
 import { readInto } from '../disk.js';
 
 /** Whole rows that lie together. @typedef {{ start: number, length: number, rows: number }} Run */

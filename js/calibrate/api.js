@@ -1,0 +1,2 @@
+export { EmbagError } from '../errors.js';
+export { Histogram } from './histogram.js';

@@ -1,0 +1,3 @@
+import './ops.js';
+
+export * from '../calibrate/api.js';

@@ -1,0 +1,178 @@
+// Which of a file's tensors are tables, and how to read each: by its manifest, or by the caller's word.
+import { checkDistinct, checkLimit, checkOptions, checkStrings, entriesOf } from '../arguments.js';
+import { EmbagError, show, showList, within } from '../errors.js';
+import { checkTableCount } from '../models/names.js';
+import { checkBits, checkDim, FORMATS, rowBytes } from '../tables/formats.js';
+import { meansNoMapping } from '../tables/ids.js';
+import { MAX_LABEL_BYTES, MAX_LABELS } from '../tables/labels.js';
+import { checkSettings, SETTING_NAMES } from '../tables/settings.js';
+import { checkTotalDim, MANIFEST_KEY, parseManifest, withoutFields } from './manifest.js';
+
+/** @import { Bits, LoadOptions, TableEntry } from '../types/index.js' */
+/** @import { Settings } from '../tables/settings.js' */
+/** @import { Header, TensorInfo } from './safetensors.js' */
+
+/**
+ * How to read one table. `isPacked` says that its tensor already holds the rows, rather than values to pack.
+ * @typedef {object} TablePlan
+ * @property {string} name
+ * @property {TensorInfo} tensor
+ * @property {boolean} isPacked
+ * @property {Bits} bits
+ * @property {number} dim
+ * @property {number} storedRows
+ * @property {TensorInfo | undefined} mapping
+ * @property {TensorInfo | undefined} labels
+ * @property {Settings} settings all but the labels
+ */
+
+const ENTRY_FIELDS = ['bits', 'dim', 'mapping', ...SETTING_NAMES];
+
+/** The bits that each type of number is kept at, unless others are asked for. @type {Record<string, Bits | undefined>} */
+const OWN_BITS = { F64: 32, F32: 32, F16: 16, BF16: 32, I8: 8 };
+
+/** @param {TensorInfo} tensor */
+const holdsValues = ({ dtype, shape }) => shape.length === 2 && OWN_BITS[dtype] !== undefined;
+
+/**
+ * The tensors of a plain file that are tables unless the caller chooses. Beside floats, I8 is most likely a dense layer.
+ * @template {TensorInfo} T
+ * @param {ReadonlyMap<string, T>} tensors
+ */
+export function defaultTables(tensors) {
+  const matrices = [...tensors.values()].filter(holdsValues);
+  const floats = matrices.filter(({ dtype }) => dtype !== 'I8');
+  return floats.length > 0 ? floats : matrices;
+}
+
+/**
+ * @param {Header} header
+ * @param {unknown} name
+ * @param {string} role
+ */
+function findTensor({ tensors }, name, role) {
+  const tensor = tensors.get(/** @type {string} */ (name));
+  if (!tensor)
+    throw new EmbagError(
+      'EMBAG_NAME',
+      `${role} is ${show(name)}, but the file has only ${showList([...tensors.values()].sort((a, b) => b.byteLength - a.byteLength).map((other) => other.name))}`,
+    );
+  return tensor;
+}
+
+/** @param {TensorInfo} tensor @param {string} expected */
+const wrongTensor = ({ name, dtype, shape }, expected) =>
+  new EmbagError('EMBAG_ARGUMENT', `tensor ${show(name)} must be ${expected}, got ${dtype} [${showList(shape)}]`);
+
+/**
+ * @param {Header} header
+ * @param {unknown} name
+ * @param {'mapping' | 'labels'} role
+ */
+function findVector(header, name, role) {
+  if (name === undefined) return undefined;
+  const tensor = findTensor(header, name, `its ${role}`);
+  const [dtypes, expected] = role === 'mapping' ? [/^[IU]\d/, 'a vector of integers'] : [/^U8/, 'a U8 vector'];
+  if (tensor.shape.length !== 1 || !dtypes.test(tensor.dtype)) throw wrongTensor(tensor, expected);
+  if (role === 'labels') checkLimit(tensor.byteLength, MAX_LABEL_BYTES, 'the file', 'bytes of labels');
+  return tensor;
+}
+
+/**
+ * @param {Header} header
+ * @param {string} name
+ * @param {TableEntry} given
+ * @returns {TablePlan}
+ */
+function planTable(header, name, given) {
+  const entry = checkOptions(given, ENTRY_FIELDS, 'its entry');
+  const tensor = findTensor(header, name, 'its tensor');
+  const isValues = holdsValues(tensor);
+  if (!isValues && (tensor.dtype !== 'U8' || tensor.shape.length !== 2))
+    throw wrongTensor(tensor, 'a matrix of floats, I8 or U8');
+  if (!isValues && (entry.bits === undefined || entry.dim === undefined)) {
+    throw new EmbagError(
+      'EMBAG_OPTION',
+      'packed bytes reveal neither dim nor bits, so its entry in `tables` must give both',
+    );
+  }
+
+  const [storedRows, columns] = tensor.shape;
+  const { bits = OWN_BITS[tensor.dtype], dim = columns } = entry;
+  const format = { bits: checkBits(bits), dim: checkDim(dim) };
+  const expected = isValues ? dim : rowBytes(format.bits, dim);
+  if (columns !== expected) throw wrongTensor(tensor, `${expected} wide for dim ${dim} at ${bits} bits`);
+
+  const mapping = findVector(header, entry.mapping, 'mapping');
+  const leastIds = mapping?.shape[0] ?? storedRows;
+  if (entry.labels !== undefined) checkLimit(leastIds, MAX_LABELS, 'the file', 'rows with labels');
+  return {
+    name,
+    tensor,
+    isPacked: !isValues || tensor.dtype === FORMATS[format.bits].dtype,
+    ...format,
+    storedRows,
+    mapping,
+    labels: findVector(header, entry.labels, 'labels'),
+    // The number of ids is known for certain only once the mapping is read, and paddingIndex is checked again then.
+    settings: checkSettings({ ...entry, labels: undefined }, Math.max(leastIds, storedRows)),
+  };
+}
+
+/** @param {Header} header @param {string} text */
+function readManifest(header, text) {
+  const entries = parseManifest(text);
+  for (const [name, entry] of entries) {
+    const { tensor, bits } = within(`table ${show(name)}`, () => planTable(header, name, entry));
+    if (tensor.dtype !== FORMATS[bits].dtype) throw wrongTensor(tensor, `${FORMATS[bits].dtype} at ${bits} bits`);
+  }
+  return entries;
+}
+
+/**
+ * The file's tables, in order.
+ * @param {Header} header
+ * @param {Pick<LoadOptions, 'bits' | 'tables'>} options
+ * @returns {TablePlan[]}
+ */
+export function planTables(header, { bits, tables }) {
+  const text = header.metadata[MANIFEST_KEY];
+  const listed =
+    text === undefined ? undefined : within('the embag metadata', () => readManifest(header, text), 'EMBAG_FORMAT');
+  const names = listed ? [...listed.keys()] : defaultTables(header.tensors).map(({ name }) => name);
+  if (!listed && !tables && bits !== undefined && names.length > 1) {
+    const advice = 'so that no dense layer is quantized by accident, bits needs `tables` to choose among';
+    throw new EmbagError('EMBAG_OPTION', `the file has ${names.length} 2-D tensors; ${advice} ${showList(names)}`);
+  }
+
+  /** @type {[string, TableEntry][]} */
+  const chosen =
+    tables === undefined || Array.isArray(tables)
+      ? checkDistinct(checkStrings(tables ?? names, 'tables'), 'tables').map((name) => [name, {}])
+      : entriesOf(/** @type {Record<string, TableEntry>} */ (tables), 'tables');
+  checkTableCount(chosen.length);
+  const plans = chosen.map(([name, fields]) =>
+    within(`table ${show(name)}`, () => {
+      const stored = listed?.get(name);
+      const given = { bits, ...checkOptions(fields, ENTRY_FIELDS, 'its entry') };
+      /** @type {TableEntry} */
+      const entry = { ...stored, ...withoutFields(given, undefined) };
+      if (stored?.bits && stored.bits <= 8 && (entry.bits !== stored.bits || entry.dim !== stored.dim)) {
+        throw new EmbagError('EMBAG_OPTION', `it is already packed, with dim ${stored.dim} at ${stored.bits} bits`);
+      }
+      return planTable(header, name, entry);
+    }),
+  );
+  return checkTotalDim(plans);
+}
+
+/**
+ * A plan's mapping, unless that turns out to mean none. This is for those who do not read all of it.
+ * @param {TablePlan} plan
+ * @param {(mapping: TensorInfo) => Promise<Uint8Array>} readFirst gives the bytes of its first entry
+ */
+export async function realMapping({ mapping }, readFirst) {
+  if (!mapping || !meansNoMapping(mapping.shape[0])) return mapping;
+  const anyBits = (await readFirst(mapping)).reduce((bits, byte) => bits | byte);
+  return meansNoMapping(mapping.shape[0], anyBits) ? undefined : mapping;
+}

@@ -1,0 +1,168 @@
+// The bridge to every module's kernels: the host's side of src/bridge.h.
+import { ArrayStruct, Status, Type } from '../../generated/bridge.js';
+import { allocate } from '../arguments.js';
+import { EmbagError } from '../errors.js';
+import { ARRAY_OF } from './arrays.js';
+
+/** @import { TensorData } from '../types/index.js' */
+/** @import { KernelArray } from './arrays.js' */
+/** @import { WasmModule } from './module.js' */
+
+/**
+ * Writes a struct's fields at an address. generated/ has one for each struct.
+ * @template Fields
+ * @typedef {(to: Instance, at: number, fields: Fields) => void} Writer
+ */
+
+/** @typedef {{ status: number, array: KernelArray | undefined, position: number }} Fault */
+
+const TYPE = ArrayStruct.type / 4;
+const LENGTH = ArrayStruct.length / 4;
+const DATA = ArrayStruct.data / 4;
+const HANDLE = ArrayStruct.handle / 4;
+
+/** log2 of the size of an element of each type. @type {number[]} */
+const ELEMENT_SHIFTS = [];
+for (const [type, array] of Object.entries(ARRAY_OF)) ELEMENT_SHIFTS[Number(type)] = Math.log2(array.BYTES_PER_ELEMENT);
+
+/** A module that runs on a memory, with scratch of its own there: a stack, and above it room for a job. */
+export class Instance {
+  #exports;
+  #job;
+  /** The memory as each type's array, by the type's number. @type {TensorData[]} */
+  #views = [];
+  /** The arrays of the next call, or of the one in progress, by their handles. @type {(KernelArray | undefined)[]} */
+  #arrays = [];
+  #arrayCount = 0;
+  #isRunning = false;
+  /** The last piece of a result. Making a view costs more than pooling a small bag does. @type {TensorData} */
+  #piece;
+  #pieceType = 0;
+  #pieceAddress = 0;
+  /** @type {KernelArray | undefined} */
+  #blamed;
+  #blamedPosition = 0;
+
+  /**
+   * @param {WasmModule} module
+   * @param {WebAssembly.Memory} memory
+   * @param {number} scratch the address of `module.scratchBytes`, aligned to 16
+   */
+  constructor(module, memory, scratch) {
+    for (const [type, array] of Object.entries(ARRAY_OF)) this.#views[Number(type)] = new array(memory.buffer);
+    this.words = /** @type {Int32Array} */ (this.#views[Type.I32]);
+    this.floats = /** @type {Float32Array} */ (this.#views[Type.F32]);
+    this.#piece = this.words;
+
+    const host = { read: this.#read, write: this.#write, blame: this.#blame };
+    const { exports } = new WebAssembly.Instance(module.compile(), { env: { memory }, host });
+    this.#exports = /** @type {Record<string, (job: number, count?: number) => number>} */ ({ ...exports });
+    this.#job = scratch + module.stackBytes;
+    this.#resetStack();
+  }
+
+  /**
+   * Writes a job and calls a kernel.
+   * @template Fields
+   * @param {string} kernel
+   * @param {Writer<Fields>} write
+   * @param {Fields} fields
+   * @param {number} [count] for kernels that take a number of samples
+   * @returns {number} what the kernel does
+   */
+  call(kernel, write, fields, count = 1) {
+    // Only a subclass of a typed array can run code during a call.
+    if (this.#isRunning) throw new EmbagError('EMBAG_ARGUMENT', 'an array called embag while it was being read');
+    const job = this.#job;
+    this.#isRunning = true;
+    try {
+      write(this, job, fields);
+      return this.#exports[kernel](job, count);
+    } catch (error) {
+      // It may have been thrown past C frames, which cannot unwind themselves.
+      this.#resetStack();
+      throw error;
+    } finally {
+      while (this.#arrayCount > 0) this.#arrays[--this.#arrayCount] = undefined;
+      this.#isRunning = false;
+    }
+  }
+
+  /**
+   * The same for a kernel that returns a status. It gives the fault, if there is one.
+   * @template Fields
+   * @param {string} kernel
+   * @param {Writer<Fields>} write
+   * @param {Fields} fields
+   * @param {number} [count]
+   * @returns {Fault | undefined}
+   */
+  run(kernel, write, fields, count) {
+    const status = this.call(kernel, write, fields, count);
+    if (status === Status.OK) return undefined;
+    const fault = { status, array: this.#blamed, position: this.#blamedPosition };
+    this.#blamed = undefined;
+    return fault;
+  }
+
+  /** What the last kernel left in a field of its job, as an unsigned number. @param {number} offset */
+  field(offset) {
+    return this.words[(this.#job + offset) >>> 2] >>> 0;
+  }
+
+  /** Writes an embag_array, for the call that is being made. @param {number} address @param {KernelArray} [array] */
+  bind(address, array) {
+    const { words } = this;
+    const at = address >>> 2;
+    words[at + TYPE] = array === undefined ? Type.ABSENT : array.type;
+    if (array === undefined) return;
+    if (array.data !== undefined && array.data.length !== array.length) {
+      throw new EmbagError('EMBAG_ARGUMENT', 'an array was transferred or resized while the call read its arguments');
+    }
+    words[at + LENGTH] = array.length;
+    words[at + DATA] = array.address;
+    words[at + HANDLE] = this.#arrayCount;
+    this.#arrays[this.#arrayCount++] = array;
+  }
+
+  #resetStack() {
+    this.#exports._emscripten_stack_restore(this.#job);
+  }
+
+  /** @param {number} struct the address of an embag_array */
+  #arrayOf(struct) {
+    return /** @type {KernelArray} */ (this.#arrays[this.words[(struct >>> 2) + HANDLE]]);
+  }
+
+  /** host_read. @param {number} struct @param {number} first @param {number} count @param {number} address */
+  #read = (struct, first, count, address) => {
+    const { type, length, data } = /** @type {KernelArray & { data: any }} */ (this.#arrayOf(struct));
+    const view = this.#views[type];
+    const piece = count === length ? data : data.subarray(first >>> 0, (first >>> 0) + count);
+    view.set(piece, address >>> ELEMENT_SHIFTS[type]);
+  };
+
+  /** host_write. @param {number} struct @param {number} first @param {number} count @param {number} address */
+  #write = (struct, first, count, address) => {
+    const array = this.#arrayOf(struct);
+    const { type } = array;
+    if (address !== this.#pieceAddress || type !== this.#pieceType || count !== this.#piece.length) {
+      this.#piece = new ARRAY_OF[type](this.words.buffer, address >>> 0, count);
+      this.#pieceType = type;
+      this.#pieceAddress = address;
+    }
+    const piece = /** @type {any} */ (this.#piece);
+    if (array.data === undefined) {
+      array.length = this.words[(struct >>> 2) + LENGTH] >>> 0;
+      array.data = allocate(ARRAY_OF[type], count === array.length ? piece : array.length);
+      if (count === array.length) return;
+    }
+    /** @type {TensorData} */ (array.data).set(piece, first >>> 0);
+  };
+
+  /** host_blame. @param {number} struct @param {number} position */
+  #blame = (struct, position) => {
+    this.#blamed = struct === 0 ? undefined : this.#arrayOf(struct);
+    this.#blamedPosition = position >>> 0;
+  };
+}

@@ -1,0 +1,107 @@
+// Ways of using tables that must not waste memory. They run in Node and in a browser.
+//
+// `run` may grow the process by `mostMegabytes`: at its peak, or with `isAfterwards` at its end. It gives what it keeps.
+import { fromPacked, load, Model, save } from '../../js/index.js';
+
+const ROW_BYTES = 4000;
+
+/** Bytes for tables up to this size, in which row r starts with r. They are touched, so they count from the start. */
+function rowsFor(megabytes) {
+  const floats = new Float32Array((megabytes * 1e6) / 4).fill(1);
+  for (let at = 0; at < floats.length; at += ROW_BYTES / 4) floats[at] = at / (ROW_BYTES / 4);
+  const bytes = new Uint8Array(floats.buffer);
+  return (size) =>
+    fromPacked(bytes.subarray(0, Math.floor((size * 1e6) / ROW_BYTES) * ROW_BYTES), { dim: 1000, bits: 32 });
+}
+
+function checked(tables) {
+  for (const table of tables) {
+    if (table.gather([table.rows - 1])[0] !== table.rows - 1) throw new Error('a table has lost its rows');
+  }
+  return tables;
+}
+
+const largeThenSmall = (growth, collects) => ({
+  mostMegabytes: 700,
+  prepare: () => rowsFor(150 + 20 * growth),
+  async run(tableOf, collect) {
+    const kept = [];
+    for (let turn = 0; turn < 20; turn++) {
+      tableOf(150 + turn * growth).dispose();
+      kept.push(tableOf(0.1));
+      if (collects) await collect();
+    }
+    return checked(kept);
+  },
+});
+
+const smallOfEachModel = (disposes) => ({
+  mostMegabytes: 100,
+  isAfterwards: true,
+  prepare() {
+    const tableOf = rowsFor(50);
+    return save({ large: tableOf(50), small: tableOf(0.1) });
+  },
+  async run(file, collect) {
+    const kept = [];
+    async function keepOne() {
+      const model = await load(file);
+      if (disposes) model.table('large').dispose();
+      kept.push(model.table('small'));
+    }
+    for (let turn = 0; turn < 20; turn++) await keepOne();
+    await collect();
+    await collect();
+    return checked(kept);
+  },
+});
+
+export const HABITS = {
+  'a large table and then a small one, 20 times': largeThenSmall(0, false),
+  'the same, with collections': largeThenSmall(0, true),
+  'the same, slowly growing': largeThenSmall(1, false),
+  'the same, slowly growing, with collections': largeThenSmall(1, true),
+
+  'keeping every 40th of 1,600 tables': {
+    mostMegabytes: 600,
+    prepare: () => rowsFor(2),
+    async run(tableOf, collect) {
+      const kept = [];
+      for (let turn = 0; turn < 1600; turn++) {
+        const table = tableOf(2);
+        if (turn % 40 === 0) kept.push(table);
+      }
+      await collect();
+      return checked(kept);
+    },
+  },
+
+  'forgetting 250 loads': {
+    mostMegabytes: 300,
+    prepare: () => save({ table: rowsFor(14)(14) }),
+    async run(file) {
+      for (let turn = 0; turn < 250; turn++) checked([(await load(file)).table()]);
+    },
+  },
+
+  'a model of 20 large tables': {
+    mostMegabytes: 200,
+    prepare() {
+      const tableOf = rowsFor(40);
+      return Array.from({ length: 20 }, (_, i) => [`${i}`, tableOf(40)]);
+    },
+    run: (entries) => [new Model(new Map(entries)), checked(entries.map(([, table]) => table))],
+  },
+
+  '60 models that share a table': {
+    mostMegabytes: 12,
+    prepare() {
+      const tableOf = rowsFor(15);
+      return { shared: tableOf(15), owns: Array.from({ length: 60 }, () => tableOf(0.1)) };
+    },
+    run: ({ shared, owns }) => [owns.map((own) => new Model({ shared, own })), checked([shared, ...owns])],
+  },
+
+  'keeping the small table of 20 models, and disposing of the large': smallOfEachModel(true),
+  'keeping the small table of 20 models, and forgetting the large': smallOfEachModel(false),
+};

@@ -1,0 +1,45 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { quantize } from 'embag';
+import 'embag/ops';
+import { CONSTANTS_END, RESERVED_BYTES, Type } from '../../generated/bridge.js';
+import { layout as cliLayout } from '../../generated/cli.js';
+import { writeConversion } from '../../generated/ops.js';
+import { Layout, Mode } from '../../generated/tables.js';
+import { opsModule } from '../../js/ops/kernels.js';
+import { tablesModule } from '../../js/tables/kernels.js';
+import { writePoolingJob } from '../../js/tables/pool.js';
+import { storeOf } from '../../js/tables/table.js';
+import { arrayAt } from '../../js/wasm/arrays.js';
+import { heap } from '../../js/wasm/heap.js';
+import { WasmModule } from '../../js/wasm/module.js';
+
+test('every memory has room for an instance of every module', () => {
+  const modules = [tablesModule, opsModule, new WasmModule(cliLayout)];
+  assert.ok(modules.reduce((end, { scratchBytes }) => end + scratchBytes, CONSTANTS_END) <= RESERVED_BYTES);
+});
+
+test("pooling reads and writes addresses, where another module's kernel goes on", () => {
+  const store = storeOf(quantize([1, 2, 10, 20], { dim: 2, bits: 32 }));
+  const [ids, lengths, pooled, codes] = heap.allocate([64, 64, 64, 64]);
+  assert.equal(ids.arena, store.block.arena);
+  const { kernels } = store;
+  kernels.words.set([0, 1, 1], ids.address / 4);
+  kernels.words.set([2, 1], lengths.address / 4);
+  kernels.floats.fill(7, pooled.address / 4, pooled.address / 4 + 6);
+
+  const bags = { ids: arrayAt(Type.I32, 3, ids.address), bounds: arrayAt(Type.I32, 2, lengths.address) };
+  const job = {
+    bags: { ...bags, layout: Layout.LENGTHS, keys: 1, batch: 2 },
+    out: arrayAt(Type.F32, 6, pooled.address),
+    outStride: 3,
+    outColumn: 1,
+    featureCount: 1,
+    features: [{ table: store.address, key: 0, mode: Mode.SUM, padding: -1 }],
+  };
+  assert.equal(kernels.run('pool', writePoolingJob, job), undefined);
+  const encoding = { scale: 0.5, zeroPoint: 0 };
+  const conversion = { source: pooled.address, target: codes.address, rows: 1, columns: 6, encoding };
+  assert.equal(ids.arena.instanceOf(opsModule).run('quantize', writeConversion, conversion), undefined);
+  assert.deepEqual([...codes.bytes(0, 6)], [14, 22, 44, 14, 20, 40]);
+});

@@ -1,0 +1,54 @@
+// The wasm modules, and how each is compiled.
+import { readdirSync } from 'node:fs';
+
+/**
+ * `header` specifies the kernels, and `shared` lists the files outside `folder` that they are built from.
+ * @typedef {{ name: string, folder: string, header: string, shared: string[], slot: number }} Module
+ */
+
+const PAGE_BYTES = 1 << 16;
+/** Address 0 is NULL, and the addresses just above it stay unused. */
+const NULL_BYTES = 1024;
+/** Every memory starts with a page of constants for each module, which then needs no relocating. */
+export const SLOTS = 4;
+export const CONSTANTS_END = SLOTS * PAGE_BYTES;
+/** After the constants, each memory has room for one instance of every module, up to here. */
+export const RESERVED_BYTES = 5 << 20;
+
+export const BRIDGE_HEADER = 'src/bridge.h';
+const COMMON = ['src/simd.h', BRIDGE_HEADER];
+const ARRAYS = [...COMMON, 'src/arrays.h', 'src/arrays.c'];
+
+/** @type {Module[]} */
+export const MODULES = [
+  { name: 'tables', folder: 'src/tables', header: 'src/tables/embag.h', shared: ARRAYS, slot: 0 },
+  { name: 'ops', folder: 'src/ops', header: 'src/ops/ops.h', shared: COMMON, slot: 1 },
+  { name: 'cli', folder: 'src/cli', header: 'src/cli/cli.h', shared: COMMON, slot: 2 },
+];
+
+/** @param {Module} module */
+export function sourcesOf({ folder, shared }) {
+  const names = readdirSync(folder).filter((name) => /\.[ch]$/.test(name));
+  return [...shared, ...names.sort().map((name) => `${folder}/${name}`)];
+}
+
+/** Where a module's constants start and must end. @param {Module} module */
+export const constantsOf = ({ slot }) => ({ start: slot * PAGE_BYTES + NULL_BYTES, end: (slot + 1) * PAGE_BYTES });
+
+export const LANGUAGE_FLAGS = ['-std=c11', '-msimd128', '-mbulk-memory', '-mnontrapping-fptoint'];
+
+/** @param {Module} module */
+export function emccArguments(module) {
+  return [
+    ...sourcesOf(module).filter((path) => path.endsWith('.c')),
+    ...[...LANGUAGE_FLAGS, '-Wall', '-Wextra', '-Werror', '-O3', '-flto'],
+    // The kernels are vectorised and unrolled by hand; doing it again only adds bytes.
+    ...['-fno-vectorize', '-fno-slp-vectorize', '-fno-unroll-loops', '-ffp-contract=off', '-fno-math-errno'],
+    // Binaryen would otherwise inline any function with one caller, NOINLINE or not.
+    '-sBINARYEN_EXTRA_PASSES=--one-caller-inline-max-function-size=0',
+    ...['--no-entry', '-sSTANDALONE_WASM', '-sIMPORTED_MEMORY', '-sALLOW_MEMORY_GROWTH', '-sMAXIMUM_MEMORY=4GB'],
+    // The linker's stack is never used: the host gives each instance its own.
+    ...['-sMALLOC=none', '-sSTACK_SIZE=16', `-sGLOBAL_BASE=${constantsOf(module).start}`],
+    `-sINITIAL_MEMORY=${CONSTANTS_END}`,
+  ];
+}
