@@ -31,7 +31,6 @@ from torch.nn.utils.weight_norm import WeightNorm
 
 __all__ = ["ExportError", "export"]
 
-FORMAT_VERSION = 1
 DEFAULT_BITS = 8
 # What embag can load.
 MAX_TABLE_BYTES = 2**32 - 1
@@ -109,6 +108,7 @@ def export(
     """
     if not isinstance(model, nn.Module):
         raise ExportError(f"model must be an nn.Module, got {type(model).__name__}; load a state dict into its model")
+    model = _modules(model)[""]
     metadata = _checked_metadata(metadata or {})
     with _evaluating(model):
         tables, owners = _find_tables(model, [exclude] if isinstance(exclude, str) else list(exclude))
@@ -131,7 +131,9 @@ def export(
                 stored[entry[role]] = tensor
         entries.append(entry)
 
-    _write(Path(path), stored, {**metadata, "embag": json.dumps({"version": FORMAT_VERSION, "tables": entries})})
+    # A reader of version 1 would ignore `weighted`, and so give other results than the model.
+    version = 2 if any("weighted" in entry for entry in entries) else 1
+    _write(Path(path), stored, {**metadata, "embag": json.dumps({"version": version, "tables": entries})})
     return entries
 
 
@@ -194,9 +196,19 @@ def _evaluating(model: nn.Module) -> Iterator[None]:
             module.training = True
 
 
+def _clean(path: str) -> str:
+    """A module's or tensor's path without the wrappers of torch.compile."""
+    return ".".join(part for part in path.split(".") if part != "_orig_mod")
+
+
+def _modules(model: nn.Module) -> dict[str, nn.Module]:
+    """Every module by its clean path. A compiled module comes after its wrapper, and so takes its place."""
+    return {_clean(path): module for path, module in model.named_modules(remove_duplicate=False)}
+
+
 def _find_tables(model: nn.Module, exclude: Collection[str]) -> tuple[list[_Table], set[str]]:
     """The model's tables in order, and the paths of the modules that they came from."""
-    modules = dict(model.named_modules(remove_duplicate=False))
+    modules = _modules(model)
     for path in exclude:
         if path not in modules:
             raise ExportError(f"exclude: the model has no module {path!r}")
@@ -343,6 +355,7 @@ def _read_collection(path: str, collection: Any) -> Iterator[_Table]:
         table.options["features"] = list(config.feature_names) or [config.name]
         if pooled:
             table.options["pooling"] = config.pooling.name.lower()
+            table.options["weighted"] = bool(collection.is_weighted())
         yield table
 
 
@@ -494,8 +507,10 @@ def _encoded_labels(labels: Sequence[str], ids: int) -> Tensor:
 def _plain_tensors(model: nn.Module, owners: set[str]) -> dict[str, Tensor]:
     """The state dict without the tables' rows. Tied tensors are saved under each of their names."""
     plain = {}
-    for key, value in model.state_dict().items():
-        if _is_row_state(key, owners) or isinstance(value, torch.dtype):
+    modules = _modules(model)
+    for wrapped_key, value in model.state_dict().items():
+        key = _clean(wrapped_key)
+        if _is_row_state(key, owners) or isinstance(value, torch.dtype) or _is_placeholder(key, modules):
             continue
         parts = {key: value}
         layer = key.removesuffix("_packed_params._packed_params")
@@ -506,6 +521,13 @@ def _plain_tensors(model: nn.Module, owners: set[str]) -> dict[str, Tensor]:
                 with _about(f"tensor {name!r}", ". To save only the tables, pass tensors=False"):
                     plain[name] = _plain_tensor(tensor)
     return plain
+
+
+def _is_placeholder(key: str, modules: Mapping[str, nn.Module]) -> bool:
+    """A dynamically quantized layer gives floats, but inherits an output scale of 1 and a zero point of 0."""
+    path, _, name = key.rpartition(".")
+    bases = type(modules.get(path)).__mro__
+    return name in ("scale", "zero_point") and any(".quantized.dynamic." in base.__module__ for base in bases)
 
 
 def _plain_tensor(value: object) -> Tensor:

@@ -1,5 +1,6 @@
 """What the exporter refuses, and what needs no JavaScript to check. export.test.js runs this."""
 
+import json
 import os
 import resource
 import stat
@@ -11,11 +12,12 @@ import embag_export
 import numpy
 import torch
 from embag_export import ExportError, export
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import nn
 from torch.ao import quantization
 from torch.ao.nn import qat, quantized
+from torch.ao.nn.intrinsic.quantized.dynamic import LinearReLU
 
 
 def table(value=1.0, at=(2, 1), dtype=torch.float32):
@@ -174,6 +176,35 @@ class ExportTest(unittest.TestCase):
         self.assertTrue(saved["a.bias"].equal(model.a.bias()))
         self.assertTrue(saved["b.weight"].equal(model.b.weight().dequantize()))
         self.assertNotIn("b.bias", saved)
+
+    def test_only_static_layers_have_an_output_scale(self):
+        model = beside(
+            linear=quantized.dynamic.Linear(3, 2),
+            halved=quantized.dynamic.Linear(3, 2, dtype=torch.float16),
+            fused=LinearReLU(3, 2),
+            conv=quantized.dynamic.Conv2d(1, 1, 1),
+            static=quantized.Linear(3, 2),
+        )
+        model.static.scale, model.static.zero_point = 0.25, 3
+        saved = {name: value.item() for name, value in self.exported(model).items() if value.dim() == 0}
+        self.assertEqual(saved, {"static.scale": 0.25, "static.zero_point": 3})
+
+    def test_compiled_models_keep_their_names(self):
+        def build(wrap):
+            torch.manual_seed(0)
+            dynamic = quantization.quantize_dynamic(nn.Sequential(nn.Linear(2, 2)))[0]
+            tower = nn.Sequential(wrap(table()), wrap(nn.Linear(4, 2)), wrap(dynamic))
+            return wrap(beside(tower=wrap(tower), other=wrap(table())))
+
+        options = {"bits": {"tower.0": 4}, "labels": {"tower.0": list("abcd")}, "exclude": ["other"]}
+        expected = self.exported(build(lambda module: module), **options)
+        torch.testing.assert_close(self.exported(build(torch.compile), **options), expected, rtol=0, atol=0)
+        self.assertEqual(set(self.exported(torch.compile(table()))), {"weight"})
+
+    def test_a_file_with_nothing_new_is_of_version_1(self):
+        export(table(), self.path)
+        with safe_open(self.path, "pt") as file:
+            self.assertEqual(json.loads(file.metadata()["embag"])["version"], 1)
 
     def test_sparse_buffers_are_saved_dense(self):
         model = beside()

@@ -19,6 +19,21 @@ const REFUSALS = {
   'one table excluded': /exported or excluded whole/,
 };
 
+function checkBags(model, call, weighted) {
+  assert.equal(call.version, 2);
+  for (const name of model.names) assert.equal(model.table(name).weighted, weighted);
+  assertBagsMatch(model.bag(call.input), call);
+  const { weights: _, ...bare } = call.input;
+  if (weighted) assert.throws(() => model.bag(bare), { code: 'EMBAG_OPTION' });
+  else assertBagsMatch(model.bag(bare), call);
+}
+
+function checkSequences(model, call) {
+  assert.equal(call.version, 1);
+  for (const name of model.names) assert.equal(model.table(name).weighted, undefined);
+  assertSequencesMatch(model.gather(call.input), call, model.table('a').dim);
+}
+
 test('exported TorchRec collections', { skip: withoutTorchRec() }, async (t) => {
   const folder = temporaryFolder();
   const { cases, refusals } = JSON.parse(runScript(TORCHREC_PYTHON, 'torchrec_cases.py', folder));
@@ -27,8 +42,8 @@ test('exported TorchRec collections', { skip: withoutTorchRec() }, async (t) => 
     await t.test(name, async () => {
       const model = await load(call.path);
       assert.deepEqual(model.names, [...'abcdef']);
-      if (name.startsWith('bags')) assertBagsMatch(model.bag(call.input), call);
-      else assertSequencesMatch(model.gather(call.input), call, model.table('a').dim);
+      if (name.startsWith('bags')) checkBags(model, call, name.includes('weighted'));
+      else checkSequences(model, call);
       const dense = model.tensorNames.filter((tensor) => /^(dense|over|inter)_arch\./.test(tensor));
       assert.deepEqual(model.tensorNames, dense);
       assert.equal(dense.length > 0, name.includes('DLRM'));

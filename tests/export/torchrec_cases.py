@@ -12,6 +12,7 @@ from fbgemm_gpu.split_table_batched_embeddings_ops_training import (
     SplitTableBatchedEmbeddingBagsCodegen,
 )
 from real_torchrec import quantized, random_input, randomized, run
+from safetensors import safe_open
 from torch import nn
 from torchrec import EmbeddingBagCollection, EmbeddingBagConfig, EmbeddingCollection, EmbeddingConfig, PoolingType
 from torchrec.inference.modules import quantize_inference_model
@@ -34,8 +35,11 @@ def add(name, model, collection=None, rows=ROWS, **options):
     path = folder / f"{len(cases)}.safetensors"
     export(model, path, **options)
     collection = collection or model
-    weighted = hasattr(collection, "is_weighted") and collection.is_weighted()
-    cases[name] = {"path": str(path), **run(collection, random_input(KEYS, 4, rows, weighted))}
+    # Every collection of bags is given weights, which only a weighted one may use.
+    pooled = hasattr(collection, "is_weighted")
+    with safe_open(path, "pt") as file:
+        version = json.loads(file.metadata()["embag"])["version"]
+    cases[name] = {"path": str(path), "version": version, **run(collection, random_input(KEYS, 4, rows, pooled))}
 
 
 def refuse(name, model, **options):
