@@ -5,8 +5,10 @@ import { checkDistinct, checkLimit } from '../arguments.js';
 import { EmbagError, inContext, show, showList, within } from '../errors.js';
 import { checkApartFromBags } from '../tables/bags.js';
 import { explainBags } from '../tables/faults.js';
+import { recycle } from '../tables/inputs.js';
 import { modeNumber, writePoolingJob } from '../tables/pool.js';
 import { checkResultLength, floatResult } from '../tables/results.js';
+import { tablesEpoch } from '../tables/store.js';
 import { storeOf } from '../tables/table.js';
 import { hostArray, resultOf } from '../wasm/arrays.js';
 import { numberKeys } from './jagged.js';
@@ -17,7 +19,10 @@ import { numberKeys } from './jagged.js';
 /** @import { Request } from './jagged.js' */
 
 /** One table serving one key. @typedef {{ key: string, tableName: string, title: string, table: Public.Table, mode: number }} Feature */
-/** The features from `first` that one call serves, and the column at which they start. @typedef {{ first: number, column: number, stores: Store[] }} Stretch */
+/**
+ * The features from `first` that one call serves, and the column at which they start.
+ * @typedef {{ first: number, column: number, store: Store, features: abi.FeatureFields[] }} Stretch
+ */
 
 /** @type {Writer<abi.SequencesFields & { features: abi.SequenceFields[] }>} */
 function writeSequencesJob(to, at, job) {
@@ -41,10 +46,11 @@ export class Collection {
   #outputKeys;
   #dims;
   #width;
-  /** For requests without weights and with them: whether each feature takes any. @type {(boolean[] | undefined)[]} */
-  #weighted = [undefined, undefined];
-  /** Requests nearly always list the same keys, so the last match is kept. @type {{ keys: readonly string[], numbers: number[] } | undefined} */
-  #lastMatch;
+  /**
+   * Requests nearly always have the form of the one before.
+   * @type {{ keys: readonly string[], hasWeights: boolean | undefined, epoch: number, stretches: Stretch[] } | undefined}
+   */
+  #lastPlan;
 
   /** @param {ReadonlyMap<string, Public.Table>} tables */
   constructor(tables) {
@@ -67,39 +73,32 @@ export class Collection {
     const { bags } = request;
     const out = floatResult(given, bags.batch * this.#width);
     checkApartFromBags(given, bags);
-    const weighted = this.#weigh(bags.weights !== undefined);
-    const numbers = this.#match(request.keys);
-    const stretches = this.#stretches();
-    const jobs = stretches.map(({ first, column, stores }) => ({
+    const stretches = this.#plan(request.keys, bags.weights !== undefined);
+    const jobs = stretches.map(({ column, features }) => ({
       bags,
       out,
       keepsOut: given !== undefined && stretches.length === 1,
       outStride: this.#width,
       outColumn: column,
       normalize: false,
-      featureCount: stores.length,
-      features: stores.map(({ address }, i) => {
-        const { mode, table } = this.#features[first + i];
-        const padding = table.paddingIndex ?? -1;
-        return { table: address, key: numbers[first + i], mode, padding, weighted: weighted[first + i] };
-      }),
+      featureCount: features.length,
+      features,
     }));
     if (given && stretches.length > 1) this.#run('checkPooling', writePoolingJob, jobs, stretches, request);
     this.#run('pool', writePoolingJob, jobs, stretches, request);
+    recycle(bags.ids);
     return { keys: this.#outputKeys.slice(), dims: this.#dims.slice(), values: resultOf(out) };
   }
 
   /** @param {Request} request */
   gather(request) {
     const { bags } = request;
-    const numbers = this.#match(request.keys);
-    const stretches = this.#stretches();
-    const jobs = stretches.map(({ first, stores }) => ({
+    const stretches = this.#plan(request.keys, undefined);
+    const jobs = stretches.map(({ features }) => ({
       bags,
-      featureCount: stores.length,
-      features: stores.map(({ address }, i) => {
-        const [values, lengths] = [hostArray(Type.F32, 0), hostArray(Type.I32, bags.batch)];
-        return { table: address, key: numbers[first + i], values, lengths };
+      featureCount: features.length,
+      features: features.map(({ table, key }) => {
+        return { table, key, values: hostArray(Type.F32, 0), lengths: hostArray(Type.I32, bags.batch) };
       }),
     }));
     this.#run('gatherBags', writeSequencesJob, jobs, stretches, request);
@@ -113,50 +112,42 @@ export class Collection {
     return Object.fromEntries(entries);
   }
 
-  /** @param {boolean} hasWeights */
-  #weigh(hasWeights) {
-    const which = Number(hasWeights);
-    this.#weighted[which] ??= this.#features.map(({ table, title }) =>
-      within(title, () => takesWeights(table, hasWeights)),
-    );
-    return this.#weighted[which];
-  }
+  /**
+   * One call serves neighbouring features that share a memory, as far as the kernels' limits allow.
+   * @param {readonly string[]} keys
+   * @param {boolean | undefined} hasWeights undefined if nothing is pooled
+   */
+  #plan(keys, hasWeights) {
+    const last = this.#lastPlan;
+    const epoch = tablesEpoch();
+    const isAlike = last?.epoch === epoch && last.hasWeights === hasWeights && last.keys.length === keys.length;
+    if (isAlike && last.keys.every((key, i) => key === keys[i])) return last.stretches;
 
-  /** The number of each feature's key among `keys`. @param {readonly string[]} keys */
-  #match(keys) {
-    const last = this.#lastMatch;
-    if (last?.keys.length === keys.length && last.keys.every((key, i) => key === keys[i])) return last.numbers;
-    const known = numberKeys(keys);
-    const numbers = this.#features.map(({ key, title }) => {
-      const number = known.get(key);
-      if (number !== undefined) return number;
-      throw new EmbagError(
-        'EMBAG_NAME',
-        `keys must include ${show(key)}, which ${title} serves, got ${showList(keys)}`,
-      );
-    });
-    this.#lastMatch = { keys, numbers };
-    return numbers;
-  }
-
-  /** One call serves neighbouring features that share a memory, as far as the kernels' limits allow. */
-  #stretches() {
-    const features = this.#features;
+    const numbers = numberKeys(keys);
     /** @type {Stretch[]} */
     const stretches = [];
-    let last;
-    for (let next = 0, column = 0; next < features.length; next++) {
-      const store = storeOf(features[next].table, features[next].title);
-      const isFull =
-        !last || last.stores.length === abi.MAX_FEATURES || column + store.dim > last.column + abi.MAX_WIDTH;
-      if (isFull || last?.stores[0].block.arena !== store.block.arena) {
-        last = { first: next, column, stores: [store] };
-        stretches.push(last);
-      } else {
-        last.stores.push(store);
+    let column = 0;
+    for (const [first, { key, title, table, mode }] of this.#features.entries()) {
+      const number = numbers.get(key);
+      if (number === undefined) {
+        throw new EmbagError(
+          'EMBAG_NAME',
+          `keys must include ${show(key)}, which ${title} serves, got ${showList(keys)}`,
+        );
       }
-      column += store.dim;
+      const weighted = hasWeights !== undefined && within(title, () => takesWeights(table, hasWeights));
+      const store = storeOf(table, title);
+      const { address, dim } = store;
+      let stretch = stretches[stretches.length - 1];
+      const isFull = stretch?.features.length === abi.MAX_FEATURES || column + dim > stretch?.column + abi.MAX_WIDTH;
+      if (stretch?.store.block.arena !== store.block.arena || isFull) {
+        stretch = { first, column, store, features: [] };
+        stretches.push(stretch);
+      }
+      stretch.features.push({ table: address, key: number, mode, padding: table.paddingIndex ?? -1, weighted });
+      column += dim;
     }
+    this.#lastPlan = { keys, hasWeights, epoch, stretches };
     return stretches;
   }
 
@@ -170,8 +161,8 @@ export class Collection {
    */
   #run(kernel, write, jobs, stretches, request) {
     for (let i = 0; i < jobs.length; i++) {
-      const { first, stores } = stretches[i];
-      const { kernels } = stores[0];
+      const { first, store } = stretches[i];
+      const { kernels } = store;
       const fault = kernels.run(kernel, write, jobs[i]);
       if (fault) throw explainRequest(fault, request, this.#features[first + kernels.field(abi.Bags.faultFeature)]);
     }

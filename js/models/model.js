@@ -102,6 +102,7 @@ export class Model {
   dispose() {
     for (const table of this.#contents.tables.values()) table.dispose();
     this.#contents.tensors = new Map();
+    this.#collection = undefined;
     this.#disposed = true;
   }
 

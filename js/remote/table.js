@@ -5,7 +5,7 @@ import { checkApartFromBags } from '../tables/bags.js';
 import { gather } from '../tables/gather.js';
 import { detached, integers } from '../tables/inputs.js';
 import { BAG_OPTIONS, checkBagCall, pool, readBagCall } from '../tables/pool.js';
-import { checkApart, floatResult } from '../tables/results.js';
+import { checkApart, checkOut } from '../tables/results.js';
 import { withExcerpt } from './excerpt.js';
 import { renumber } from './ids.js';
 
@@ -101,7 +101,7 @@ export class RemoteTable {
 
     const { records, tables } = this.#file.current ?? (await this.#file.refresh(signal));
     const plan = pick(tables, this.#name, 'table');
-    floatResult(out, ids.length * plan.dim);
+    checkOut(out, ids.length * plan.dim);
     const { wanted, local } = renumber(ids, plan.rows);
     return withExcerpt(records, plan, wanted, undefined, signal, (excerpt) => gather(local, out, excerpt));
   }

@@ -24,8 +24,13 @@ const NOT_AN_ID = -(2 ** 31);
 
 /** Small copies are cut from a slab, since a buffer of their own costs more than a small call does. */
 const SLAB_BYTES = 1 << 16;
+const LARGEST_IN_SLAB = SLAB_BYTES / 16;
 let slab = new ArrayBuffer(0);
 let slabUsed = 0;
+/** A larger copy's buffer, once its call is done with it: memory that is still cached is quicker to fill. */
+const MOST_SPARE_BYTES = 1 << 20;
+/** @type {ArrayBufferLike | undefined} */
+let spare;
 
 /**
  * @template {Int32Array | Float32Array} T
@@ -33,19 +38,33 @@ let slabUsed = 0;
  * @param {number} length
  */
 function newCopy(array, length) {
-  if (4 * length > SLAB_BYTES / 4) return allocate(array, length);
+  if (length > LARGEST_IN_SLAB) {
+    const buffer = spare;
+    spare = undefined;
+    return buffer && buffer.byteLength >= 4 * length ? new array(buffer, 0, length) : allocate(array, length);
+  }
   if (slabUsed + 4 * length > slab.byteLength) [slab, slabUsed] = [new ArrayBuffer(SLAB_BYTES), 0];
   slabUsed += 4 * length;
   return new array(slab, slabUsed - 4 * length, length);
 }
 
+/** @param {unknown} value */
+function asId(value) {
+  if (typeof value === 'number' && (value | 0) === value) return value;
+  return typeof value === 'bigint' && BigInt.asIntN(32, value) === value ? Number(value) : NOT_AN_ID;
+}
+
 /** @param {ArrayLike<unknown>} list @param {number} count @param {Int32Array} to @param {number} at */
 function copyIntegers(list, count, to, at) {
-  for (let i = 0; i < count; i++) {
-    let value = list[i];
-    if (typeof value === 'bigint') value = Number(value);
-    to[at + i] = typeof value === 'number' && (value | 0) === value ? value : NOT_AN_ID;
+  let i = 0;
+  // The engine checks both arrays anew at each turn, which costs as much as an element does.
+  for (; i + 4 <= count; i += 4) {
+    to[at + i] = asId(list[i]);
+    to[at + i + 1] = asId(list[i + 1]);
+    to[at + i + 2] = asId(list[i + 2]);
+    to[at + i + 3] = asId(list[i + 3]);
   }
+  for (; i < count; i++) to[at + i] = asId(list[i]);
 }
 
 /** @param {ArrayLike<unknown>} list @param {number} count @param {Float32Array} to @param {number} at */
@@ -153,6 +172,11 @@ export function nested(type, given, name, nameList = (list) => `${name}[${list}]
     else copyIntegers(list, lengths[i], data, at);
   }
   return { type, length: total, data, address: 0, name, given: lists, lengths, nameList };
+}
+
+/** Says that a call is done with an input, and will not read its `data` again. @param {Input} from */
+export function recycle({ length, data, given }) {
+  if (length > LARGEST_IN_SLAB && data !== given && data.buffer.byteLength <= MOST_SPARE_BYTES) spare = data.buffer;
 }
 
 /** The input with elements that the caller can no longer change. @param {Input} from @returns {Input} */

@@ -1,15 +1,27 @@
 // Table.bag. Its arguments are read whole before the table is used, since reading them can run the caller's code.
-import { Feature, Mode, Pooling, writeFeature, writePooling } from '../../generated/tables.js';
-import { checkChoice, checkFlag, checkOptions } from '../arguments.js';
-import { resultOf } from '../wasm/arrays.js';
+import { Type } from '../../generated/bridge.js';
+import {
+  Feature,
+  Layout,
+  Mode,
+  Pooling,
+  SMALL_BAG,
+  SMALL_DIM,
+  SmallBag,
+  writeFeature,
+  writePooling,
+  writeSmallBag,
+} from '../../generated/tables.js';
+import { allocate, checkChoice, checkFlag, checkOptions } from '../arguments.js';
+import { hostArray, resultOf } from '../wasm/arrays.js';
 import { checkApartFromBags, conflict, flatBags, nestedBags } from './bags.js';
 import { explainBags } from './faults.js';
-import { integers, isNested } from './inputs.js';
+import { integers, isNested, recycle } from './inputs.js';
 import { withKernels } from './kernels.js';
-import { floatResult } from './results.js';
+import { checkOut } from './results.js';
 import { checkPadding, MODES } from './settings.js';
 
-/** @import { FeatureFields, PoolingFields } from '../../generated/tables.js' */
+/** @import { FeatureFields, PoolingFields, SmallBagFields } from '../../generated/tables.js' */
 /** @import { BagOptions } from '../types/index.js' */
 /** @import { Writer } from '../wasm/instance.js' */
 /** @import { Settings } from './settings.js' */
@@ -33,6 +45,12 @@ export function writePoolingJob(to, at, job) {
   writePooling(to, at, job);
   const { features } = job;
   for (let i = 0; i < features.length; i++) writeFeature(to, at + Pooling.features + i * Feature.SIZE, features[i]);
+}
+
+/** @type {Writer<SmallBagFields & { ids: any }>} */
+function writeSmallBagJob(to, at, job) {
+  writeSmallBag(to, at, job);
+  to.words.set(job.ids, (at + SmallBag.ids) >>> 2);
 }
 
 /**
@@ -66,24 +84,47 @@ export function readBagCall(ids, options, known = BAG_OPTIONS) {
 }
 
 /**
- * The job that makes a call on a table.
+ * Checks the rest of a call against a table, and gives its embag_feature.
  * @param {BagCall} call
  * @param {{ address: number, rows: number, dim: number }} table
  * @param {Pick<Settings, 'pooling' | 'paddingIndex'>} settings
  */
-function poolingJob({ bags, out, mode, paddingIndex, normalize }, { address, rows, dim }, settings) {
+function featureOf({ bags, out, mode, paddingIndex }, { address, rows, dim }, settings) {
   const weighted = bags.weights !== undefined;
-  const result = floatResult(out, bags.batch * dim);
+  checkOut(out, bags.batch * dim);
   checkApartFromBags(out, bags);
-  const feature = {
+  return {
     table: address,
     key: 0,
     mode: modeNumber(mode === undefined ? settings.pooling : mode, weighted),
     padding: checkPadding(paddingIndex, rows) ?? settings.paddingIndex ?? -1,
     weighted,
   };
+}
+
+/** @param {BagCall} call @param {FeatureFields} feature @param {number} dim */
+function poolingJob({ bags, out, normalize }, feature, dim) {
+  const result = hostArray(Type.F32, bags.batch * dim, out);
   const keepsOut = out !== undefined;
   return { bags, out: result, keepsOut, outStride: dim, outColumn: 0, normalize, featureCount: 1, features: [feature] };
+}
+
+/**
+ * The result by embag_pool_small, unless the call is not for that.
+ * @param {BagCall} call
+ * @param {FeatureFields} feature
+ * @param {Store} store
+ * @returns {Float32Array | undefined}
+ */
+function poolSmall({ bags, out, normalize }, { table, mode, padding, weighted }, { kernels, dim }) {
+  const { type, length, data } = bags.ids;
+  const isSmall = length > 0 && length <= SMALL_BAG && dim <= SMALL_DIM && type === Type.I32 && length === data.length;
+  if (!isSmall || bags.layout !== Layout.ONE_BAG || weighted || normalize) return undefined;
+  if (!kernels.call('poolSmall', writeSmallBagJob, { table, mode, padding, count: length, ids: data }))
+    return undefined;
+  const pooled = kernels.list(Type.F32, SmallBag.out, dim);
+  out?.set(pooled);
+  return out ?? allocate(Float32Array, pooled);
 }
 
 /**
@@ -93,9 +134,13 @@ function poolingJob({ bags, out, mode, paddingIndex, normalize }, { address, row
  * @returns {Float32Array}
  */
 export function pool(call, store, settings) {
-  const job = poolingJob(call, store, settings);
+  const feature = featureOf(call, store, settings);
+  const small = poolSmall(call, feature, store);
+  if (small) return small;
+  const job = poolingJob(call, feature, store.dim);
   const fault = store.kernels.run('pool', writePoolingJob, job);
   if (fault) throw explainBags(fault, call.bags, store.rows);
+  recycle(call.bags.ids);
   return resultOf(job.out);
 }
 
@@ -106,7 +151,7 @@ export function pool(call, store, settings) {
  * @param {Pick<Settings, 'pooling' | 'paddingIndex'>} settings
  */
 export function checkBagCall(call, { rows, dim }, settings) {
-  const job = poolingJob(call, { address: 0, rows, dim }, settings);
+  const job = poolingJob(call, featureOf(call, { address: 0, rows, dim }, settings), dim);
   const fault = withKernels(0, (kernels) => kernels.run('checkPooling', writePoolingJob, job));
   if (fault) throw explainBags(fault, call.bags, rows);
 }

@@ -13,11 +13,16 @@ export const checkResultLength = (/** @type {number} */ length) =>
   checkLimit(length, MAX_FLOATS, 'the result', 'floats');
 
 /** @param {Float32Array | undefined} out @param {number} length */
-export function floatResult(out, length, name = 'out') {
+export function checkOut(out, length, name = 'out') {
   checkResultLength(length);
   if (out !== undefined && (typedArrayName(out) !== 'Float32Array' || out.length !== length)) {
     throw mustBe(name, `a Float32Array of length ${length}`, out);
   }
+}
+
+/** @param {Float32Array | undefined} out @param {number} length */
+export function floatResult(out, length) {
+  checkOut(out, length);
   return hostArray(Type.F32, length, out);
 }
 

@@ -34,6 +34,11 @@ function layOut(/** @type {StoreShape} */ { bits, dim, storedRows, mappedIds }) 
   return size <= LARGEST_ROOM ? { data, mapping, norms, size } : { data, mapping, norms: 0, size: norms };
 }
 
+let releases = 0;
+
+/** A number that changes whenever a table moves or is disposed of, for those who keep their addresses. */
+export const tablesEpoch = () => heap.moves + releases;
+
 export class Store {
   /** The table, and each stream that is saving it. */
   #holders = 1;
@@ -171,6 +176,7 @@ export class Store {
   }
 
   release() {
+    releases++;
     if (--this.#holders === 0) heap.free(this.block);
   }
 

@@ -1,6 +1,7 @@
 // One wasm memory: the modules' constants, their instances' scratch, and then room for blocks.
 // It never grows, so it declares only what it needs, and views of it never detach.
 import { CONSTANTS_END, RESERVED_BYTES } from '../../generated/bridge.js';
+import { newRegistry } from './engine.js';
 import { FreeList } from './free-list.js';
 import { Instance } from './instance.js';
 
@@ -13,10 +14,6 @@ export const LARGEST_ROOM = 2 ** 32 - PAGE_BYTES - RESERVED_BYTES;
  * Where a block lies now. `watcher` tells when the block is forgotten, and must live as long as it does.
  * @typedef {{ arena: Arena, address: number, size: number, watcher?: FinalizationRegistry<Place>, isPinned: boolean }} Place
  */
-
-/** Old workerd has no FinalizationRegistry. There, only what is disposed of is reclaimed early. */
-export const newRegistry = /** @template T @param {(held: T) => void} action */ (action) =>
-  typeof FinalizationRegistry === 'function' ? new FinalizationRegistry(action) : undefined;
 
 export class Arena {
   /** By their modules' slots. @type {Instance[]} */

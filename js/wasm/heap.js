@@ -5,7 +5,8 @@
 // moves out. Nothing here uses a WeakRef, which would hold its memory until the program yields.
 import { checkLimit } from '../arguments.js';
 import { EmbagError } from '../errors.js';
-import { Arena, LARGEST_ROOM, newRegistry } from './arena.js';
+import { Arena, LARGEST_ROOM } from './arena.js';
+import { hasHeadroom, newRegistry, promptCollection } from './engine.js';
 import { CACHE_LINE, roundUp } from './module.js';
 
 /** @import { Place } from './arena.js' */
@@ -17,10 +18,11 @@ const RECENT_ARENAS = 4;
 /** A memory is emptied once its blocks fill this share or less of what was touched, if that gives enough back. */
 const SPARSE_SHARE = 1 / 4;
 const LEAST_GAIN = 2 << 20;
-/** Chromium allows about 125 live memories. From this many on, the heap checks now and then that more are to be had. */
+/** From this many memories on, the heap checks now and then that more are to be had. */
 const MANY_ARENAS = 48;
 const ARENAS_BETWEEN_CHECKS = 16;
-const HEADROOM = 40;
+/** A collection is prompted when the memories made since the last prompt add up to this. */
+const MOST_UNCOLLECTED = 160 << 20;
 const FIRST_CROWDED_ROOM = 64 << 20;
 
 /**
@@ -66,16 +68,6 @@ export async function whilePinned(blocks, action) {
   }
 }
 
-/** Whether the engine has this many more memories to give. It collects its garbage before it refuses one. */
-function hasHeadroom() {
-  try {
-    Array.from({ length: HEADROOM }, () => new WebAssembly.Memory({ initial: 0, maximum: 0 }));
-    return true;
-  } catch {
-    return false;
-  }
-}
-
 class Heap {
   /** Where room is looked for: the arenas that were made or freed into last, oldest first. @type {Set<Arena>} */
   #recent = new Set();
@@ -85,6 +77,9 @@ class Heap {
   #arenaCount = 0;
   /** While memories are scarce, each new one is for any block, and is this large; otherwise 0. */
   #crowdedRoom = 0;
+  #uncollectedBytes = 0;
+  /** How often blocks have moved. Addresses that were noted hold for as long as this does. */
+  moves = 0;
   #whenCollected = newRegistry((/** @type {() => void} */ action) => action());
 
   /**
@@ -157,6 +152,7 @@ class Heap {
 
   /** @param {Place[]} places */
   #move(places) {
+    this.moves++;
     const target = this.#arenaFor(places.reduce((total, { size }) => total + size, 0));
     for (const place of places.filter(({ arena }) => arena !== target)) {
       const { arena, address, size } = place;
@@ -214,7 +210,12 @@ class Heap {
   #arenaFor(size) {
     for (const arena of this.#recent) if ((arena.isForAny || size >= arena.room / 2) && arena.fits(size)) return arena;
     if (size > SMALL_ROOM / 2) this.#dropLarge();
+    if (this.#uncollectedBytes >= MOST_UNCOLLECTED) {
+      promptCollection();
+      this.#uncollectedBytes = 0;
+    }
     const arena = this.#newArena(size);
+    this.#uncollectedBytes += arena.room;
     this.#arenaCount++;
     this.#whenCollected?.register(arena, this.#countCollected);
     if (arena.isForAny) this.#remember(arena);

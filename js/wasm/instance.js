@@ -125,6 +125,26 @@ export class Instance {
     this.#arrays[this.#arrayCount++] = array;
   }
 
+  /**
+   * A view of a list in the job, good until the next call.
+   * @param {number} type
+   * @param {number} offset
+   * @param {number} count
+   */
+  list(type, offset, count) {
+    return this.#viewOf(type, this.#job + offset, count);
+  }
+
+  /** @param {number} type @param {number} address @param {number} count @returns {any} */
+  #viewOf(type, address, count) {
+    if (address !== this.#pieceAddress || type !== this.#pieceType || count !== this.#piece.length) {
+      this.#piece = new ARRAY_OF[type](this.words.buffer, address >>> 0, count);
+      this.#pieceType = type;
+      this.#pieceAddress = address;
+    }
+    return this.#piece;
+  }
+
   #resetStack() {
     this.#exports._emscripten_stack_restore(this.#job);
   }
@@ -146,12 +166,7 @@ export class Instance {
   #write = (struct, first, count, address) => {
     const array = this.#arrayOf(struct);
     const { type } = array;
-    if (address !== this.#pieceAddress || type !== this.#pieceType || count !== this.#piece.length) {
-      this.#piece = new ARRAY_OF[type](this.words.buffer, address >>> 0, count);
-      this.#pieceType = type;
-      this.#pieceAddress = address;
-    }
-    const piece = /** @type {any} */ (this.#piece);
+    const piece = this.#viewOf(type, address, count);
     if (array.data === undefined) {
       array.length = this.words[(struct >>> 2) + LENGTH] >>> 0;
       array.data = allocate(ARRAY_OF[type], count === array.length ? piece : array.length);

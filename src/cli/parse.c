@@ -141,7 +141,8 @@ INLINE const uint8_t *parse_value(const constants *k, const uint8_t *at, uint32_
 
 static NOINLINE bool parse_line(embag_text *text) {
   const volatile constants *from = &CONSTANTS;
-  const constants k = {from->zeros, from->nines, from->tens, from->hundreds, from->myriads, from->places, from->margins};
+  const constants k = {from->zeros,   from->nines,  from->tens,   from->hundreds,
+                       from->myriads, from->places, from->margins};
   const uint32_t delimiter = text->delimiter;
   const uint32_t decimal = text->decimal;
   const uint8_t *at = text->at;

@@ -14,7 +14,16 @@ NOINLINE embag_status read_bounds(request *from, uint32_t first, uint32_t count,
   const uint32_t position = lengths ? first : first + 1;
   const uint32_t given = min_u32(count, bags->bounds.length - position);
   const uint32_t *elements = read_window(&from->bounds, position, given, position + given);
-  for (uint32_t i = 0; i < given; i++) {
+  uint32_t i = 0;
+  // Four offsets are in order if none is below the one before it, and the last is within the ids.
+  for (; !lengths && i + 4 <= given; i += 4) {
+    const v128_t four = wasm_v128_load(elements + i);
+    const v128_t before = wasm_i32x4_shuffle(wasm_u32x4_splat(start), four, 0, 4, 5, 6);
+    if (wasm_v128_any_true(wasm_i32x4_gt(before, four)) || elements[i + 3] > ids) break;
+    wasm_v128_store(bounds + i + 1, four);
+    start = elements[i + 3];
+  }
+  for (; i < given; i++) {
     // Unsigned, so that a negative length or a decreasing offset is too long.
     const uint32_t length = lengths ? elements[i] : elements[i] - start;
     if (length > ids - start) return fault(EMBAG_BAD_BOUND, &bags->bounds, position + i);
@@ -28,17 +37,20 @@ NOINLINE embag_status read_bounds(request *from, uint32_t first, uint32_t count,
 
 static NOINLINE embag_status find_keys(request *from) {
   const uint32_t batch = from->bags->batch;
+  const uint32_t keys = from->bags->keys;
+  const uint32_t total = keys * batch;
   uint32_t bounds[MAX_SLAB + 1];
   uint32_t start = 0;
-  for (uint32_t key = 0; key < from->bags->keys; key++) {
-    from->key_starts[key] = start;
-    for (uint32_t sample = 0; sample < batch; sample += MAX_SLAB) {
-      const uint32_t count = min_u32(batch - sample, MAX_SLAB);
-      const embag_status status = read_bounds(from, key * batch + sample, count, start, bounds);
-      if (status) return status;
-      start = bounds[count];
-    }
+  uint32_t key = 0;
+  for (uint32_t first = 0; first < total; first += MAX_SLAB) {
+    const uint32_t count = min_u32(total - first, MAX_SLAB);
+    const embag_status status = read_bounds(from, first, count, start, bounds);
+    if (status) return status;
+    for (; key * batch < first + count; key++) from->key_starts[key] = bounds[key * batch - first];
+    start = bounds[count];
   }
+  // These are left only if there are no samples.
+  for (; key < keys; key++) from->key_starts[key] = 0;
   return EMBAG_OK;
 }
 

@@ -57,7 +57,8 @@ NOINLINE void round_query(const embag_table *table, const scaled_query *query, r
   rounded->bias_margin = (float)(ROUNDING_MARGIN * size);
 }
 
-INLINE void find_ceilings_as(uint32_t bits, uint32_t dim, const rounded_query *query, const row_pointer *rows, uint32_t count, float *ceilings) {
+INLINE void find_ceilings_as(uint32_t bits, uint32_t dim, const rounded_query *query, const row_pointer *rows,
+                             uint32_t count, float *ceilings) {
   const uint32_t bytes = code_bytes(bits, dim);
   const v128_t magnitude = opaque_splat(INT32_MAX);
   for (uint32_t i = 0; i < count; i += 4) {
@@ -79,13 +80,14 @@ INLINE void find_ceilings_as(uint32_t bits, uint32_t dim, const rounded_query *q
     const v128_t on_codes = multiply_add(wasm_f32x4_convert_i32x4(fold_each(wasm_i32x4_add, sums)),
                                          wasm_v128_load32_splat(&query->unit), wasm_v128_load32_splat(&query->offset));
     v128_t ceiling = multiply_add(wasm_v128_and(map.scale, magnitude), wasm_v128_load32_splat(&query->scale_margin),
-                                wasm_f32x4_splat(UNDERFLOW_MARGIN));
+                                  wasm_f32x4_splat(UNDERFLOW_MARGIN));
     ceiling = multiply_add(wasm_v128_and(map.bias, magnitude), wasm_v128_load32_splat(&query->bias_margin), ceiling);
     ceiling = multiply_add(map.bias, wasm_v128_load32_splat(&query->query_sum), ceiling);
     wasm_v128_store(ceilings + i, multiply_add(map.scale, on_codes, ceiling));
   }
 }
 
-NOINLINE void find_ceilings(const embag_table *table, const rounded_query *query, const row_pointer *rows, uint32_t count, float *ceilings) {
+NOINLINE void find_ceilings(const embag_table *table, const rounded_query *query, const row_pointer *rows,
+                            uint32_t count, float *ceilings) {
   BY_CODE_BITS(table->bits, find_ceilings_as, table->dim, query, rows, count, ceilings);
 }

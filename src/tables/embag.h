@@ -5,15 +5,19 @@
 #ifndef EMBAG_H
 #define EMBAG_H
 
+#include <stdbool.h>
+
 #include "../bridge.h"
 
 enum {
   EMBAG_MAX_DIM = 65536,
-  EMBAG_MAX_KEYS = 16384,    // keys in one request
-  EMBAG_MAX_FEATURES = 4096, // features in one call
-  EMBAG_MAX_WIDTH = 131072,  // the sum of the dims of one call's features
-  EMBAG_MAX_RANKED = 65536,  // the most rows that embag_top_k ranks by itself
-  EMBAG_TABLE_SLACK = 64,    // bytes after the last row, which whole-vector loads and stores may reach
+  EMBAG_MAX_KEYS = 16384,     // keys in one request
+  EMBAG_MAX_FEATURES = 4096,  // features in one call
+  EMBAG_MAX_WIDTH = 131072,   // the sum of the dims of one call's features
+  EMBAG_MAX_RANKED = 65536,   // the most rows that embag_top_k ranks by itself
+  EMBAG_SMALL_BAG = 256,
+  EMBAG_SMALL_DIM = 4096,
+  EMBAG_TABLE_SLACK = 64,  // bytes after the last row, which whole-vector loads and stores may reach
 };
 
 // A table. Its parts follow it at these offsets, so it can be copied anywhere. A stored row is PyTorch's:
@@ -176,6 +180,19 @@ typedef struct {
 // An empty bag gives zeros. With `normalize`, each result that is not zero is scaled to unit length. A sum is within
 // 1e-4 · Σ |weight| · (|scale| · largest code + |bias|) of the exact one, and no bag affects another's bits.
 embag_status embag_pool(embag_pooling *job);
+
+// One bag of unweighted ids, with room for them and for the result. The commonest call then needs nothing of the host.
+typedef struct {
+  const embag_table *table;  // of dim EMBAG_SMALL_DIM at most
+  embag_mode mode;
+  int32_t padding;
+  uint32_t count;  // at most EMBAG_SMALL_BAG
+  int32_t ids[EMBAG_SMALL_BAG + 4];
+  float out[EMBAG_SMALL_DIM + 4];
+} embag_small_bag;
+
+// Gives embag_pool's bits and returns true; or leaves a bad id, or numbers too extreme for float32, to embag_pool.
+bool embag_pool_small(embag_small_bag *job);
 
 // Finds what embag_pool would refuse. A feature may have no table, and its ids are then not checked.
 embag_status embag_check_pooling(embag_pooling *job);

@@ -218,8 +218,7 @@ static NOINLINE embag_status copy_codes(const embag_array *given, const piece *r
     for (uint32_t column = 0; column < dim; column += GROUP) {
       const v128_t codes = wasm_v128_and(wasm_v128_load(from + column), prefix_mask(min_u32(dim - column, GROUP), 0));
       const uint32_t too_large = wasm_i8x16_bitmask(wasm_u8x16_gt(codes, largest));
-      if (too_large)
-        return fault(EMBAG_BAD_CODE, given, row * dim + column + (uint32_t)__builtin_ctz(too_large));
+      if (too_large) return fault(EMBAG_BAD_CODE, given, row * dim + column + (uint32_t)__builtin_ctz(too_large));
       store_codes(table->bits, stored_row(table, row), column, codes);
     }
   }

@@ -43,7 +43,8 @@ NOINLINE embag_status check_ids(window *ids, uint32_t first, uint32_t limit, int
 
 INLINE v128_t widen_four(embag_type type, const uint8_t *from) {
   if (type == EMBAG_I8) {
-    return wasm_f32x4_convert_i32x4(wasm_i32x4_extend_low_i16x8(wasm_i16x8_extend_low_i8x16(wasm_v128_load32_zero(from))));
+    return wasm_f32x4_convert_i32x4(
+        wasm_i32x4_extend_low_i16x8(wasm_i16x8_extend_low_i8x16(wasm_v128_load32_zero(from))));
   }
   const v128_t on_top = low_words_on_top(wasm_v128_load64_zero(from));
   if (type == EMBAG_BF16) return on_top;

@@ -16,31 +16,8 @@ typedef struct {
   uint32_t limit;                        // the position after the feature's last id in this slab
   uint32_t next_id[EMBAG_MAX_FEATURES];  // the position at which each feature goes on in the next slab
   run current;
-  float kept_weights[MAX_RUN_IDS + 4];
   request from;
 } pooler;
-
-static bool contains(const int32_t *ids, uint32_t count, int32_t wanted) {
-  v128_t found = wasm_i32x4_splat(0);
-  for (uint32_t i = 0; i < count; i += 4) {
-    found = wasm_v128_or(found, wasm_i32x4_eq(wasm_v128_load(ids + i), wasm_i32x4_splat(wanted)));
-  }
-  return wasm_v128_any_true(found);
-}
-
-static NOINLINE void drop_padding(run *current, const int32_t *ids, int32_t padding, float *kept_weights) {
-  const float *weights = current->weights;
-  uint32_t kept = 0;
-  for (uint32_t bag = 1, i = 0; bag <= current->bags; bag++) {
-    for (const uint32_t end = current->bounds[bag]; i < end; i++) {
-      current->rows[kept] = current->rows[i];
-      if (weights) kept_weights[kept] = weights[i];
-      kept += ids[i] != padding;
-    }
-    current->bounds[bag] = kept;
-  }
-  if (weights) current->weights = kept_weights;
-}
 
 static embag_status read_weights(window *view, uint32_t first, uint32_t count, uint32_t limit, const float **weights) {
   *weights = read_window(view, first, count, limit);
@@ -62,35 +39,8 @@ static embag_status load_run(pooler *state, uint32_t first) {
     if (status) return status;
   }
 
-  const int32_t padding = state->feature->padding;
-  if (padding >= 0 && contains(ids, count, padding)) drop_padding(current, ids, padding, state->kept_weights);
-  const uint32_t kept = current->bounds[current->bags];
-  const v128_t zeros = wasm_u32x4_splat((uintptr_t)zero_row(current->table));
-  UNROLL for (uint32_t i = 0; i < LOOKAHEAD + 4; i += 4) wasm_v128_store((void *)(current->rows + kept + i), zeros);
-
-  // The kernels' own lookahead hides the shared cache's delay, but not main memory's.
-  if (state->table_bytes > NEAR_CACHE_BYTES) {
-    touch_rows(current->table, current->rows, state->table_bytes > FAR_CACHE_BYTES ? kept : min_u32(kept, LOOKAHEAD));
-  }
+  complete_run(current, ids, state->feature->padding, state->table_bytes);
   return EMBAG_OK;
-}
-
-static bool has_only_single_ids(const run *bags) {
-  if (bags->weights || bags->bounds[bags->bags] != bags->bags) return false;
-  for (uint32_t bag = 1; bag < bags->bags; bag++) {
-    if (bags->bounds[bag] != bag) return false;
-  }
-  return true;
-}
-
-// Returns how many bags it finished, as the kernels do.
-static NOINLINE uint32_t pool_run(const run *bags) {
-  // One-hot features are common, and in every mode they are a gather.
-  if (has_only_single_ids(bags)) {
-    decode_rows(bags->table, bags->rows, bags->bags, bags->out, bags->out_stride);
-    return bags->bags;
-  }
-  return has_codes(bags->table->bits) && bags->mode != EMBAG_MAX ? sum_codes(bags) : pool_floats(bags);
 }
 
 // Pools a bag of any length and any numbers. Float32 sums drift, so blocks are combined in float64; and so are the rows
@@ -176,13 +126,17 @@ static NOINLINE embag_status pool_bags(pooler *state, const uint32_t *bounds, ui
 
 // Pools `count` samples from `sample`, each `stride` floats after the last.
 static embag_status pool_slab(pooler *state, uint32_t sample, uint32_t count, float *out, uint32_t stride) {
-  uint32_t bounds[MAX_SLAB + 1];
+  uint32_t read[MAX_SLAB + 1];
   const embag_pooling *job = state->job;
   for (uint32_t f = 0; f < job->feature_count; f++) {
     const embag_feature *feature = state->feature = &job->features[f];
     const uint32_t start = sample == 0 ? state->from.key_starts[feature->key] : state->next_id[f];
     state->from.bags->fault_feature = f;
-    embag_status status = read_bounds(&state->from, feature->key * job->bags.batch + sample, count, start, bounds);
+    // The bounds of a lone sample are those of the keys, which were checked as they were found.
+    const bool is_known = job->bags.batch == 1 && job->bags.keys > 1;
+    const uint32_t *bounds = is_known ? &state->from.key_starts[feature->key] : read;
+    embag_status status = EMBAG_OK;
+    if (!is_known) status = read_bounds(&state->from, feature->key * job->bags.batch + sample, count, start, read);
     if (!status) status = pool_bags(state, bounds, count, out, stride);
     if (status) return status;
     state->next_id[f] = bounds[count];

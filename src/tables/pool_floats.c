@@ -17,7 +17,8 @@ static void load_run_affines(const run *bags, run_affines *maps) {
 }
 
 // Pools a GROUP of columns of at least one row. More would not stay in the registers, beside the values on their way.
-INLINE void pool_group(uint32_t bits, bool max, const run *bags, const run_affines *maps, uint32_t bag, uint32_t column, float *out) {
+INLINE void pool_group(uint32_t bits, bool max, const run *bags, const run_affines *maps, uint32_t bag, uint32_t column,
+                       float *out) {
   static const float ONE = 1;
   const uint32_t first = bags->bounds[bag];
   const uint32_t count = bags->bounds[bag + 1] - first;

@@ -79,7 +79,11 @@ NOINLINE void write_ranking(const ranking *best, uint64_t *spare, int32_t expone
 EXPORT("rank") embag_status embag_rank(embag_ranking *job) {
   uint64_t piece[WINDOW];
   ranking best = new_ranking(job->work, job->k);
-  for (uint32_t first = 0; first < job->unranked.count; first += WINDOW) {
+  if (job->k == job->unranked.count) {
+    read_array(&job->unranked.keys, 0, job->k, best.keys);
+    best.held = job->k;
+  }
+  for (uint32_t first = best.held; first < job->unranked.count; first += WINDOW) {
     const uint32_t count = min_u32(job->unranked.count - first, WINDOW);
     read_array(&job->unranked.keys, first, count, piece);
     for (uint32_t i = 0; i < count; i++) offer(&best, piece[i]);

@@ -183,8 +183,8 @@ void touch_rows(const embag_table *table, const row_pointer *rows, uint32_t coun
 // Decodes row i into the `dim` floats at out + i · stride.
 void decode_rows(const embag_table *table, const row_pointer *rows, uint32_t count, float *out, uint32_t stride);
 
-// A tile is a few GROUPs of one result. It is stored to tile_target, and if the result ends inside it, that is `partial`,
-// from which finish_tile moves it into place.
+// A tile is a few GROUPs of one result. It is stored to tile_target, and if the result ends inside it, that is
+// `partial`, from which finish_tile moves it into place.
 void copy_partial_tile(const float *partial, float *out, uint32_t columns);
 
 INLINE float *tile_target(float *partial, float *out, uint32_t columns_left, uint32_t width) {

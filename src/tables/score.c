@@ -91,19 +91,21 @@ static NOINLINE products multiply_with_squares(const embag_table *table, row_poi
   return total;
 }
 
-INLINE void dot_rows_as(uint32_t bits, uint32_t dim, const float *query, const row_pointer *rows, uint32_t count, float *scores) {
+INLINE void dot_rows_as(uint32_t bits, uint32_t dim, const float *query, const row_pointer *rows, uint32_t count,
+                        float *scores) {
   for (uint32_t i = 0; i < count; i++) scores[i] = (float)multiply_row(bits, false, dim, rows[i], query).dot;
 }
 
-NOINLINE void score_rows(const embag_table *table, const scaled_query *query, const row_pointer *rows, uint32_t count, bool cosine,
-                         float *scores) {
+NOINLINE void score_rows(const embag_table *table, const scaled_query *query, const row_pointer *rows, uint32_t count,
+                         bool cosine, float *scores) {
   if (!cosine) {
     BY_BITS(table->bits, dot_rows_as, table->dim, query->values, rows, count, scores);
     return;
   }
   for (uint32_t i = 0; i < count; i++) {
     const products total = multiply_with_squares(table, rows[i], query->values);
-    const float value = total.squares > 0 ? (float)(total.dot * query->inverse_norm / __builtin_sqrt(total.squares)) : 0;
+    const float value =
+        total.squares > 0 ? (float)(total.dot * query->inverse_norm / __builtin_sqrt(total.squares)) : 0;
     // Rounding must not leave the domain of acos.
     scores[i] = value > 1 ? 1 : value < -1 ? -1 : value;
   }

@@ -96,7 +96,7 @@ INLINE uint8_t plan_four_bags(const run *bags, sum_plan *plan, uint32_t first) {
 
   // The floor only keeps scales that are all zero from dividing by it.
   wasm_v128_store(plan->per_units + first, wasm_f32x4_div(wasm_f32x4_splat(LARGEST_MULTIPLIER),
-                                                    wasm_f32x4_pmax(peak, wasm_f32x4_splat(0x1p-110F))));
+                                                          wasm_f32x4_pmax(peak, wasm_f32x4_splat(0x1p-110F))));
   const v128_t one = wasm_f32x4_splat(1);
   const v128_t divisor = bags->mode == EMBAG_MEAN ? wasm_f32x4_pmax(count, one) : one;
   wasm_v128_store(plan->units + first, wasm_f32x4_div(unit, divisor));
@@ -104,14 +104,15 @@ INLINE uint8_t plan_four_bags(const run *bags, sum_plan *plan, uint32_t first) {
   return (uint8_t)(wasm_i32x4_bitmask(lossy) | (wasm_i32x4_bitmask(wasm_v128_andnot(moderate, tiny)) ^ 15) << 4);
 }
 
-static NOINLINE void plan_bags(const run *bags, sum_plan *plan) {
+static NOINLINE void plan_bags(const run *restrict bags, sum_plan *restrict plan) {
   if (bags->table->bits == 8) {
     measure_bags_as(8, bags, plan);
   } else {
     measure_bags_as(4, bags, plan);
   }
   // The lanes after the last bag are worked on too, and whatever the stack held could be subnormal, which is slow.
-  for (uint32_t bag = bags->bags; bag % 4; bag++) plan->peaks[bag] = plan->sizes[bag] = plan->biases[bag] = wasm_f32x4_splat(0);
+  for (uint32_t bag = bags->bags; bag % 4; bag++)
+    plan->peaks[bag] = plan->sizes[bag] = plan->biases[bag] = wasm_f32x4_splat(0);
   for (uint32_t bag = 0; bag < bags->bags; bag += 4) plan->troubles[bag / 4] = plan_four_bags(bags, plan, bag);
 }
 
@@ -157,8 +158,8 @@ INLINE void store_quad(uint32_t bits, const v128_t *sums, finish bag, float *out
 }
 
 // Sums `width` columns, a TILE or a GROUP, from `column`. An odd or empty bag borrows the next rows, times zero.
-INLINE void sum_tile(uint32_t bits, uint32_t width, const row_pointer *rows, const row_pointer *end, const int16_t *multipliers, finish bag,
-                     uint32_t column, float *out) {
+INLINE void sum_tile(uint32_t bits, uint32_t width, const row_pointer *rows, const row_pointer *end,
+                     const int16_t *multipliers, finish bag, uint32_t column, float *out) {
   const uint32_t shifts = codes_per_word(bits);
   const uint32_t quads = width / (4 * shifts);
   const uint32_t offset = group_offset(bits, column);
@@ -188,33 +189,38 @@ INLINE void sum_tile(uint32_t bits, uint32_t width, const row_pointer *rows, con
 
 INLINE void sum_bags_as(uint32_t bits, const run *bags, sum_plan *plan, uint32_t first, uint32_t last, float *out) {
   const uint32_t dim = bags->table->dim;
-  _Alignas(16) int16_t multipliers[MAX_SHORT_BAG];
   float partial[TILE];
+  _Alignas(16) int16_t multipliers[MAX_SHORT_BAG];
   // At 2 bits one quad is already a whole tile.
   const uint32_t narrowest = bits == 2 ? 0 : GROUP;
   for (uint32_t i = first; i <= last; i++, out += bags->out_stride) {
-    const row_pointer *rows = bags->rows + bags->bounds[i];
-    const uint32_t count = bags->bounds[i + 1] - bags->bounds[i];
+    const uint32_t start = bags->bounds[i];
+    const row_pointer *rows = bags->rows + start;
+    const uint32_t count = bags->bounds[i + 1] - start;
     if (count == 1 && !bags->weights) {
       decode_rows(bags->table, rows, 1, out, 0);
       continue;
     }
-    const v128_t total = round_scales(scales_of(bags, plan, i), count, wasm_v128_load32_splat(plan->per_units + i), multipliers);
+    const v128_t total =
+        round_scales(scales_of(bags, plan, i), count, wasm_v128_load32_splat(plan->per_units + i), multipliers);
     const finish bag = {wasm_v128_load32_splat(plan->units + i), wasm_v128_load32_splat(plan->bias_sums + i),
                         wasm_i32x4_shl(total, bits - 1)};
     uint32_t column = 0;
     for (; column + narrowest < dim; column += TILE) {
-      sum_tile(bits, TILE, rows, rows + count, multipliers, bag, column, tile_target(partial, out + column, dim - column, TILE));
+      sum_tile(bits, TILE, rows, rows + count, multipliers, bag, column,
+               tile_target(partial, out + column, dim - column, TILE));
       finish_tile(partial, out + column, dim - column, TILE);
     }
     if (narrowest && column < dim) {
-      sum_tile(bits, GROUP, rows, rows + count, multipliers, bag, column, tile_target(partial, out + column, dim - column, GROUP));
+      sum_tile(bits, GROUP, rows, rows + count, multipliers, bag, column,
+               tile_target(partial, out + column, dim - column, GROUP));
       finish_tile(partial, out + column, dim - column, GROUP);
     }
   }
 }
 
-static NOINLINE void sum_bags(const run *bags, sum_plan *plan, uint32_t first, uint32_t last, float *out) {
+static NOINLINE void sum_bags(const run *restrict bags, sum_plan *restrict plan, uint32_t first, uint32_t last,
+                              float *restrict out) {
   BY_CODE_BITS(bags->table->bits, sum_bags_as, bags, plan, first, last, out);
 }
 
@@ -231,7 +237,8 @@ static NOINLINE void add_remainders(const run *bags, sum_plan *plan, uint32_t ba
     wasm_v128_store(own + i, remainder);
     lost = wasm_f32x4_add(lost, wasm_f32x4_abs(remainder));
   }
-  const float allowed = ROUNDING_ALLOWANCE * wasm_f32x4_extract_lane(sum_lanes(plan->sizes[bag]), 0) * plan->per_units[bag];
+  const float allowed =
+      ROUNDING_ALLOWANCE * wasm_f32x4_extract_lane(sum_lanes(plan->sizes[bag]), 0) * plan->per_units[bag];
   if (wasm_f32x4_extract_lane(sum_lanes(lost), 0) <= allowed) return;
 
   plan->per_units[bag] = 2 * LARGEST_MULTIPLIER;
@@ -244,6 +251,7 @@ static NOINLINE void add_remainders(const run *bags, sum_plan *plan, uint32_t ba
 
 NOINLINE uint32_t sum_codes(const run *bags) {
   sum_plan plan;
+  __builtin_assume(bags->bags > 0);
   plan_bags(bags, &plan);
   sum_bags(bags, &plan, 0, bags->bags - 1, bags->out);
   for (uint32_t first = 0; first < bags->bags; first += 4) {

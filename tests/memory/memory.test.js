@@ -23,7 +23,7 @@ function isolated(scenario, argument, flags = []) {
     WebAssembly.Memory = new Proxy(WebAssembly.Memory, {
       construct(Memory, args) {
         if (made.refuse) throw new RangeError('could not allocate memory');
-        made.count++;
+        if (args[0].initial > 0) made.count++;
         return new Memory(...args);
       },
     });

@@ -95,7 +95,7 @@ function structCode({ name, size, fields }, known) {
     if (type === ARRAY) return `to.bind(at + ${offset}, fields.${name});`;
     if (isStruct(type)) return `write${pascal(type)}(to, at + ${offset}, fields.${name});`;
     if (/(double|64_t|16_t|8_t)$/.test(type)) throw new Error(`${name}: only fields of four bytes can be written`);
-    return `to.${type === 'float' ? 'floats' : 'words'}[(at >>> 2) + ${offset / 4}] = fields.${name};`;
+    return `${type === 'float' ? 'to.floats' : 'words'}[first + ${offset / 4}] = fields.${name};`;
   });
   const title = pascal(name);
   const offsets = `export const ${title} = { SIZE: ${size}, ${fields.map((field) => `${field.name}: ${field.offset}`).join(', ')} };`;
@@ -105,6 +105,7 @@ function structCode({ name, size, fields }, known) {
     `/** @typedef {{ ${types.join(', ')} }} ${title}Fields */`,
     `/** @type {import('../js/wasm/instance.js').Writer<${title}Fields>} */`,
     `export function write${title}(to, at, fields) {`,
+    '  const words = to.words, first = at >>> 2;',
     ...statements.map((statement) => `  ${statement}`),
     '}',
   ].join('\n');
