@@ -4,14 +4,13 @@ import json
 import os
 import resource
 import stat
-import tempfile
 import unittest
-from pathlib import Path
 
-import embag_export
 import numpy
 import torch
 from embag_export import ExportError, export
+from embag_export.packing import CHUNK_VALUES
+from export_case import ExportCase
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import nn
@@ -29,7 +28,9 @@ def table(value=1.0, at=(2, 1), dtype=torch.float32):
 def quantized_bag(dim=4, mode="sum", qconfig=quantization.float_qparams_weight_only_qconfig):
     module = nn.EmbeddingBag(4, dim, mode=mode)
     module.qconfig = qconfig
-    return quantized.EmbeddingBag.from_float(module)
+    bag = quantized.EmbeddingBag.from_float(module)
+    bag.mode = mode  # PyTorch 2.3 forgets it.
+    return bag
 
 
 def beside(**modules):
@@ -41,26 +42,7 @@ class Scaled(nn.Embedding):
         return 2 * super().forward(ids)
 
 
-class ExportTest(unittest.TestCase):
-    def setUp(self):
-        torch.manual_seed(0)
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        self.path = self.folder / "model.safetensors"
-        self.path.write_text("before")
-
-    def exported(self, model, **options):
-        export(model, self.path, **options)
-        return {name: tensor.clone() for name, tensor in load_file(self.path).items()}
-
-    def assert_untouched(self):
-        self.assertEqual(list(self.folder.iterdir()), [self.path])
-        self.assertEqual(self.path.read_text(), "before")
-
-    def refused(self, message, model, **options):
-        with self.assertRaisesRegex(ExportError, message):
-            export(model, self.path, **options)
-        self.assert_untouched()
-
+class ExportTest(ExportCase):
     def test_weights_that_are_not_finite(self):
         for bits in (8, 4, 2, 16, 32):
             for value in (torch.nan, torch.inf, -torch.inf):
@@ -74,7 +56,7 @@ class ExportTest(unittest.TestCase):
         self.refused("row 2 .* use bits=32", table(torch.tensor([3e38, -3e38, 0, 0]), at=2))
 
     def test_a_table_of_several_chunks(self):
-        weight = torch.randn(2 * embag_export.CHUNK_VALUES // 64 + 3, 64)
+        weight = torch.randn(2 * CHUNK_VALUES // 64 + 3, 64)
         module = nn.Embedding.from_pretrained(weight)
         for bits, name in {8: "byte", 4: "4bit", 2: "2bit"}.items():
             expected = getattr(torch.ops.quantized, f"embedding_bag_{name}_prepack")(weight)

@@ -1,13 +1,16 @@
-// tools/embag_export.py on PyTorch's modules: embag must give each module's own output.
+// The exporter on PyTorch's modules: embag must give each module's own output.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { load, quantize } from 'embag';
 import { temporaryFolder } from '../support/folders.js';
 import { PYTHON, withoutPyTorch } from '../support/needs.js';
 import { assertRowsClose, BAG_TOLERANCE, ROW_TOLERANCE } from '../torchrec/support.js';
-import { runScript } from './python.js';
+import { OLDEST_PYTHON, runScript, withoutOldestPyTorch } from './python.js';
 
-const skip = withoutPyTorch();
+const VERSIONS = [
+  ['PyTorch', PYTHON, withoutPyTorch()],
+  ['the oldest PyTorch', OLDEST_PYTHON, withoutOldestPyTorch()],
+];
 
 async function checkModule({ path, bags, pooled, ids, rows, packing }) {
   const table = (await load(path)).table();
@@ -53,12 +56,18 @@ async function checkWholeModel({ path, weights }) {
   assert.deepEqual([...model.tensor('positions.weight').data], weights.positions);
 }
 
-test('exported modules', { skip }, async (t) => {
-  const { 'whole model': whole, ...modules } = JSON.parse(runScript(PYTHON, 'cases.py', temporaryFolder()));
-  for (const [name, module] of Object.entries(modules)) await t.test(name, () => checkModule(module));
-  await t.test('a whole model, with tied weights, buffers and labels', () => checkWholeModel(whole));
-});
+for (const [version, python, skip] of VERSIONS) {
+  test(`modules exported by ${version}`, { skip }, async (t) => {
+    const { 'whole model': whole, ...modules } = JSON.parse(runScript(python, 'cases.py', temporaryFolder()));
+    for (const [name, module] of Object.entries(modules)) await t.test(name, () => checkModule(module));
+    await t.test('a whole model, with tied weights, buffers and labels', () => checkWholeModel(whole));
+  });
 
-test('what the exporter refuses, and how it writes', { skip }, () => {
-  assert.doesNotThrow(() => runScript(PYTHON, 'checks.py'));
+  test(`what the exporter refuses, and how it writes, on ${version}`, { skip }, () => {
+    assert.doesNotThrow(() => runScript(python, 'checks.py'));
+  });
+}
+
+test('float exports without the legacy quantization stack', { skip: withoutPyTorch() }, () => {
+  assert.doesNotThrow(() => runScript(PYTHON, 'without_legacy_checks.py'));
 });

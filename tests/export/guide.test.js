@@ -6,18 +6,19 @@ import { test } from 'node:test';
 import { launchChromium } from '../support/chromium.js';
 import { linkedProject } from '../support/folders.js';
 import { blocksOf } from '../support/markdown.js';
-import { SAMPLES, withoutChromium, withoutSamples } from '../support/needs.js';
+import { PYTHON, SAMPLES, withoutChromium, withoutSamples } from '../support/needs.js';
 import { runModule } from '../support/scripts.js';
 import { files, serve } from '../support/server.js';
 import { assertRowsClose, BAG_TOLERANCE, TORCHREC_PYTHON, withoutTorchRec } from '../torchrec/support.js';
-import { runScript } from './python.js';
+import { installingInto, runScript } from './python.js';
 
 const blocks = blocksOf('docs/pytorch.md');
 const model2vec = blocks.find(({ code }) => code.startsWith('// sentences.js'));
 
 /** A way to run each language in the folder. */
 function runnersIn(folder) {
-  const env = { ...process.env, PATH: dirname(TORCHREC_PYTHON) + delimiter + process.env.PATH };
+  const PATH = [dirname(TORCHREC_PYTHON), dirname(PYTHON), process.env.PATH].join(delimiter);
+  const env = { ...installingInto(join(folder, 'site')), PATH };
   const run = (program, ...args) => execFileSync(program, args, { cwd: folder, env, encoding: 'utf8', stdio: 'pipe' });
   return {
     sh: (code) => run('sh', '-ec', code),

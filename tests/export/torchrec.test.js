@@ -1,4 +1,4 @@
-// tools/embag_export.py on TorchRec's collections: embag must give each collection's own output.
+// The exporter on TorchRec's collections: embag must give each collection's own output.
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { test } from 'node:test';

@@ -6,4 +6,4 @@ demo: wasm
 
 # Trains the film table again. Needs R with the package dslabs.
 demo-data: $(ORACLE)
-	PYTHONPATH=tools $(ORACLE) web/films/training/train.py web/films/data
+	PYTHONPATH=tools/exporter $(ORACLE) web/films/training/train.py web/films/data

@@ -1,6 +1,6 @@
 .PHONY: torchrec torchrec-fixtures
 
-# TorchRec and model2vec.
+# TorchRec, torchao and model2vec.
 TORCHREC := .cache/torchrec/installed
 
 # The list is complete, and pip must add nothing to it: TorchRec asks for the CUDA build of FBGEMM.

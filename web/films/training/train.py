@@ -1,6 +1,6 @@
 """Trains the film table, measures it on held-out likes, and writes what the page loads.
 
-Run it with `make demo-data`, which puts tools/embag_export.py on Python's path.
+Run it with `make demo-data`, which puts tools/exporter on Python's path.
 """
 
 import argparse

@@ -1,0 +1,81 @@
+"""The steps of an export, in order."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .arguments import DEFAULT_BITS, by_table, checked_metadata, table_widths
+from .errors import ExportError, about
+from .file import free_name, write_file
+from .finding import find_tables, settle_names
+from .ids import id_tensors
+from .modules import evaluating, modules_by_path
+from .packing import stored_rows
+from .state import plain_tensors
+
+
+@torch.no_grad()
+def export(
+    model: nn.Module,
+    path: str | os.PathLike[str],
+    *,
+    bits: int | Mapping[str, int] = DEFAULT_BITS,
+    labels: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
+    mappings: Tensor | Mapping[str, Tensor] | None = None,
+    exclude: Iterable[str] = (),
+    tensors: bool = True,
+    metadata: Mapping[str, str] | None = None,
+) -> list[dict[str, Any]]:
+    """Writes every embedding table in `model` to `path`, and returns each table's entry in the file.
+
+    It reads nn.Embedding and nn.EmbeddingBag, their quantized forms, and TorchRec's float and quantized collections.
+    A table has the name of its module, or of its TorchRec config. The model is not changed, and the file appears
+    whole or not at all.
+
+    Args:
+        bits: 8, 4, 2, 16 or 32, for every float table or by name (the others get 8). Quantized tables keep their rows.
+        labels: A string for each id, by table name. A model with one table may give the list alone.
+        mappings: For a pruned table, the stored row of each id or -1. Given as `labels` is.
+        exclude: Paths of modules that are not to become tables. Their state is saved as plain tensors.
+        tensors: Whether to save the rest of the model's state dict as plain tensors.
+        metadata: Strings to keep in the file.
+
+    Raises:
+        ExportError: If the file could not give the model's own results. The message names the cause.
+    """
+    if not isinstance(model, nn.Module):
+        raise ExportError(f"model must be an nn.Module, got {type(model).__name__}; load a state dict into its model")
+    model = modules_by_path(model)[""]
+    metadata = checked_metadata(metadata or {})
+    with evaluating(model):
+        tables, owners = find_tables(model, [exclude] if isinstance(exclude, str) else list(exclude))
+    stored = plain_tensors(model, owners) if tensors else {}
+    settle_names(tables, stored)
+    widths = table_widths(bits, tables)
+    labels = by_table("labels", labels, tables)
+    mappings = by_table("mappings", mappings, tables)
+
+    for table in tables:
+        with about(f"table {table.name!r}"):
+            stored[table.name] = stored_rows(table, widths[table.name])
+
+    entries = []
+    for table in tables:
+        entry = {"name": table.name, "bits": widths[table.name], "dim": table.dim, **table.options}
+        with about(f"table {table.name!r}"):
+            for role, tensor in id_tensors(table, mappings.get(table.name), labels.get(table.name)).items():
+                entry[role] = free_name(f"{table.name}.{role}", stored)
+                stored[entry[role]] = tensor
+        entries.append(entry)
+
+    # A reader of version 1 would ignore `weighted`, and so give other results than the model.
+    version = 2 if any("weighted" in entry for entry in entries) else 1
+    write_file(Path(path), stored, {**metadata, "embag": json.dumps({"version": version, "tables": entries})})
+    return entries

@@ -1,0 +1,62 @@
+"""Finds a model's tables, and names them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+
+from torch import nn
+
+from .errors import ExportError, about
+from .modules import modules_by_path
+from .readers import known_readers, reader_for
+from .table import Table
+
+# The state that an embedding module or a collection keeps its rows in, in each of their forms.
+ROW_STATE = re.compile(
+    r"(weight(_orig|_mask|_g|_v)?|parametrizations\.weight|_packed_params|embedding_bags|embeddings|tbes)(\.|$)"
+)
+
+
+def find_tables(model: nn.Module, exclude: Collection[str]) -> tuple[list[Table], set[str]]:
+    """The model's tables in order, and the paths of the modules that they came from."""
+    modules = modules_by_path(model)
+    for path in exclude:
+        if path not in modules:
+            raise ExportError(f"exclude: the model has no module {path!r}")
+
+    readers = known_readers()
+    tables: list[Table] = []
+    owners: set[str] = set()
+    for path, module in modules.items():
+        if any(parent in exclude for parent, _ in _splits(path)) or is_row_state(path, owners):
+            continue
+        advice = f". To go on without this table, pass exclude=[{path!r}]"
+        with about(f"module {path!r}", advice) if path else about("the model"):
+            if read := reader_for(module, readers):
+                tables += read(path, module)
+                owners.add(path)
+    for path in exclude:
+        if is_row_state(path, owners):
+            raise ExportError(f"exclude: {path!r} is part of a collection, which is exported or excluded whole")
+    if not tables:
+        raise ExportError(f"{type(model).__name__} has no nn.Embedding, nn.EmbeddingBag or TorchRec collection")
+    return tables, owners
+
+
+def _splits(path: str) -> Iterator[tuple[str, str]]:
+    """Every way to cut a dotted path into a parent and the rest: ("", "a.b"), ("a", "b"), ("a.b", "")."""
+    parts = path.split(".")
+    return ((".".join(parts[:cut]), ".".join(parts[cut:])) for cut in range(len(parts) + 1))
+
+
+def is_row_state(path: str, owners: set[str]) -> bool:
+    return any(parent in owners and ROW_STATE.match(rest) for parent, rest in _splits(path))
+
+
+def settle_names(tables: list[Table], plain: Collection[str]) -> None:
+    """TorchRec's names are unique only within a collection. Where they clash, tables take their modules' paths."""
+    names = [*plain, *(table.name for table in tables)]
+    for table in tables:
+        if names.count(table.name) > 1:
+            table.name = table.path

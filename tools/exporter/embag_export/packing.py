@@ -1,0 +1,61 @@
+"""Packs a whole table, and checks that embag can load it."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from .errors import ExportError
+from .rows import floats_of, pack
+from .table import Table
+from .tensors import cpu_copy
+
+# What embag can load.
+MAX_TABLE_BYTES = 2**32 - 1
+MAX_DIM = 65536
+# Float tables are converted this many values at a time, so that no second float copy is ever held.
+CHUNK_VALUES = 2**20
+
+
+def stored_rows(table: Table, bits: int) -> Tensor:
+    if table.rows.numel() == 0:
+        raise ExportError(f"it is empty: {len(table.rows)} rows of dim {table.dim}")
+    if table.dim > MAX_DIM:
+        raise ExportError(f"its dim is {table.dim}, and the limit is {MAX_DIM}")
+    if table.bits is None:
+        return _pack_table(table, bits)
+    if table.bits != bits:
+        raise ExportError(f"it is already quantized to {table.bits} bits; export the float module to get {bits}")
+    _check_size(table.rows.nbytes)
+    _check_finite(floats_of(table.rows, bits), 0, "decodes to NaN or infinity; quantize it again from finite weights")
+    return table.rows
+
+
+def _pack_table(table: Table, bits: int) -> Tensor:
+    blank = pack(torch.zeros(1, table.dim, dtype=torch.float32, device="cpu"), bits)
+    _check_size(len(table.rows) * blank.nbytes)
+    packed = blank.new_empty(len(table.rows), blank.shape[1])
+    step = max(1, CHUNK_VALUES // table.dim)
+    for start in range(0, len(packed), step):
+        floats = cpu_copy(table.rows[start : start + step], torch.float32)
+        _check_finite(floats, start, "holds NaN, infinity or a value beyond float32; repair it or set it to zero")
+        if table.renorm:
+            # The module shortens each row as it looks it up.
+            torch.embedding_renorm_(floats, torch.arange(len(floats), device="cpu"), *table.renorm)
+        chunk = pack(floats, bits)
+        wider = 32 if bits == 8 else 8
+        _check_finite(floats_of(chunk, bits), start, f"has values too large for {bits} bits; use bits={wider}")
+        packed[start : start + step] = chunk
+    return packed
+
+
+def _check_finite(floats: Tensor, first_row: int, problem: str) -> None:
+    # Both ends are NaN if any value is, and finding them is much quicker than testing every value.
+    if not torch.stack(floats.aminmax()).isfinite().all():
+        row = int(floats.isfinite().all(dim=1).logical_not().nonzero()[0])
+        raise ExportError(f"row {first_row + row} {problem}")
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise ExportError(f"it takes {size:,} bytes, and a table must be under 4 GiB; use fewer bits or split it")

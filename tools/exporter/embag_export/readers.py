@@ -1,0 +1,142 @@
+"""Reads each kind of embedding module as tables."""
+
+from __future__ import annotations
+
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.utils.prune import BasePruningMethod
+from torch.nn.utils.weight_norm import WeightNorm
+
+from .errors import ExportError
+from .rows import FLOAT_TYPE, PACKERS, fuse
+from .table import Table
+from .tensors import cpu_copy, with_data
+
+TORCHREC_BITS = {"INT8": 8, "INT4": 4, "INT2": 2, "FP16": 16, "FP32": 32}
+# Classes that hold tables in shards or caches, or that change ids or weights before they look them up.
+FOREIGN_TABLES = re.compile(r"(torchrec|fbgemm_gpu)\..*\.\w*(Embedding(Bag)?Collection|TableBatchedEmbedding)\w*")
+
+
+Reader = Callable[[str, Any], Iterable[Table]]
+
+
+def known_readers() -> dict[type[nn.Module], Reader]:
+    """The reader of each known class, subclasses first."""
+    readers: dict[type[nn.Module], Reader] = {nn.Embedding: _read_float, nn.EmbeddingBag: _read_float}
+    # A model can only hold a library's classes if they are already imported.
+    if library := sys.modules.get("torch.ao.nn.quantized"):
+        readers[library.EmbeddingBag] = readers[library.Embedding] = _read_quantized
+    for source in ("torchrec.modules.embedding_modules", "torchrec.quant.embedding_modules"):
+        if library := sys.modules.get(source):
+            readers[library.EmbeddingBagCollection] = readers[library.EmbeddingCollection] = _read_collection
+    return readers
+
+
+def reader_for(module: nn.Module, readers: dict[type[nn.Module], Reader]) -> Reader | None:
+    """None for a module that is no table. One whose output may be more than its rows is refused."""
+    kind = type(module)
+    for known, read in readers.items():
+        if isinstance(module, known):
+            if kind.forward is not known.forward or kind.__call__ is not known.__call__ or "forward" in vars(module):
+                raise ExportError(f"{kind.__name__} has a forward() of its own, so its rows may not be its output")
+            _run_weight_hooks(module)
+            return read
+    if any(FOREIGN_TABLES.fullmatch(f"{base.__module__}.{base.__name__}") for base in kind.__mro__):
+        raise ExportError(
+            f"{kind.__name__} is not a plain TorchRec collection; put its weights in one, and export that"
+        )
+    if isinstance(module, torch.jit.ScriptModule) and "Embedding" in module.original_name:
+        raise ExportError("TorchScript modules cannot be read; export the model before it is scripted or traced")
+    return None
+
+
+def _run_weight_hooks(module: nn.Module) -> None:
+    """Pruning and weight_norm compute `weight` before each call, so it is stale after training or loading."""
+    hooks = module._forward_pre_hooks.values()
+    if module._forward_hooks or not all(isinstance(hook, BasePruningMethod | WeightNorm) for hook in hooks):
+        raise ExportError("it has a forward hook, so its rows may not be its output; remove the hook first")
+    for hook in hooks:
+        hook(module, ())
+
+
+def _read_float(path: str, module: nn.Embedding | nn.EmbeddingBag) -> Iterator[Table]:
+    weight = with_data(module.weight)
+    if not weight.is_floating_point():
+        raise ExportError(f"its weight must hold floats, got {weight.dtype}")
+    table = Table(path or "weight", path, weight.shape[1], weight)
+    if isinstance(module, nn.EmbeddingBag):
+        table.options["pooling"] = module.mode
+    if module.padding_idx is not None:
+        table.options["paddingIndex"] = int(module.padding_idx) % len(weight)
+    if module.max_norm is not None:
+        table.renorm = (module.max_norm, module.norm_type)
+    yield table
+
+
+def _read_quantized(path: str, module: Any) -> Iterator[Table]:
+    weight = module.weight()
+    count, dim = weight.shape
+    if dim != module.embedding_dim:
+        raise ExportError(f"PyTorch garbles 4-bit rows of odd dim {module.embedding_dim}; export the float module")
+    # The module's own `dtype` says 8 bits even when from_float gave it 4.
+    bits = 4 if weight.dtype == torch.quint4x2 else 8
+    scales = weight.q_per_channel_scales().float()
+    biases = -scales * weight.q_per_channel_zero_points().float()
+    rows = fuse(weight.int_repr().reshape(count, dim * bits // 8), torch.stack([scales, biases], dim=1), bits)
+
+    table = Table(path or "weight", path, dim, rows, bits)
+    if hasattr(module, "mode"):
+        table.options["pooling"] = "sum"
+        table.needs_mapping = module.pruned_weights
+        if module.mode != "sum":
+            warnings.warn(
+                f"table {table.name!r}: a quantized EmbeddingBag sums in spite of mode={module.mode!r}, and so will "
+                "this table. Export the float module to keep the mode.",
+                stacklevel=5,
+            )
+    yield table
+
+
+def _read_collection(path: str, collection: Any) -> Iterator[Table]:
+    pooled = hasattr(collection, "embedding_bags")
+    attribute = "embedding_bags" if pooled else "embeddings"
+    for config in collection.embedding_bag_configs() if pooled else collection.embedding_configs():
+        holder = getattr(collection, attribute)[config.name]
+        holder_path = f"{path}.{attribute}.{config.name}".removeprefix(".")
+        if getattr(config, "use_virtual_table", False):
+            raise ExportError(f"{config.name!r} is a virtual table, whose ids are not row numbers")
+        if holder.weight.dtype == torch.uint8:
+            table = _read_torchrec_rows(holder_path, holder, config)
+        else:
+            _run_weight_hooks(holder)
+            (table,) = _read_float(holder_path, holder)
+        if len(set(config.feature_names)) < len(config.feature_names):
+            raise ExportError(f"{config.name!r} lists a feature twice: {config.feature_names}")
+        table.name = config.name
+        table.options["features"] = list(config.feature_names) or [config.name]
+        if pooled:
+            table.options["pooling"] = config.pooling.name.lower()
+            table.options["weighted"] = bool(collection.is_weighted())
+        yield table
+
+
+def _read_torchrec_rows(path: str, holder: nn.Module, config: Any) -> Table:
+    """A fused row is an f16 scale and bias, codes, then padding. Split rows and float rows start with their values."""
+    bits = TORCHREC_BITS.get(config.data_type.name)
+    if bits is None:
+        raise ExportError(f"{config.name!r} holds {config.data_type.name}, for which embag has no rows")
+    data = with_data(holder.weight.view(torch.uint8)).cpu()  # The view unwraps a 4- or 2-bit tensor.
+    size = (config.embedding_dim * bits + 7) // 8
+    if bits not in PACKERS:
+        rows = cpu_copy(data[:, :size]).view(FLOAT_TYPE[bits])
+    elif hasattr(holder, "weight_qscale"):
+        rows = fuse(data[:, :size], torch.cat([holder.weight_qscale, holder.weight_qbias], dim=1).cpu(), bits)
+    else:
+        rows = fuse(data[:, 4 : 4 + size], cpu_copy(data[:, :4]).view(torch.float16), bits)
+    return Table(config.name, path, config.embedding_dim, rows, bits)

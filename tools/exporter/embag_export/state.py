@@ -1,0 +1,55 @@
+"""The rest of the state dict, which the file holds as plain tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from .errors import ExportError, about
+from .finding import is_row_state
+from .modules import clean_path, modules_by_path
+from .tensors import cpu_copy, with_data
+
+PLAIN_TYPES = {
+    *(torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2),
+    *(torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool),
+    *(torch.uint64, torch.uint32, torch.uint16),
+}
+
+
+def plain_tensors(model: nn.Module, owners: set[str]) -> dict[str, Tensor]:
+    """The state dict without the tables' rows. Tied tensors are saved under each of their names."""
+    plain = {}
+    modules = modules_by_path(model)
+    for wrapped_key, value in model.state_dict().items():
+        key = clean_path(wrapped_key)
+        if is_row_state(key, owners) or isinstance(value, torch.dtype) or _is_placeholder(key, modules):
+            continue
+        parts = {key: value}
+        layer = key.removesuffix("_packed_params._packed_params")
+        if layer != key and isinstance(value, tuple) and len(value) == 2:  # A quantized Linear.
+            parts = {f"{layer}weight": value[0], f"{layer}bias": value[1]}
+        for name, tensor in parts.items():
+            if tensor is not None:
+                with about(f"tensor {name!r}", ". To save only the tables, pass tensors=False"):
+                    plain[name] = _plain_tensor(tensor)
+    return plain
+
+
+def _is_placeholder(key: str, modules: Mapping[str, nn.Module]) -> bool:
+    """A dynamically quantized layer gives floats, but inherits an output scale of 1 and a zero point of 0."""
+    path, _, name = key.rpartition(".")
+    bases = type(modules.get(path)).__mro__
+    return name in ("scale", "zero_point") and any(".quantized.dynamic." in base.__module__ for base in bases)
+
+
+def _plain_tensor(value: object) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise ExportError(f"it is a {type(value).__name__}, which safetensors cannot hold")
+    tensor = with_data(value)
+    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+    if tensor.dtype not in PLAIN_TYPES:
+        raise ExportError(f"embag cannot read {tensor.dtype}")
+    return cpu_copy(tensor)
