@@ -39,6 +39,12 @@ class WithoutLegacyTest(ExportCase):
             rows = self.exported(nn.Embedding.from_pretrained(ROWS), bits=bits)["weight"]
             torch.testing.assert_close(rows, expected, rtol=0, atol=0)
 
+    def test_a_graph_is_exported(self):
+        model = nn.Sequential(nn.EmbeddingBag(5, 8), nn.Linear(8, 1))
+        self.assertEqual(
+            set(self.exported(model, example_inputs=(torch.tensor([[1, 2]]),))), {"0", "1.weight", "1.bias"}
+        )
+
 
 if __name__ == "__main__":
     unittest.main(warnings="ignore")

@@ -21,11 +21,20 @@ def checked_metadata(metadata: Mapping[str, str]) -> Mapping[str, str]:
     return metadata
 
 
+def check_dense_bits(dense_bits: int | None, has_graph: bool) -> None:
+    if dense_bits is not None and (not isinstance(dense_bits, int) or dense_bits not in (16, 8)):
+        raise ExportError(f"dense_bits must be 16, 8 or None, got {dense_bits!r}")
+    if dense_bits and not has_graph:
+        raise ExportError("dense_bits applies to the layers of a graph, so it needs example_inputs")
+
+
 def by_table(option: str, value: Any, tables: list[Table]) -> Mapping[str, Any]:
     names = [table.name for table in tables]
     if value is None:
         return {}
     if not isinstance(value, Mapping):
+        if not names:
+            raise ExportError(f"{option}: the model has no table")
         if len(names) > 1:
             raise ExportError(f"{option} must be a dict by table name, since there are several: {names}")
         return {names[0]: value}

@@ -11,22 +11,26 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .arguments import DEFAULT_BITS, by_table, checked_metadata, table_widths
+from .arguments import DEFAULT_BITS, by_table, check_dense_bits, checked_metadata, table_widths
 from .errors import ExportError, about
 from .file import free_name, write_file
 from .finding import find_tables, settle_names
+from .graphs.capture import capture
 from .ids import id_tensors
 from .modules import evaluating, modules_by_path
 from .packing import stored_rows
-from .state import plain_tensors
+from .state import other_state, plain_tensors, without_tied_rows
 
 
+@torch.inference_mode(False)
 @torch.no_grad()
 def export(
     model: nn.Module,
     path: str | os.PathLike[str],
     *,
+    example_inputs: tuple[Any, ...] | None = None,
     bits: int | Mapping[str, int] = DEFAULT_BITS,
+    dense_bits: int | None = None,
     labels: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
     mappings: Tensor | Mapping[str, Tensor] | None = None,
     exclude: Iterable[str] = (),
@@ -40,11 +44,14 @@ def export(
     whole or not at all.
 
     Args:
+        example_inputs: Arguments for `forward`. With them the file also holds the model's graph, which `compile` from
+            embag/ops runs. They are used to trace and to check the graph, and are not written.
         bits: 8, 4, 2, 16 or 32, for every float table or by name (the others get 8). Quantized tables keep their rows.
+        dense_bits: 16 or 8, to store the weights of the graph's linear layers in fewer bits.
         labels: A string for each id, by table name. A model with one table may give the list alone.
         mappings: For a pruned table, the stored row of each id or -1. Given as `labels` is.
         exclude: Paths of modules that are not to become tables. Their state is saved as plain tensors.
-        tensors: Whether to save the rest of the model's state dict as plain tensors.
+        tensors: Whether to save the rest of the model's state dict as plain tensors. A graph keeps what it needs.
         metadata: Strings to keep in the file.
 
     Raises:
@@ -54,10 +61,16 @@ def export(
         raise ExportError(f"model must be an nn.Module, got {type(model).__name__}; load a state dict into its model")
     model = modules_by_path(model)[""]
     metadata = checked_metadata(metadata or {})
+    has_graph = example_inputs is not None
+    check_dense_bits(dense_bits, has_graph)
     with evaluating(model):
         tables, owners = find_tables(model, [exclude] if isinstance(exclude, str) else list(exclude))
-    stored = plain_tensors(model, owners) if tensors else {}
-    settle_names(tables, stored)
+    if not (tables or has_graph):
+        raise ExportError(f"{type(model).__name__} has no nn.Embedding, nn.EmbeddingBag or TorchRec collection")
+    state = other_state(model, owners)
+    state = without_tied_rows(state, tables) if has_graph else state
+    stored = plain_tensors(state) if tensors else {}
+    settle_names(tables, state if has_graph else stored)
     widths = table_widths(bits, tables)
     labels = by_table("labels", labels, tables)
     mappings = by_table("mappings", mappings, tables)
@@ -75,7 +88,10 @@ def export(
                 stored[entry[role]] = tensor
         entries.append(entry)
 
-    # A reader of version 1 would ignore `weighted`, and so give other results than the model.
-    version = 2 if any("weighted" in entry for entry in entries) else 1
-    write_file(Path(path), stored, {**metadata, "embag": json.dumps({"version": version, "tables": entries})})
+    # A reader of version 1 would ignore `weighted`, and lose a graph.
+    manifest = {"version": 2 if has_graph or any("weighted" in entry for entry in entries) else 1, "tables": entries}
+    if has_graph:
+        manifest["graph"], arrays = capture(model, example_inputs, tables, entries, stored, state, dense_bits)
+        stored |= arrays
+    write_file(Path(path), stored, {**metadata, "embag": json.dumps(manifest)})
     return entries

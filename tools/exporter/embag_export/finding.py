@@ -9,7 +9,7 @@ from torch import nn
 
 from .errors import ExportError, about
 from .modules import modules_by_path
-from .readers import known_readers, reader_for
+from .readers import exported_readers, known_readers, reader_for
 from .table import Table
 
 # The state that an embedding module or a collection keeps its rows in, in each of their forms.
@@ -25,7 +25,7 @@ def find_tables(model: nn.Module, exclude: Collection[str]) -> tuple[list[Table]
         if path not in modules:
             raise ExportError(f"exclude: the model has no module {path!r}")
 
-    readers = known_readers()
+    readers, looked_up = known_readers(), exported_readers(modules)
     tables: list[Table] = []
     owners: set[str] = set()
     for path, module in modules.items():
@@ -33,14 +33,14 @@ def find_tables(model: nn.Module, exclude: Collection[str]) -> tuple[list[Table]
             continue
         advice = f". To go on without this table, pass exclude=[{path!r}]"
         with about(f"module {path!r}", advice) if path else about("the model"):
-            if read := reader_for(module, readers):
-                tables += read(path, module)
+            if read := reader_for(module, readers) or looked_up.get(path):
+                for table in read(path, module):
+                    table.owner = path
+                    tables.append(table)
                 owners.add(path)
     for path in exclude:
         if is_row_state(path, owners):
             raise ExportError(f"exclude: {path!r} is part of a collection, which is exported or excluded whole")
-    if not tables:
-        raise ExportError(f"{type(model).__name__} has no nn.Embedding, nn.EmbeddingBag or TorchRec collection")
     return tables, owners
 
 

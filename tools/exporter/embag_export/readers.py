@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,8 +15,9 @@ from torch.nn.utils.prune import BasePruningMethod
 from torch.nn.utils.weight_norm import WeightNorm
 
 from .errors import ExportError
+from .graphs.dispatch import named_arguments
 from .rows import FLOAT_TYPE, PACKERS, fuse
-from .table import Table
+from .table import POOLINGS, Table
 from .tensors import cpu_copy, with_data
 
 TORCHREC_BITS = {"INT8": 8, "INT4": 4, "INT2": 2, "FP16": 16, "FP32": 32}
@@ -54,6 +56,29 @@ def reader_for(module: nn.Module, readers: dict[type[nn.Module], Reader]) -> Rea
     if isinstance(module, torch.jit.ScriptModule) and "Embedding" in module.original_name:
         raise ExportError("TorchScript modules cannot be read; export the model before it is scripted or traced")
     return None
+
+
+def exported_readers(modules: Mapping[str, nn.Module]) -> dict[str, Reader]:
+    """torch.export leaves a bare module in an embedding's place, which only its graph shows to be a table."""
+    readers: dict[str, Reader] = {}
+    for path, module in modules.items():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            if str(node.target).startswith(("aten.embedding.", "aten.embedding_bag.")):
+                holder, _, name = f"{path}.{node.args[0].target}".removeprefix(".").rpartition(".")
+                if node.args[0].op == "get_attr" and name == "weight":
+                    readers[holder] = partial(_read_exported, node)
+    return readers
+
+
+def _read_exported(lookup: torch.fx.Node, path: str, module: nn.Module) -> Iterator[Table]:
+    given = named_arguments(lookup.target, lookup.args, lookup.kwargs)
+    weight = with_data(module.weight)
+    table = Table(path or "weight", path, weight.shape[1], weight)
+    if "offsets" in given:
+        table.options["pooling"] = POOLINGS[given.get("mode", 0)]
+    if given.get("padding_idx") not in (None, -1):
+        table.options["paddingIndex"] = given["padding_idx"]
+    yield table
 
 
 def _run_weight_hooks(module: nn.Module) -> None:

@@ -49,6 +49,14 @@ def _pack_whole_bytes(floats: Tensor, bits: int) -> Tensor:
     return fuse(codes, torch.cat([scale, low], dim=1), bits)
 
 
+def unpack(rows: Tensor, bits: int, dim: int) -> Tensor:
+    if bits not in PACKERS:
+        return rows.float()
+    codes = (rows[:, : (dim * bits + 7) // 8, None] >> _shifts(bits)) & (2**bits - 1)
+    scales, biases = floats_of(rows, bits).double().split(1, dim=1)
+    return (codes.flatten(1)[:, :dim] * scales + biases).float()
+
+
 def _shifts(bits: int) -> Tensor:
     """Where each of a byte's codes lies in it."""
     return torch.arange(0, 8, bits, dtype=torch.uint8, device="cpu")

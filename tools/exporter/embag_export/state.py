@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .errors import ExportError, about
 from .finding import is_row_state
-from .modules import clean_path, modules_by_path
-from .tensors import cpu_copy, with_data
+from .modules import clean_path, is_dynamically_quantized, modules_by_path
+from .table import Table
+from .tensors import cpu_copy, storage_of, with_data
 
 PLAIN_TYPES = {
     *(torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2),
@@ -19,9 +21,9 @@ PLAIN_TYPES = {
 }
 
 
-def plain_tensors(model: nn.Module, owners: set[str]) -> dict[str, Tensor]:
-    """The state dict without the tables' rows. Tied tensors are saved under each of their names."""
-    plain = {}
+def other_state(model: nn.Module, owners: set[str]) -> dict[str, Any]:
+    """The state dict without the tables' rows."""
+    state = {}
     modules = modules_by_path(model)
     for wrapped_key, value in model.state_dict().items():
         key = clean_path(wrapped_key)
@@ -31,21 +33,33 @@ def plain_tensors(model: nn.Module, owners: set[str]) -> dict[str, Tensor]:
         layer = key.removesuffix("_packed_params._packed_params")
         if layer != key and isinstance(value, tuple) and len(value) == 2:  # A quantized Linear.
             parts = {f"{layer}weight": value[0], f"{layer}bias": value[1]}
-        for name, tensor in parts.items():
-            if tensor is not None:
-                with about(f"tensor {name!r}", ". To save only the tables, pass tensors=False"):
-                    plain[name] = _plain_tensor(tensor)
+        state |= {name: part for name, part in parts.items() if part is not None}
+    return state
+
+
+def without_tied_rows(state: Mapping[str, Any], tables: Iterable[Table]) -> dict[str, Any]:
+    """A graph reads a tied weight from its table, so it needs no float copy."""
+    rows = {storage_of(table.rows) for table in tables if table.is_plain_weight()}
+    return {
+        name: value for name, value in state.items() if not (isinstance(value, Tensor) and storage_of(value) in rows)
+    }
+
+
+def plain_tensors(state: Mapping[str, Any]) -> dict[str, Tensor]:
+    plain = {}
+    for name, value in state.items():
+        with about(f"tensor {name!r}", ". To leave such tensors out, pass tensors=False"):
+            plain[name] = plain_tensor(value)
     return plain
 
 
 def _is_placeholder(key: str, modules: Mapping[str, nn.Module]) -> bool:
     """A dynamically quantized layer gives floats, but inherits an output scale of 1 and a zero point of 0."""
     path, _, name = key.rpartition(".")
-    bases = type(modules.get(path)).__mro__
-    return name in ("scale", "zero_point") and any(".quantized.dynamic." in base.__module__ for base in bases)
+    return name in ("scale", "zero_point") and is_dynamically_quantized(modules.get(path))
 
 
-def _plain_tensor(value: object) -> Tensor:
+def plain_tensor(value: object) -> Tensor:
     if not isinstance(value, Tensor):
         raise ExportError(f"it is a {type(value).__name__}, which safetensors cannot hold")
     tensor = with_data(value)

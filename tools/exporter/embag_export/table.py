@@ -7,6 +7,9 @@ from typing import Any
 
 from torch import Tensor
 
+# In the order of the numbers that PyTorch's operators take.
+POOLINGS = ("sum", "mean", "max")
+
 
 @dataclass
 class Table:
@@ -18,3 +21,9 @@ class Table:
     options: dict[str, Any] = field(default_factory=dict)  # Under their names in the file.
     renorm: tuple[float, float] | None = None  # max_norm and norm_type.
     needs_mapping: bool = False
+    owner: str = ""  # The path of its collection, or else its own.
+
+    def is_plain_weight(self) -> bool:
+        """Whether `rows` are what the module looks up, in a memory of their own, so that any view of them is known."""
+        is_alone = self.rows.is_contiguous() and self.rows.nbytes == self.rows.untyped_storage().nbytes()
+        return self.bits is None and not self.renorm and is_alone

@@ -27,3 +27,8 @@ def with_data(tensor: Tensor) -> Tensor:
 
 def cpu_copy(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     return torch.empty(tensor.shape, dtype=dtype or tensor.dtype, device="cpu").copy_(tensor)
+
+
+def storage_of(tensor: Tensor) -> int:
+    """A number that a tensor shares with its views, for as long as any of them lives."""
+    return tensor.untyped_storage()._cdata if tensor.layout == torch.strided else id(tensor)

@@ -1,0 +1,325 @@
+"""What the exporter makes of a model's forward, and what it refuses. graphs.test.js runs this."""
+
+import copy
+import resource
+import unittest
+from collections import namedtuple
+from dataclasses import dataclass
+
+import numpy
+import operator_cases
+import torch
+from exported import manifest_of
+from families import PLAIN_FAMILIES, mlp
+from graph_case import GraphCase, Lambda
+from safetensors.torch import load_file
+from torch import nn
+from torch.ao import quantization
+from torch.nn import functional
+
+
+class OperatorTest(GraphCase):
+    def test_every_operator(self):
+        for name in operator_cases.FUNCTIONS:
+            with self.subTest(name):
+                model = operator_cases.model_of(name)
+                self.graph_of(model, *operator_cases.inputs(3))
+                self.assert_runs_as(model, *operator_cases.inputs(50))
+
+    def test_every_family_from_one_sample(self):
+        for name, build in PLAIN_FAMILIES.items():
+            with self.subTest(name):
+                family = build()
+                self.graph_of(family.model, *family.inputs(1).values(), **family.options)
+                self.assert_family_runs(family)
+
+    def test_a_batch_is_not_mistaken_for_another_axis(self):
+        model = Lambda(lambda m, x: x.transpose(1, 2).flatten(1) * torch.arange(7 * 11 * 13))
+        self.graph_of(model, torch.randn(7, 7, 11, 13))
+        self.assert_runs_as(model, torch.randn(13, 7, 11, 13))
+
+    def test_layers_read_plain_concatenations(self):
+        def forward(m, x, ids):
+            return m.head(torch.stack([m.table(ids), m.layer(x).relu()], 1).flatten(1))
+
+        model = Lambda(forward, table=nn.Embedding(5, 4), layer=nn.Linear(3, 4), head=nn.Linear(8, 1))
+        ops = self.ops_of(model, torch.randn(2, 3), torch.tensor([1, 2]))
+        self.assertEqual(ops, ["embedding", "linear", "relu", "concat", "linear"])
+
+    def test_constants_are_folded_and_dead_nodes_dropped(self):
+        def forward(m, x):
+            m.statistics = torch.fft.rfft(x).abs().mean()
+            return x.view(-1, 3).contiguous() @ (m.matrix.exp() * 2)
+
+        self.assertEqual(
+            self.ops_of(Lambda(forward, matrix=nn.Parameter(torch.randn(3, 2))), torch.randn(2, 3)), ["linear"]
+        )
+
+    def test_the_last_step_of_each_sample_is_a_take(self):
+        model = Lambda(lambda m, x, last: x[torch.arange(len(x)), last])
+        ops = self.ops_of(model, torch.randn(2, 5, 3), torch.tensor([4, 0]))
+        self.assertEqual([op for op in ops if op not in ("reshape", "expand")], ["take"])
+
+    def test_int8_models_keep_their_codes_and_scales(self):
+        for name in ("int8-eager", "int8-fx"):
+            family = PLAIN_FAMILIES[name]()
+            nodes = self.graph_of(family.model, *family.inputs(2).values())["nodes"]
+            tensors = load_file(self.path)
+            layers = [node for node in nodes if "weight" in node]
+            self.assertEqual([node["op"] for node in layers], ["conv2d", "conv2d", "linear", "linear"])
+            for node in layers:
+                module = family.model.get_submodule(node["weight"]["data"].removesuffix(".weight"))
+                self.assertTrue(tensors[node["weight"]["data"]].equal(module.weight().int_repr()))
+                self.assertTrue(tensors[node["weight"]["scale"]].equal(module.weight().q_per_channel_scales().float()))
+                self.assertEqual((node["scale"], node["zeroPoint"]), (module.scale, module.zero_point))
+
+    def test_dynamically_quantized_layers_run_on_their_codes(self):
+        model = quantization.quantize_dynamic(mlp(8, 8, 2))
+        self.assertEqual(self.ops_of(model, torch.randn(2, 8)), ["linear", "relu", "linear"])
+        self.assertTrue(load_file(self.path)["0.weight"].equal(model[0].weight().int_repr()))
+        self.assert_runs_as(model, torch.randn(9, 8), tolerance=0.03)
+
+    def test_tables_of_every_kind(self):
+        ids, offsets = torch.tensor([0, 3, 1, 1, 2]), torch.tensor([0, 2, 2])
+        bag = nn.EmbeddingBag(4, 8, mode="sum")
+        bag.qconfig = quantization.float_qparams_weight_only_qconfig
+        packed = torch.ao.nn.quantized.EmbeddingBag.from_float(bag)
+        pruned, mapping = copy.deepcopy(packed), torch.tensor([2, -1, 0, 1, 3], dtype=torch.int32)
+        pruned.pruned_weights = True
+        for model, options in [
+            (packed, {}),
+            (Lambda(lambda m, *lists: m.bag(*lists, None, mapping), bag=pruned), {"mappings": mapping}),
+            (nn.EmbeddingBag(4, 8, max_norm=1), {"bits": 32}),
+            (nn.utils.parametrizations.weight_norm(nn.EmbeddingBag(4, 8)), {"bits": 32}),
+        ]:
+            self.assertEqual(self.ops_of(model, ids, offsets, **options), ["bag"])
+            self.assert_runs_as(model, ids.flip(0), offsets + torch.tensor([0, 1, 2]))
+
+    def test_an_excluded_table_is_a_constant(self):
+        model = nn.Sequential(nn.Embedding(4, 3))
+        self.assertIn("take", self.ops_of(model, torch.tensor([[1, 2]]), exclude=["0"]))
+        self.assert_runs_as(model, torch.tensor([[3, 0], [1, 1]]))
+
+    def test_models_of_other_widths(self):
+        for dtype, tolerance in {torch.float64: 1e-5, torch.bfloat16: 0.03}.items():
+            model = nn.Sequential(nn.Embedding(4, 8), mlp(8, 8, 2), nn.LayerNorm(2)).to(dtype)
+            self.graph_of(model, torch.tensor([1, 2]), bits=32)
+            self.assert_runs_as(model, torch.arange(4), tolerance=tolerance)
+
+    def test_compiled_models(self):
+        def build(wrap):
+            torch.manual_seed(0)
+            return wrap(nn.Sequential(wrap(nn.Embedding(4, 3)), wrap(mlp(3, 4, 1))))
+
+        ids = torch.tensor([1, 2])
+        self.assertEqual(self.graph_of(build(torch.compile), ids), self.graph_of(build(lambda module: module), ids))
+
+    def test_in_inference_mode(self):
+        with torch.inference_mode():
+            model = nn.Sequential(nn.Embedding(4, 3), nn.Linear(3, 1))
+            self.assertEqual(self.ops_of(model, torch.tensor([1, 2])), ["embedding", "linear"])
+
+
+Pair = namedtuple("Pair", ["left", "right"])
+
+
+@dataclass
+class Batch:
+    price: torch.Tensor
+
+
+class NamesTest(GraphCase):
+    def test_inputs(self):
+        class Model(nn.Module):
+            def forward(self, features, pair, batch, flag, *rest):
+                return features["age"] + features["past"][0] + pair.left + batch.price + rest[0] if flag else None
+
+        x = torch.randn(2, 1)
+        features = {"age": x, "past": [x.int()], "unset": None}
+        inputs = self.graph_of(Model(), features, Pair(x > 0, x), Batch(x.double()), True, x)["inputs"]
+        dtypes = {"features.age": "float32", "features.past.0": "int64", "pair.left": "bool"}
+        dtypes |= dict.fromkeys(("pair.right", "batch.price", "rest.0"), "float32")
+        self.assertEqual(inputs, {name: {"shape": [None, 1], "dtype": dtype} for name, dtype in dtypes.items()})
+        self.assertEqual(manifest_of(self.path)["version"], 2)
+
+    def test_lists(self):
+        family = PLAIN_FAMILIES["wide-and-deep"]()
+        inputs = self.graph_of(family.model, *family.inputs(3).values())["inputs"]
+        self.assertEqual(inputs["words"], {"shape": [None], "dtype": "int64", "offsets": "bounds"})
+        self.assertEqual(inputs["bounds"], {"dtype": "offsets", "includeLastOffset": True})
+
+    def test_outputs(self):
+        for forward, names in [
+            (lambda m, x: x, ["output"]),
+            (lambda m, x: (x.exp(), x.exp(), x.long()), ["output0", "output1", "output2"]),
+            (lambda m, x: {"x": x + 1, "x_": x + 2, "exp_1": x.exp().exp()}, ["x__", "x_", "exp_1"]),
+        ]:
+            graph = self.graph_of(Lambda(forward), torch.randn(2, 3))
+            self.assertEqual(graph["outputs"], names)
+            self.assertEqual(len({node["name"] for node in graph["nodes"]} - {"x"}), len(graph["nodes"]))
+            self.assert_runs_as(Lambda(forward), torch.randn(5, 3))
+
+
+class StorageTest(GraphCase):
+    def ranker(self):
+        model = nn.Sequential(nn.Embedding(50, 16), mlp(16, 32, 16), nn.LayerNorm(16), nn.Linear(16, 50, bias=False))
+        model[3].weight = model[0].weight
+        model.register_buffer("unused", torch.ones(3))
+        return model
+
+    def test_nothing_is_stored_twice(self):
+        needed = {"0", *(f"{layer}.{part}" for layer in ("1.0", "1.2", "2") for part in ("weight", "bias"))}
+        self.assertEqual(self.ops_of(self.ranker(), torch.arange(3))[-1], "scores")
+        self.assertEqual(set(load_file(self.path)), {*needed, "unused"})
+        self.graph_of(self.ranker(), torch.arange(3), tensors=False)
+        self.assertEqual(set(load_file(self.path)), needed)
+
+    def test_dense_bits(self):
+        for bits, dtype, tolerance in [(16, torch.float16, 2e-3), (8, torch.int8, 0.03)]:
+            model = self.ranker()
+            layer = self.graph_of(model, torch.arange(3), dense_bits=bits)["nodes"][1]
+            tensors = load_file(self.path)
+            self.assertEqual((tensors["1.0.weight"].dtype, tensors["1.0.bias"].dtype), (dtype, torch.float32))
+            self.assert_runs_as(model, torch.arange(50), tolerance=tolerance)
+        self.assertEqual(tensors[layer["weight"]["scale"]].shape, (32,))
+
+    def test_a_narrowed_weight_that_is_also_a_constant(self):
+        model = Lambda(lambda m, x: m.layer(x) * m.layer.weight, layer=nn.Linear(3, 3))
+        self.graph_of(model, torch.randn(2, 3, 3), dense_bits=8)
+        self.assert_runs_as(model, torch.randn(5, 3, 3), tolerance=0.03)
+
+    def test_the_file_does_not_depend_on_the_examples(self):
+        for name in ("two-towers", "sasrec"):
+            family, files = PLAIN_FAMILIES[name](), []
+            for batch in (1, 7):
+                self.graph_of(family.model, *family.inputs(batch).values())
+                files.append(self.path.read_bytes())
+            self.assertEqual(*files)
+
+    def test_the_model_and_the_examples_are_not_changed(self):
+        def forward(m, x, ids):
+            m.calls.append(x)
+            m.last = m.norm(x.mul_(2)) + m.table(ids)
+            return m.last
+
+        model = Lambda(forward, calls=[], norm=nn.BatchNorm1d(3), table=nn.Embedding(4, 3, max_norm=0.1))
+        x, state = torch.ones(2, 3), copy.deepcopy(model.state_dict())
+        attributes = [set(vars(module)) for module in model.modules()]
+        self.graph_of(model, x, torch.tensor([1, 2]))
+        torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
+        self.assertEqual([set(vars(module)) for module in model.modules()], attributes)
+        self.assertEqual((model.calls, model.norm.training, x.sum()), ([], True, 6))
+        self.assertTrue(torch.backends.mha.get_fastpath_enabled())
+
+    def test_a_large_table_is_not_copied_as_floats(self):
+        model = nn.Sequential(nn.Embedding.from_pretrained(torch.ones(2**18, 512)), nn.Linear(512, 1, bias=False))
+        model[1].weight = model[0].weight
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        self.assertEqual(self.ops_of(model, torch.tensor([5]), bits=2), ["embedding", "scores"])
+        growth = 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+        self.assertLess(growth, model[0].weight.nbytes * 0.6)
+
+
+class RefusalTest(GraphCase):
+    def refused_forward(self, message, forward, **parts):
+        model = nn.Sequential(nn.Sequential(Lambda(forward, **parts)))
+        self.refused(message, model, example_inputs=(torch.rand(3, 4),))
+
+    def test_control_flow_that_depends_on_values(self):
+        def forgiving(m, x):
+            try:
+                return x * float(x[0, 0])
+            except ValueError:
+                return x
+
+        for forward in [
+            lambda m, x: x if x.sum() > -1 else -x,
+            lambda m, x: x * x[0, 0].item(),
+            lambda m, x: x * x.tolist()[0][0],
+            lambda m, x: torch.from_numpy(x.numpy()),
+            lambda m, x: torch.tensor(numpy.asarray(x.data)),
+            lambda m, x: x + torch.tensor([x[0, 0]]),
+            lambda m, x: x if torch.equal(x, x) else -x,
+            lambda m, x: x * len(x[x > 2]),
+            lambda m, x: x * len(x.nonzero()),
+            lambda m, x: functional.one_hot(x.long()),
+            forgiving,
+        ]:
+            self.refused_forward(r"in module '0.0' \(Lambda\): Python reads a value", forward)
+
+    def test_operators_that_have_no_graph(self):
+        self.refused_forward(
+            r"aten.lgamma.default in module '0.0' \(Lambda\): embag has no", lambda m, x: x.lgamma() + 1
+        )
+        self.refused_forward(r"aten.lgamma_.default in module '0.0'", lambda m, x: x.clone().lgamma_())
+        self.refused_forward(
+            r"pool2d.* in module '0.0.p' \(AvgPool2d\)", lambda m, x: m.p(x[:, None, None]), p=nn.AvgPool2d(1)
+        )
+        self.refused_forward("randn_like.* random", lambda m, x: x + torch.randn_like(x))
+        self.refused_forward("bernoulli|dropout", lambda m, x: functional.dropout(x))
+
+    def test_operators_that_mix_samples(self):
+        for forward in [
+            lambda m, x: x - x.mean(0),
+            lambda m, x: x / x.max(),
+            lambda m, x: x @ x.T,
+            lambda m, x: x @ (x.T @ x),
+            lambda m, x: x.softmax(0),
+            lambda m, x: x.flip(0),
+            lambda m, x: x.cumsum(0),
+            lambda m, x: x + x[0],
+            lambda m, x: x + x.T.reshape(-1, 4),
+            lambda m, x: x + torch.arange(len(x))[:, None],
+            lambda m, x: x[:, :1] * torch.ones(len(x)),
+            lambda m, x: x[x[:, 0].long()],
+            lambda m, x: functional.batch_norm(x, None, None, training=True),
+        ]:
+            self.refused_forward("in module '0.0'.* mixes the samples", forward)
+        self.refused_forward("output 'output': its first axis must be the batch", lambda m, x: x.T)
+
+    def test_a_graph_that_disagrees(self):
+        self.refused_forward("disagrees with the model at a batch of 3", lambda m, x: x / len(x))
+        self.refused_forward("disagrees with the model", lambda m, x: x if len(x) > 5 else -x)
+        self.refused_forward("fails at a batch of 7", lambda m, x: x.view(3, 4))
+
+    def test_too_few_dense_bits(self):
+        model = nn.Linear(2, 1, bias=False)
+        model.weight.data = torch.tensor([[1e6, 1.0]])
+        for bits in (16, 8):
+            self.refused(
+                f"dense_bits={bits} is too few", model, example_inputs=(torch.tensor([[1e-6, 1.0]]),), dense_bits=bits
+            )
+
+    def test_a_model_with_state(self):
+        self.refused_forward("changes the model's own tensors", lambda m, x: x + m.count.add_(1), count=torch.zeros(1))
+
+    def test_lists_that_a_graph_cannot_follow(self):
+        ids, offsets = torch.tensor([1, 2, 3]), torch.tensor([0, 1])
+        for message, forward in {
+            "offsets are computed from 'y'": lambda m, ids, offsets: m.bag(ids, offsets * 2),
+            "lists can only": lambda m, ids, offsets: m.bag(ids.flip(0), offsets),
+        }.items():
+            self.refused(message, Lambda(forward, bag=nn.EmbeddingBag(4, 2)), example_inputs=(ids, offsets))
+        self.refused("is given a mapping", nn.Embedding(4, 2), example_inputs=(ids,), mappings=[3, 2, 1, 0])
+
+    def test_arguments(self):
+        model, x = Lambda(lambda m, x, y: x + y), torch.ones(2, 3)
+        for message, example_inputs in {
+            "must be a tuple of forward's arguments, got Tensor": x,
+            "do not fit forward": (x, x, x, x),
+            "must hold a tensor": (None,),
+            "'y' must be a tensor, .* got float": (x, 0.5),
+            "'y' must be a tensor, .* got ndarray": (x, x.numpy()),
+            "'y' must be a batch of samples": (x, torch.tensor(1)),
+            "numbers of samples are {'x': 2, 'y': 3}": (x, x[0]),
+            "fails on example_inputs: RuntimeError": (x, x.T),
+        }.items():
+            self.refused(message, model, example_inputs=example_inputs)
+        self.refused("dense_bits must be 16, 8 or None", model, example_inputs=(x, x), dense_bits=4)
+        self.refused("needs example_inputs", nn.Embedding(2, 2), dense_bits=8)
+        self.refused("labels: the model has no table", model, example_inputs=(x, x), labels=["a"])
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    unittest.main(warnings="ignore")

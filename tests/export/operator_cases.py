@@ -1,0 +1,187 @@
+"""Small models that between them use every operator that the exporter lowers.
+
+Each is given floats `x` of [N, 4, 6], ids `i` from 0 to 3 of [N, 3], and 64-bit hashes `h` of [N, 3].
+"""
+
+import math
+
+import torch
+from families import trained
+from graph_case import Lambda
+from torch import nn
+from torch.nn import functional as fn
+
+
+def inputs(batch):
+    return torch.randn(batch, 4, 6), torch.randint(4, (batch, 3)), torch.randint(-(2**63), 2**63 - 1, (batch, 3))
+
+
+def written_in_parts(m, x, i, h):
+    out = x.new_empty(len(x), 8)
+    head = out[:, :3]
+    out[:, :6], out[:, 6:] = x[:, 0], 2
+    out[:, 1:4] += x[:, 1, :3]
+    head.mul_(3)
+    x = x.clone()
+    x[x < 0], x[:, 1], x[:, [0, 3]] = 0.5, 0, x[:, 1:3] * 2
+    return out, head, x.unsqueeze_(1), x.data + 1
+
+
+def through_both(m, x, i, h):
+    first, second = m.linear(torch.cat([x[:, 0], x[:, 1]])).chunk(2)
+    return first - second
+
+
+def top_experts(m, x, i, h):
+    values, chosen = x.topk(2)
+    return torch.full_like(x, -math.inf).scatter(-1, chosen, values).softmax(-1), x.sort(1, descending=True)[0]
+
+
+def attention(m, x, i, h):
+    heads = x.view(-1, 4, 2, 3).transpose(1, 2)
+    mask = (x[:, None, None, :, 0] > 0) | (torch.arange(4) == 0)
+    attend = fn.scaled_dot_product_attention
+    return attend(heads, heads, heads, is_causal=True), attend(heads, heads, heads, mask, scale=0.3)
+
+
+def samples(x):
+    return torch.arange(len(x))
+
+
+def of_floats(*functions):
+    return lambda m, x, i, h: tuple(function(x) for function in functions)
+
+
+def of_hashes(*functions):
+    """The remainder keeps every bit of the result in play, within what a float32 output holds."""
+    return lambda m, x, i, h: tuple(function(h).long() % 10007 for function in functions)
+
+
+FUNCTIONS = {
+    "activations": of_floats(
+        *(fn.relu6, fn.elu, fn.selu, fn.celu, fn.gelu, fn.silu, fn.mish, fn.softplus, fn.softsign, fn.logsigmoid),
+        *(fn.hardtanh, fn.hardsigmoid, fn.hardswish, fn.leaky_relu, fn.tanhshrink, fn.glu),
+        lambda x: fn.gelu(x, approximate="tanh"),
+        lambda x: fn.softplus(x * 60, beta=2),
+        lambda x: fn.threshold(x, 0.1, -2),
+    ),
+    "functions": of_floats(
+        *(torch.sin, torch.cos, torch.erf, torch.exp2, torch.sign, torch.ceil, torch.trunc, torch.square, torch.neg),
+        *(torch.log2, torch.log10, torch.rsqrt, torch.reciprocal, torch.isfinite),
+        lambda x: (x * 1e-6).log1p(),
+        lambda x: (x * 1e-6).expm1(),
+        lambda x: ((x * 4).floor() / 2).round(),
+        lambda x: x.log().nan_to_num(3),
+        lambda x: x.sigmoid().logit(0.1),
+    ),
+    "arithmetic": of_floats(
+        lambda x: 1 - x**3 + 2**x + x.abs() ** 1.5 + (x.abs() + 1) ** -2,
+        lambda x: torch.add(x, x[:, :1], alpha=2) - torch.sub(x, 3, alpha=2),
+        lambda x: x % 0.75 + x // 0.75 + x.fmod(0.75),
+        lambda x: x.clamp(-0.5, 0.25) + x.clamp(min=x[..., :1]) + x.clamp_max(0) + torch.min(x, -x),
+        lambda x: x.lerp(x * x, 0.3) + x.addcmul(x, x, value=2) + x.addcdiv(x, x.exp()),
+        lambda x: x * torch.arange(6) + torch.ones(len(x), 4, 1),
+        lambda x: x.double().long() * 0.5,
+    ),
+    "logic": lambda m, x, i, h: (
+        torch.where((x > 0) & ~(x >= 1) | (x <= -1), x, 0.0),
+        (i == 1) ^ (i != 2),
+        torch.logical_or(i, i < 0) + torch.logical_and(x[:, 0, :3], i) + torch.logical_xor(i, i > 1),
+        (x > 1).any(-1),
+        (i > 0).all(1, keepdim=True),
+        fn.one_hot(i, 4),
+        torch.bucketize(x, torch.tensor([-1.0, 0.0, 0.5])),
+        x.tril() + x.triu(2),
+    ),
+    "integers": of_hashes(
+        *(torch.abs, torch.relu, torch.neg, torch.bitwise_not),
+        lambda h: h * 0x2545F4914F6CDD1D + (h << 7) - (h >> 33) ^ h,
+        lambda h: (h & 0xFFFF) + (h & 0x7FFFFFFFFFFFFFFF),
+        lambda h: h // -7 + h.div(1000, rounding_mode="trunc") + h.fmod(11) + h % -13,
+        lambda h: h.int() * 40503,
+        lambda h: h.sum(1) + h.amax(1) + h.min(1).values + h.prod(1),
+        lambda h: h.cumsum(1).clamp(-(2**62), 2**61),
+    ),
+    "reductions": of_floats(
+        lambda x: x.sum((1, 2)) + x.mean((-1, -2)) + x.amin((1, 2)),
+        lambda x: x.var(1) + x.std(1, correction=0) + torch.var_mean(x, 1)[1] + x.prod(1) + x.logsumexp(1),
+        lambda x: x.norm(dim=-1) + x.norm(1, -1) + x.norm(math.inf, -1) + x.norm(3, -1),
+        lambda x: x.max(1).values + x.max(1).indices + x.argmin(1) + x.relu().count_nonzero(1),
+        lambda x: x.softmax(1) + x.log_softmax(-1) + x.cumsum(2) + fn.normalize(x, dim=1),
+        lambda x: fn.cosine_similarity(x[:, 0], x[:, 1]) + fn.pairwise_distance(x[:, 2], x[:, 3]),
+        lambda x: x.permute(1, 2, 0).sum(0).mean(0),
+    ),
+    "arranging": of_floats(
+        lambda x: x[:, 1:, ::2].mT.reshape(-1, 9),
+        lambda x: x[:, -1, None].expand(-1, 3, -1),
+        lambda x: x.flip(1).roll(2, 2).repeat(1, 2, 1).repeat_interleave(2, 2),
+        lambda x: x[:, [0, 0, 3]] + x.index_select(1, torch.tensor([2, 1, 1])),
+        lambda x: x[:, [0, 1, 2], [5, 4, 4]] + x.diagonal(0, 1, 2)[:, :3],
+        lambda x: x.unfold(2, 3, 2),
+        lambda x: fn.pad(x, (1, -2, 0, 1), value=3),
+        lambda x: fn.pad(x, (2, 1), mode="reflect"),
+        lambda x: torch.stack(x.unbind(1)[::-1]).transpose(0, 1),
+        lambda x: torch.cat([*x.split([1, 0, 5], 2)[::-1], x.new_ones(len(x), 4, 2), x > 0], -1),
+        lambda x: x.transpose(0, 1).reshape(-1, 6).exp().view(4, -1, 3).reshape(4, -1, 6).transpose(0, 1),
+        lambda x: fn.interpolate(x[:, None], scale_factor=2.0),
+    ),
+    "indexing": lambda m, x, i, h: (
+        x[samples(x), i[:, 0] - 2],
+        x[samples(x)[:, None], i],
+        x[samples(x), :, i[:, 0]],
+        x.transpose(0, 1)[i[:, 1], samples(x)],
+        x.gather(1, i[..., None].expand(-1, -1, 5)),
+        m.linear.weight[i] + m.linear.weight.index_select(0, i.flatten()).view(-1, 3, 6),
+        m.linear.weight[:, i].movedim(0, -1),
+    ),
+    "products": lambda m, x, i, h: (
+        x @ x.mT,
+        x @ m.linear.weight.T + m.linear(x.transpose(0, 1)).transpose(0, 1),
+        m.linear.weight @ x.mT,
+        (m.linear.weight @ x[:, 0].T).T,
+        x @ m.linear.weight[0],
+        torch.einsum("bfd,fde->bfe", x, m.cube),
+        torch.einsum("bfd,bgd->bfg", x, x) + torch.baddbmm(x[..., :4], x, x.mT, beta=0.5, alpha=2),
+        m.bilinear(x[:, 0], x[:, 1]),
+    ),
+    "layers": lambda m, x, i, h: (
+        *(layer(x) for layer in m.layers),
+        m.image(x.view(-1, 2, 3, 4)),
+        m.recurrent(x)[0],
+    ),
+    "tables": lambda m, x, i, h: (
+        m.table.weight[i - 2] + fn.embedding(i, m.table.weight) + m.table(i.int()),
+        x + m.table.weight[:4] + m.table(torch.arange(4)) + m.table.weight[2] + m.table.weight[1:5, :1],
+        x + m.table.weight[:4].expand(len(x), -1, -1).contiguous() + m.table.weight[:4].repeat(len(x), 1, 1),
+        x @ m.table.weight[1:].T,
+        fn.linear(x.transpose(0, 1), m.table.weight, m.cube.flatten()[:9]).transpose(0, 1),
+        x[:, 0] @ fn.normalize(m.table.weight).T,
+        (m.table.weight @ x[:, 0].T).T,
+    ),
+    "bags": lambda m, x, i, h: (
+        m.bag(i, per_sample_weights=x[:, 0, :3]),
+        m.bag(i.flatten(), samples(x) * 3),
+        m.bag(torch.stack([i, i + 1], 1).flatten(0, 1)).view(-1, 2, 6),
+        fn.embedding_bag(i, m.table.weight, mode="max"),
+    ),
+    "attention": attention,
+    "writes in place": written_in_parts,
+    "two batches through one layer": through_both,
+    "top experts": top_experts,
+}
+
+
+def model_of(name):
+    layers = [nn.BatchNorm1d(4), nn.LayerNorm([4, 6]), nn.GroupNorm(2, 4), nn.PReLU(4), nn.Conv1d(4, 2, 3, padding=1)]
+    model = Lambda(
+        FUNCTIONS[name],
+        linear=nn.Linear(6, 5),
+        bilinear=nn.Bilinear(6, 6, 2),
+        cube=nn.Parameter(torch.randn(4, 6, 2)),
+        layers=nn.ModuleList(layers),
+        image=nn.Conv2d(2, 4, (2, 3), stride=(1, 2), padding=(1, 2), dilation=(2, 1), groups=2),
+        recurrent=nn.GRU(6, 3, batch_first=True),
+        table=nn.Embedding(9, 6),
+        bag=nn.EmbeddingBag(9, 6, mode="sum", padding_idx=2),
+    )
+    return trained(model)

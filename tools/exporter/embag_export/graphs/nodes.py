@@ -1,0 +1,269 @@
+"""Builds graph nodes, in their simplest form.
+
+A shape here is that of one sample, and axes count from 0. A result has its values in the expected order, but in
+whatever shape is simplest: whoever needs a certain one asks `reshape` for it, which is free if nothing changes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from math import prod
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Shape = tuple[int, ...]
+FLOAT, INTEGER = "float32", "int64"
+TORCH_TYPES = {FLOAT: torch.float32, INTEGER: torch.int64}
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The type of a node that holds codes."""
+
+    dtype: str
+    scale: float
+    zero_point: int
+
+    def fields(self) -> dict[str, Any]:
+        return {"scale": self.scale, "zeroPoint": self.zero_point}
+
+
+@dataclass(frozen=True)
+class Weight:
+    """A layer's weight, with the int8 codes that it stands for if it has any."""
+
+    floats: Tensor
+    codes: Tensor | None = None
+    scale: Tensor | None = None
+    zero_point: Tensor | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    op: str
+    inputs: tuple[Node, ...]
+    shape: Shape
+    dtype: str | Encoding = FLOAT
+    fields: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+
+def ordered(outputs: Iterable[Node]) -> list[Node]:
+    """The nodes that the outputs need, each after its operands."""
+    done: dict[Node, None] = {}
+    stack = list(outputs)[::-1]
+    while stack:
+        if waiting := [operand for operand in stack[-1].inputs if operand not in done]:
+            stack += reversed(waiting)
+        else:
+            done[stack.pop()] = None
+    return list(done)
+
+
+def dtype_of(dtype: torch.dtype) -> str:
+    return FLOAT if dtype.is_floating_point or dtype == torch.bool else INTEGER
+
+
+def constant(data: Tensor) -> Node:
+    dtype = dtype_of(data.dtype)
+    return Node("constant", (), tuple(data.shape), dtype, {"data": data.to(TORCH_TYPES[dtype])})
+
+
+def number(value: float, dtype: str) -> Node:
+    return constant(torch.tensor(value, dtype=TORCH_TYPES[dtype]))
+
+
+def beneath(node: Node) -> Node:
+    """The node that computes these values, in whatever shape."""
+    return node.inputs[0] if node.op == "reshape" else node
+
+
+# Arranging
+
+
+def reshape(node: Node, shape: Sequence[int]) -> Node:
+    node, shape = beneath(node), tuple(shape)
+    if node.shape == shape:
+        return node
+    if node.op == "constant":
+        return constant(node.fields["data"].reshape(shape))
+    return Node("reshape", (node,), shape, node.dtype, {"shape": [None, *shape]})
+
+
+def flatten(node: Node) -> Node:
+    return reshape(node, [node.size])
+
+
+def _keeping(node: Node, axes: Sequence[int]) -> Node:
+    return reshape(node, [node.shape[axis] for axis in axes])
+
+
+def _long_axes(shape: Sequence[int]) -> list[int]:
+    return [axis for axis, size in enumerate(shape) if size != 1]
+
+
+def expand(node: Node, shape: Sequence[int]) -> Node:
+    if node.size == prod(shape):
+        return node
+    axes = _long_axes(shape)
+    source = _keeping(reshape(node, (1,) * (len(shape) - len(node.shape)) + node.shape), axes)
+    sizes = tuple(shape[axis] for axis in axes)
+    return Node("expand", (source,), sizes, node.dtype, {"shape": [None, *sizes]})
+
+
+def unexpanded(node: Node) -> Node:
+    """A node that gives this one when it is broadcast."""
+    source, axes = beneath(node), _long_axes(node.shape)
+    if source.op != "expand" or source.shape != tuple(node.shape[axis] for axis in axes):
+        return node
+    sizes = dict(zip(axes, source.inputs[0].shape, strict=True))
+    return reshape(source.inputs[0], [sizes.get(axis, 1) for axis in range(len(node.shape))])
+
+
+def permute(node: Node, order: Sequence[int]) -> Node:
+    axes = _long_axes(node.shape)
+    node, order = _keeping(node, axes), [axes.index(axis) for axis in order if axis in axes]
+    if node.op == "permute":
+        node, order = node.inputs[0], [node.fields["axes"][axis + 1] - 1 for axis in order]
+    if order == sorted(order):
+        return node
+    shape = tuple(node.shape[axis] for axis in order)
+    return Node("permute", (node,), shape, node.dtype, {"axes": [0, *(axis + 1 for axis in order)]})
+
+
+def along(op: str, operands: Sequence[Node], axis: int, size: int, **fields: Any) -> Node:
+    """A node that changes the size of one axis, on which alone its operands differ."""
+    first = operands[0]
+    axes = sorted({axis, *_long_axes(first.shape)})
+    shape = tuple(size if other == axis else first.shape[other] for other in axes)
+    inputs = tuple(_keeping(operand, axes) for operand in operands)
+    return Node(op, inputs, shape, first.dtype, {"axis": axes.index(axis) + 1, **fields})
+
+
+def _pieces(node: Node) -> Sequence[Node]:
+    """Vectors that hold the node's values, one after another."""
+    source = beneath(node)
+    return source.inputs if source.op == "concat" and len(source.shape) == 1 else [flatten(node)]
+
+
+def concat(parts: Sequence[Node], axis: int) -> Node:
+    if len(parts) == 1:
+        return parts[0]
+    if prod(parts[0].shape[:axis]) == 1:
+        # One flat concat, which the planner can split when a layer reads it.
+        parts, axis = [piece for part in parts for piece in _pieces(part)], 0
+    return along("concat", parts, axis, sum(part.shape[axis] for part in parts))
+
+
+def sliced(node: Node, axis: int, span: range) -> Node:
+    if len(span) == node.shape[axis]:
+        return node
+    step = span.step if len(span) > 1 else 1
+    if step == 1 and prod(node.shape[:axis]) == 1:
+        # Whole operands of a concat need no copying out, which undoes TorchRec's joining and splitting.
+        pieces, width = _pieces(node), prod(node.shape[axis + 1 :])
+        starts = [0, *accumulate(piece.size for piece in pieces)]
+        start, end = span.start * width, (span[-1] + 1) * width
+        if start in starts and end in starts:
+            return concat(pieces[starts.index(start) : starts.index(end)], 0)
+    return along(
+        "slice", [node], axis, len(span), start=span.start, end=span[-1] + 1, **{"step": step} if step > 1 else {}
+    )
+
+
+def select(node: Node, positions: Tensor) -> Node:
+    """The values at these flat positions, copied in the longest runs that there are."""
+    for axis in range(positions.dim() + 1):
+        run = prod(positions.shape[axis:])
+        runs = positions.reshape(-1, run)
+        if node.size % run == 0 and runs.equal(runs[:, :1] // run * run + torch.arange(run)):
+            break
+    source, indices = reshape(node, [node.size // run, run]), (runs[:, 0] // run).tolist()
+    span = range(indices[0], indices[-1] + 1)
+    return (
+        sliced(source, 0, span)
+        if indices == list(span)
+        else along("select", [source], 0, len(indices), indices=indices)
+    )
+
+
+def pick(node: Node, axis: int, indices: Node) -> Node:
+    """`torch.index_select` with indices that are computed."""
+    before, after = prod(node.shape[:axis]), prod(node.shape[axis + 1 :])
+    shape = (before, indices.size, after)
+    spread = reshape(expand(reshape(indices, [indices.size, 1]), shape), shape)
+    return along("take", [reshape(node, [before, node.shape[axis], after]), spread], 1, indices.size)
+
+
+# Arithmetic
+
+
+def cast(node: Node, dtype: str) -> Node:
+    if node.dtype == dtype:
+        return node
+    if node.op == "constant":
+        return constant(node.fields["data"].to(TORCH_TYPES[dtype]))
+    node = beneath(node)
+    return Node("cast", (node,), node.shape, dtype, {"dtype": dtype})
+
+
+def elementwise(op: str, *operands: Node) -> Node:
+    if simpler := _simplified(op, operands):
+        return simpler
+    shape = tuple(torch.broadcast_shapes(*(operand.shape for operand in operands)))
+    sources = [beneath(operand) for operand in operands if not _is_number(operand)]
+    if sources and all(source.shape == sources[0].shape and source.size == prod(shape) for source in sources):
+        shape = sources[0].shape
+        inputs = [reshape(operand, () if _is_number(operand) else shape) for operand in operands]
+    else:
+        axes = _long_axes(shape)
+        inputs = [_aligned(operand, len(shape), axes) for operand in operands]
+        shape = tuple(shape[axis] for axis in axes)
+    return Node(op, tuple(inputs), shape, FLOAT if op in ("less", "equal") else operands[-1].dtype)
+
+
+def _is_number(node: Node) -> bool:
+    return node.op == "constant" and node.size == 1
+
+
+def _aligned(node: Node, rank: int, axes: Sequence[int]) -> Node:
+    padded = (1,) * (rank - len(node.shape)) + node.shape
+    shape = [padded[axis] for axis in axes]
+    while node.op == "constant" and shape[:1] == [1]:
+        del shape[0]
+    return reshape(node, shape)
+
+
+def _simplified(op: str, operands: Sequence[Node]) -> Node | None:
+    """Makes a constant that is added to a layer its bias, and drops a number that changes nothing."""
+    if len(operands) != 2 or operands[1].op != "constant":
+        return None
+    value, data = operands[0], operands[1].fields["data"]
+    layer = beneath(value)
+    is_bare_layer = layer.op == "linear" and "bias" not in layer.fields and value.shape[-1:] == layer.shape[-1:]
+    if op == "add" and is_bare_layer and data.numel() == layer.shape[-1] == prod(data.shape[-1:]):
+        return replace(layer, fields={**layer.fields, "bias": data.flatten()})
+    if data.numel() == 1 and data.item() == {"add": 0, "sub": 0, "mul": 1, "div": 1}.get(op):
+        return value
+    return None
+
+
+def product(op: str, node: Node, outputs: int, **fields: Any) -> Node:
+    """A node that turns the last axis into one of another size."""
+    source = beneath(node)
+    if source.shape[-1:] != node.shape[-1:]:
+        source = _keeping(node, [*_long_axes(node.shape[:-1]), -1])
+    return Node(op, (source,), (*source.shape[:-1], outputs), FLOAT, fields)
+
+
+def matmul(left: Node, right: Node) -> Node:
+    axes = [*_long_axes(left.shape[:-2]), -2, -1]
+    left, right = _keeping(left, axes), _keeping(right, axes)
+    return Node("matmul", (left, right), (*left.shape[:-1], right.shape[-1]))

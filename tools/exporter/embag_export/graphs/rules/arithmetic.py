@@ -1,0 +1,96 @@
+"""The rest of arithmetic, spelled in the element-wise nodes."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from ..values import UnsupportedError
+from .registry import spelling, spellings
+
+
+@spelling("pow")
+def _power(base: Tensor | float, exponent: Tensor | float) -> Tensor:
+    if isinstance(exponent, Tensor):
+        if isinstance(base, Tensor) or base <= 0:
+            raise UnsupportedError("its exponent must be a number, or its base a positive number")
+        return (exponent * math.log(base)).exp()
+    if isinstance(exponent, float) and not base.is_floating_point():
+        base = base.float()
+    if exponent < 0:
+        return _power(base, -exponent).reciprocal()
+    if exponent in (0, 0.5, 1):
+        return torch.ones_like(base) if exponent == 0 else base if exponent == 1 else base.sqrt()
+    if exponent % 1:
+        return (base.log() * exponent).exp()
+    root = _power(base, exponent // 2)
+    return root * root * base if exponent % 2 else root * root
+
+
+@spelling("log1p")
+def _log1p(x: Tensor) -> Tensor:
+    # The quotient undoes the rounding of 1 + x, which would be all of a small x.
+    rounded = x + 1.0
+    return torch.where(
+        rounded - 1 == x, rounded.log(), torch.where(rounded == 1, x, rounded.log() * (x / (rounded - 1)))
+    )
+
+
+@spelling("clamp", "clamp_min")
+def _clamp(x: Tensor, low: Tensor | float | None = None, high: Tensor | float | None = None) -> Tensor:
+    for limit, bound in ((torch.maximum, low), (torch.minimum, high)):
+        if bound is not None:
+            x = limit(
+                x, bound if isinstance(bound, Tensor) else x.new_full((), bound, dtype=torch.result_type(x, bound))
+            )
+    return x
+
+
+@spelling("round")
+def _round(x: Tensor, decimals: int = 0) -> Tensor:
+    x = x * 10**decimals
+    below = x.floor()
+    return (below + ((x - below > 0.5) | ((x - below == 0.5) & (below % 2 == 1)))) / 10**decimals
+
+
+@spelling("nan_to_num")
+def _nan_to_num(
+    x: Tensor, nan: float | None = None, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    if not x.is_floating_point():
+        return x
+    most = torch.finfo(x.dtype).max
+    finite = x.masked_fill(x == math.inf, most if posinf is None else posinf)
+    return finite.masked_fill(x == -math.inf, -most if neginf is None else neginf).masked_fill(x.isnan(), nan or 0)
+
+
+@spelling("logit")
+def _logit(x: Tensor, eps: float | None = None) -> Tensor:
+    x = x if eps is None else x.clamp(eps, 1 - eps)
+    return (x / (1 - x)).log()
+
+
+spellings(
+    {
+        "neg": lambda x: x * -1,
+        "rsub": lambda x, other, alpha=1: x * -alpha + other,
+        "reciprocal": lambda x: x.new_ones(()) / x,
+        "rsqrt": lambda x: x.sqrt().reciprocal(),
+        "exp2": lambda x: 2**x,
+        "expm1": lambda x: (x / 2).tanh() * (x.exp() + 1),  # Unlike exp(x) - 1, it keeps the digits of a small x.
+        "log2": lambda x: x.log() / math.log(2),
+        "log10": lambda x: x.log() / math.log(10),
+        "sign": lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype),
+        "sgn": torch.sign,
+        "ceil": lambda x: -(-x).floor(),
+        "trunc": lambda x: torch.where(x < 0, x.ceil(), x.floor()),
+        "floor_divide": lambda a, b: torch.div(a, b, rounding_mode="floor"),
+        "fmod": lambda a, b: a - torch.div(a, b, rounding_mode="trunc") * b,
+        "clamp_max": lambda x, high: _clamp(x, None, high),
+        "lerp": lambda start, end, weight: start + (end - start) * weight,
+        "addcmul": lambda x, a, b, value=1: x + a * b * value,
+        "addcdiv": lambda x, a, b, value=1: x + a / b * value,
+    }
+)

@@ -1,0 +1,135 @@
+"""The operators that are element-wise nodes."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from .. import codes, nodes
+from ..nodes import FLOAT, INTEGER, Node, dtype_of
+from ..values import UnsupportedError, Value
+from .registry import rule
+
+if TYPE_CHECKING:
+    from ..tracer import Tracer
+
+Operand = Tensor | float
+
+
+def _apply(tracer: Tracer, result: Tensor, op: str, dtype: str, *operands: Operand) -> Value:
+    """The node `op` of the operands as `dtype`, but for the condition of `where`."""
+    tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+    lists = {tracer.value(tensor).offsets for tensor in tensors if not tracer.is_constant(tensor)}
+    offsets = next(iter(lists)) if len(lists) == 1 else None
+    layout = None if offsets else tracer.common_layout(tensors)
+
+    def node_of(operand: Operand, dtype: str) -> Node:
+        if not isinstance(operand, Tensor):
+            return nodes.number((int(operand) + 2**63) % 2**64 - 2**63 if dtype == INTEGER else operand, dtype)
+        if offsets:
+            return nodes.cast(_list_operand(tracer, operand), dtype)
+        if tracer.is_constant(operand):
+            operand = operand[tuple(slice(None if step else 1) for step in operand.stride())]
+        node = tracer.sample(operand, layout and layout.moved(operand.dim() - result.dim()))
+        return nodes.cast(nodes.unexpanded(node), dtype)
+
+    inputs = [node_of(operand, FLOAT if (op, at) == ("where", 0) else dtype) for at, operand in enumerate(operands)]
+    node = _wrapped(nodes.elementwise(op, *inputs), result.dtype if op in ("add", "sub", "mul") else torch.int64)
+    if offsets:
+        return Value(node, offsets=offsets)
+    shape = torch.broadcast_shapes(*(operand.shape for operand in inputs))
+    return Value(nodes.expand(nodes.reshape(node, shape), tracer.sample_shape(result, layout)), layout)
+
+
+def _list_operand(tracer: Tracer, operand: Tensor) -> Node:
+    if tracer.is_constant(operand):
+        values = tracer.constant_sample(operand).unique()
+        if len(values) == 1:
+            return nodes.constant(values[0])
+    elif (node := tracer.value(operand).node).dtype != "offsets":
+        return node
+    raise UnsupportedError("lists can only be combined with single numbers and with like lists, and offsets not at all")
+
+
+def _wrapped(node: Node, dtype: torch.dtype) -> Node:
+    """Integers narrower than int64 wrap around sooner."""
+    if node.dtype != INTEGER or dtype.itemsize == 8:
+        return node
+    least = nodes.number(torch.iinfo(dtype).min, INTEGER)
+    count = nodes.number(2 ** torch.iinfo(dtype).bits, INTEGER)
+    return nodes.elementwise("add", nodes.elementwise("remainder", nodes.elementwise("sub", node, least), count), least)
+
+
+def _float_function(op: str, tracer: Tracer, result: Tensor, x: Tensor) -> Value | Tensor:
+    if dtype_of(result.dtype) == INTEGER:
+        return tracer.retrace({"relu": lambda: x.clamp(min=0), "abs": lambda: x.maximum(-x), "floor": lambda: x}[op])
+    value = tracer.value(x)
+    if op == "relu" and (quantized := codes.codes_of(value.node)):
+        return Value(codes.dequantize(Node(op, (quantized,), quantized.shape, quantized.dtype)), value.layout)
+    return _apply(tracer, result, op, FLOAT, x)
+
+
+def _arithmetic(op: str, tracer: Tracer, result: Tensor, a: Operand, b: Operand, alpha: float = 1) -> Value | Tensor:
+    if alpha != 1:
+        return tracer.retrace(lambda: getattr(torch, op)(a, b * alpha))
+    if op in ("add", "mul") and isinstance(a, Tensor) and tracer.is_constant(a):
+        a, b = b, a
+    return _apply(
+        tracer, result, "maximum" if (op, result.dtype) == ("add", torch.bool) else op, dtype_of(result.dtype), a, b
+    )
+
+
+def _comparison(op: str, tracer: Tracer, result: Tensor, a: Operand, b: Operand) -> Value:
+    return _apply(tracer, result, op, dtype_of(torch.result_type(a, b)), a, b)
+
+
+for _op in ("relu", "sigmoid", "tanh", "exp", "log", "sqrt", "erf", "abs", "floor", "sin", "cos"):
+    rule(_op)(partial(_float_function, _op))
+for _op in ("add", "sub", "mul", "maximum", "minimum"):
+    rule(_op)(partial(_arithmetic, _op))
+rule("eq")(partial(_comparison, "equal"))
+rule("lt")(partial(_comparison, "less"))
+rule("gt")(lambda tracer, result, a, b: _comparison("less", tracer, result, b, a))
+
+
+@rule("div")
+def _divide(tracer: Tracer, result: Tensor, a: Operand, b: Operand, rounding_mode: str | None = None) -> Value | Tensor:
+    dtype = dtype_of(result.dtype)
+    if rounding_mode == (None if dtype == FLOAT else "floor"):
+        return _apply(tracer, result, "div", dtype, a, b)
+    if dtype == FLOAT:
+        return tracer.retrace(lambda: getattr(torch, rounding_mode)(a / b))
+    return tracer.retrace(lambda: a // b + ((a % b != 0) & ((a < 0) != (b < 0))))
+
+
+@rule("remainder")
+def _remainder(tracer: Tracer, result: Tensor, a: Operand, b: Operand) -> Value | Tensor:
+    if dtype_of(result.dtype) == FLOAT:
+        return tracer.retrace(lambda: a - (a / b).floor() * b)
+    return _apply(tracer, result, "remainder", INTEGER, a, b)
+
+
+@rule("bitwise_xor")
+def _xor(tracer: Tracer, result: Tensor, a: Operand, b: Operand) -> Value | Tensor:
+    return (
+        tracer.retrace(torch.ne, a, b) if result.dtype == torch.bool else _apply(tracer, result, "xor", INTEGER, a, b)
+    )
+
+
+@rule("where")
+def _where(tracer: Tracer, result: Tensor, condition: Tensor, a: Tensor, b: Tensor) -> Value:
+    return _apply(tracer, result, "where", dtype_of(result.dtype), condition, a, b)
+
+
+@rule("_to_copy")
+def _cast(tracer: Tracer, result: Tensor, x: Tensor, **_: Any) -> Value | Tensor:
+    value = tracer.value(x)
+    if result.dtype == x.dtype or (value.node.dtype == "offsets" and dtype_of(result.dtype) == INTEGER):
+        return value
+    if result.dtype == torch.bool:
+        return tracer.retrace(torch.ne, x, 0)
+    node = nodes.cast(_list_operand(tracer, x), dtype_of(result.dtype))
+    return Value(node if x.dtype == torch.bool else _wrapped(node, result.dtype), value.layout, value.offsets)

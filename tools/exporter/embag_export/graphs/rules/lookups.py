@@ -1,0 +1,104 @@
+"""Operators that read tables."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from ...table import POOLINGS
+from .. import nodes
+from ..dispatch import BAG_OPERATORS
+from ..nodes import FLOAT, Node
+from ..unpacked import view_of_rows
+from ..values import MIXES, Layout, UnsupportedError, Value
+from .registry import rule
+
+if TYPE_CHECKING:
+    from ..tracer import Tracer
+
+
+def _name_of_table(tracer: Tracer, weight: Tensor) -> str:
+    table = tracer.weights.table_of(weight)
+    if "mapping" in tracer.weights.stored(weight).entry and not table.needs_mapping:
+        raise UnsupportedError(f"table {table.name!r} is given a mapping, but the model looks up its rows without one")
+    return table.name
+
+
+def _rows(tracer: Tracer, weight: Tensor, ids: Node) -> Node:
+    ids, dim = nodes.beneath(ids), tracer.weights.table_of(weight).dim
+    return Node("embedding", (ids,), (*ids.shape, dim), FLOAT, {"table": _name_of_table(tracer, weight)})
+
+
+def table_view(tracer: Tracer, view: Tensor) -> Value:
+    """A part of a table's weight, as the rows of constant ids."""
+    rows, dim = tracer.weights.rows_under(view), tracer.weights.table_of(view).dim
+    node = _rows(tracer, view, nodes.constant(torch.arange(rows.start, rows.stop)))
+    if tracer.weights.is_rows(view) and view.numel() == node.size:
+        return Value(node)
+    positions = view_of_rows(torch.arange(node.size).view(-1, dim), rows, view)
+    # Only a view that is broadcast can have a batch.
+    axis = next((axis for axis, size in enumerate(view.shape) if size % tracer.batch == 0), None)
+    if axis is None:
+        return Value(nodes.select(node, positions))
+    if view.stride(axis):
+        raise UnsupportedError(MIXES)
+    return Value(nodes.select(node, positions.narrow(axis, 0, view.shape[axis] // tracer.batch)), Layout(axis))
+
+
+def scores(tracer: Tracer, queries: Node, columns: Tensor) -> Node:
+    name = _name_of_table(tracer, columns)
+    node = nodes.product("scores", queries, len(tracer.weights.stored(columns).ids), table=name)
+    return nodes.sliced(node, len(node.shape) - 1, tracer.weights.rows_under(columns))
+
+
+@rule("embedding")
+def _embedding(tracer: Tracer, _result: Tensor, weight: Tensor, ids: Tensor, *_: Any) -> Value | Tensor:
+    if not tracer.weights.is_whole(weight):
+        return tracer.retrace(lambda: weight[ids])
+    layout = tracer.common_layout([ids])
+    return Value(_rows(tracer, weight, tracer.sample(ids, layout)), layout)
+
+
+@rule(*BAG_OPERATORS)
+def _bag(
+    tracer: Tracer,
+    result: tuple[Tensor, ...],
+    weight: Tensor,
+    ids: Tensor,
+    offsets: Tensor,
+    _scale_gradients: bool = False,
+    mode: int = 0,
+    _sparse: bool = False,
+    id_weights: Tensor | None = None,
+    _include_last_offset: bool = False,
+    padding: int = -1,
+) -> Value:
+    table = tracer.weights.table_of(weight)
+    if not tracer.weights.is_whole(weight) or padding != table.options.get("paddingIndex", -1):
+        raise UnsupportedError("it must pool a whole table that is not excluded, with that table's padding_idx")
+    fields = {"table": _name_of_table(tracer, weight)}
+    if POOLINGS[mode] != table.options.get("pooling", "sum"):
+        fields["mode"] = POOLINGS[mode]
+    operands = [ids] if id_weights is None else [ids, id_weights]
+
+    if tracer.is_traced(offsets):
+        name = tracer.value(offsets).offsets
+        if not all(
+            name and tracer.is_traced(operand) and tracer.value(operand).offsets == name for operand in operands
+        ):
+            raise UnsupportedError("its offsets must be an input, and its ids and weights lists that they divide")
+        inputs = tuple(tracer.value(operand).node for operand in operands)
+        return Value(Node("bag", inputs, (table.dim,), FLOAT, fields), Layout(0))
+
+    layout, bags = tracer.common_layout(operands), len(result[0])
+    length = len(ids) // bags
+    if len(ids) % bags or offsets.tolist() != [at * length for at in range(len(offsets))]:
+        raise UnsupportedError("offsets that are not an input must make bags of one length")
+    if layout and bags % (layout.outer * tracer.batch):
+        raise UnsupportedError(MIXES)
+    count = bags // tracer.batch if layout else bags
+    shape = (count,) if count > 1 else ()
+    inputs = tuple(nodes.reshape(tracer.sample(operand, layout), (*shape, length)) for operand in operands)
+    return Value(Node("bag", inputs, (*shape, table.dim), FLOAT, fields), layout)

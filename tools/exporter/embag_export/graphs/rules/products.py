@@ -1,0 +1,63 @@
+"""Matrix products. All are spelled as bmm, which becomes `linear`, `scores` or `matmul`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from .. import nodes
+from ..values import MIXES, UnsupportedError, Value
+from .int8 import weight_of
+from .lookups import scores
+from .registry import rule, spelling, spellings
+
+if TYPE_CHECKING:
+    from ..tracer import Tracer
+
+
+@rule("bmm")
+def _bmm(tracer: Tracer, _result: Tensor, a: Tensor, b: Tensor) -> Value | Tensor:
+    if tracer.is_traced(b) and not tracer.is_traced(a):
+        return tracer.retrace(lambda: b.mT.bmm(a.mT).mT)
+    left, right = tracer.layout(a), tracer.layout(b)
+    is_summed_over = (left and left.axis == 2) or (right and right.axis == 1)
+    if is_summed_over or (left and right and (left != right or left.axis != 0)):
+        raise UnsupportedError(MIXES)
+    layout = left or right
+    shared = layout if layout and layout.axis == 0 else None
+    rows = tracer.sample(a, shared)
+    if tracer.weights.is_rows(b.mT):
+        return Value(scores(tracer, rows, b), layout)
+    if tracer.is_constant(b) and (len(b) == 1 or b.stride(0) == 0 or (b == b[0]).all()):
+        return Value(nodes.product("linear", rows, b.shape[2], weight=weight_of(tracer, b[0].T)), layout)
+    return Value(nodes.matmul(rows, tracer.sample(b, shared)), layout)
+
+
+def _added(
+    multiply: Callable[..., Tensor], x: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1
+) -> Tensor:
+    result = multiply(a, b) if alpha == 1 else multiply(a, b) * alpha
+    return result if beta == 0 else result + (x if beta == 1 else x * beta)
+
+
+@spelling("_trilinear")
+def _bilinear(a: Tensor, weight: Tensor, b: Tensor, *axes: Sequence[int]) -> Tensor:
+    if [list(group) for group in axes[:4]] != [[1, 3], [0], [1, 2], [2, 3]]:
+        raise UnsupportedError("it is supported only as nn.Bilinear")
+    return (torch.einsum("nj,oij->noi", b, weight) * a[:, None]).sum(2)
+
+
+spellings(
+    {
+        "mm": lambda a, b: a[None].bmm(b[None]).squeeze(0),
+        "mv": lambda a, b: a.mm(b[:, None]).squeeze(1),
+        "dot": lambda a, b: (a * b).sum(),
+        "addmm": partial(_added, torch.mm),
+        "addmv": partial(_added, torch.mv),
+        "baddbmm": partial(_added, torch.bmm),
+    }
+)

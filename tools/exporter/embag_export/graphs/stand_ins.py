@@ -1,0 +1,85 @@
+"""Runs a model with stand-ins for the modules that cannot be followed operator by operator."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from ..modules import evaluating, is_dynamically_quantized, modules_by_path
+from ..table import Table
+from ..tensors import is_torchao
+from .unpacked import TableWeights, UnpackedRun
+
+
+@contextmanager
+def running(model: nn.Module, weights: TableWeights, *, own_quantized_tables: bool = False) -> Iterator[None]:
+    """Inside, the model runs on its stored rows and in plain operators. Afterwards it is as it was."""
+    with ExitStack() as stack:
+        stack.enter_context(evaluating(model))
+        stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+        stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+        torch.backends.mha.set_fastpath_enabled(False)
+        if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        for module in list(model.modules()):
+            _make_plain(module)
+        modules = modules_by_path(model)
+        for table in weights.tables:
+            module = modules[table.path]
+            if hasattr(module, "embedding_dim") and not (table.bits and own_quantized_tables):
+                replace_forward(module, _lookup(module, table, weights.handles[table.name]))
+        stack.enter_context(UnpackedRun(model, weights))
+        yield
+
+
+def replace_forward(module: nn.Module, forward: Callable[..., Any]) -> None:
+    vars(module)["forward"] = forward
+
+
+def _make_plain(module: Any) -> None:
+    vars(module).pop("_compiled_call_impl", None)
+    if "_orig_mod" in module._modules:
+        replace_forward(module, module._orig_mod)
+    if is_dynamically_quantized(module) and hasattr(module, "in_features"):
+        replace_forward(module, partial(_float_linear, module))
+    for name, parameter in module._parameters.items():
+        if is_torchao(parameter):
+            module._parameters[name] = parameter.dequantize()
+
+
+def _float_linear(module: Any, x: Tensor) -> Tensor:
+    """The layer itself rounds its input by the range of the whole batch, which would mix samples."""
+    result = functional.linear(x, module.weight().dequantize(), module.bias())
+    return result.relu() if type(module).__name__ == "LinearReLU" else result
+
+
+def _lookup(module: Any, table: Table, handle: Tensor) -> Callable[..., Tensor]:
+    def embedding(input: Tensor | None = None, indices: Tensor | None = None) -> Tensor:
+        return functional.embedding(indices if input is None else input, handle)
+
+    def bag(
+        input: Tensor | None = None,
+        offsets: Tensor | None = None,
+        per_sample_weights: Tensor | None = None,
+        compressed_indices_mapping: Tensor | None = None,  # The file has it.
+        indices: Tensor | None = None,
+    ) -> Tensor:
+        return functional.embedding_bag(
+            indices if input is None else input,
+            handle,
+            offsets,
+            mode=table.options["pooling"],
+            per_sample_weights=per_sample_weights,
+            include_last_offset=module.include_last_offset,
+            padding_idx=table.options.get("paddingIndex"),
+        )
+
+    return bag if "pooling" in table.options else embedding

@@ -1,0 +1,264 @@
+"""Follows one run of a model, and gives each tensor that depends on an input or a table its node.
+
+Every other tensor is a constant, which the run itself has computed. An operator with no graph is not an error at once:
+its results carry the error, which is raised if an output needs them.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor, nn
+from torch._ops import OpOverload
+
+from ..errors import ExportError
+from ..modules import modules_by_path
+from ..tensors import storage_of
+from . import nodes, rules
+from .dispatch import Interceptor, aten, name_of, tensors_in, written_by
+from .nodes import Node, Shape, Weight
+from .unpacked import TableWeights
+from .values import MIXES, Layout, UnsupportedError, Value, common_sample, layouts_of, sample_shape
+
+Outcome = Value | ExportError
+
+_UNINITIALIZED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+# These read only the shape and type of their operand.
+_SHAPE_ONLY = {"zero", "zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full", "is_same_size"}
+
+
+@dataclass
+class _Memory:
+    """Tensors are known by their memory, so that a write to one shows in all its views."""
+
+    whole: Tensor  # The tensor that it was made for.
+    views: dict[object, Outcome] = field(default_factory=dict)  # Empty while it holds a constant.
+
+
+def _geometry(tensor: Tensor) -> object:
+    return (
+        (tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype)
+        if tensor.layout == torch.strided
+        else None
+    )
+
+
+class Tracer(Interceptor):
+    def __init__(self, model: nn.Module, weights: TableWeights, batch: int) -> None:
+        super().__init__()
+        self.batch = batch
+        self.weights = weights
+        self.failure: ExportError | None = None  # Kept, since the model may catch it.
+        self.decoded: dict[int, Weight] = {}  # Constants that were decoded from int8, by their storage.
+        self._paths = {id(module): path for path, module in reversed(modules_by_path(model).items())}
+        self._memory: dict[int, _Memory] = {}
+        self._operators: list[OpOverload] = []  # The model's own, then those that it is being lowered onto.
+        self._is_paused = False
+
+    # What is known of a tensor
+
+    def is_traced(self, tensor: Tensor) -> bool:
+        memory = self._memory.get(storage_of(tensor))
+        return bool(memory and memory.views) and not self._is_paused
+
+    def is_constant(self, tensor: Tensor) -> bool:
+        return not (self.is_traced(tensor) or self.weights.table_of(tensor))
+
+    def value(self, tensor: Tensor) -> Value:
+        """The value of a tensor that is no constant."""
+        if self.weights.table_of(tensor):
+            return rules.table_view(self, tensor)
+        memory = self._memory[storage_of(tensor)]
+        if _geometry(tensor) not in memory.views:
+            memory.views[_geometry(tensor)] = rules.strided_view(self, memory.whole, tensor)
+        outcome = memory.views[_geometry(tensor)]
+        if isinstance(outcome, ExportError):
+            raise outcome
+        return outcome
+
+    def layout(self, tensor: Tensor) -> Layout | None:
+        return self.value(tensor).layout if self.is_traced(tensor) else None
+
+    def common_layout(self, tensors: Sequence[Tensor]) -> Layout | None:
+        """The layout of tensors that are aligned at their last axes. Constants decide it only if no other does."""
+        rank = max(tensor.dim() for tensor in tensors)
+        found = {layout.moved(rank - tensor.dim()) for tensor in tensors if (layout := self.layout(tensor))}
+        if len(found) > 1:
+            raise UnsupportedError(MIXES)
+        guesses = (
+            layout.moved(rank - tensor.dim())
+            for tensor in filter(self.is_constant, tensors)
+            for layout in layouts_of(tensor.shape, self.batch)
+            if common_sample(tensor, layout, self.batch) is not None
+        )
+        return next(iter(found or guesses), None)
+
+    def sample_shape(self, tensor: Tensor, layout: Layout | None) -> Shape:
+        return sample_shape(tensor.shape, layout, self.batch)
+
+    def sample(self, tensor: Tensor, layout: Layout | None = None) -> Node:
+        """One sample, with all the tensor's axes. A constant has no layout of its own, and is cut by the one given."""
+        if self.is_constant(tensor):
+            return nodes.constant(self.constant_sample(tensor, layout))
+        value = self.value(tensor)
+        if value.offsets:
+            raise UnsupportedError("lists can only be changed element by element, and pooled by an EmbeddingBag")
+        return nodes.reshape(value.node, self.sample_shape(tensor, value.layout))
+
+    def constant_sample(self, tensor: Tensor, layout: Layout | None = None) -> Tensor:
+        if not self.is_constant(tensor):
+            raise UnsupportedError("its weights or indices must not depend on the inputs")
+        is_made_here = storage_of(tensor) in self._memory
+        tensor = tensor.detach().dequantize() if tensor.is_quantized else tensor.detach().to_dense()
+        if layout and layout.axis >= 0 and tensor.shape[layout.axis] != 1:
+            tensor = common_sample(tensor, layout, self.batch)
+            if tensor is None:
+                raise UnsupportedError(MIXES)
+        # The rest of the run may write to it.
+        return tensor.to("cpu", copy=is_made_here)
+
+    def bind(self, tensor: Tensor, outcome: Outcome) -> None:
+        self._remember(tensor).views[_geometry(tensor)] = outcome
+
+    def _remember(self, tensor: Tensor) -> _Memory:
+        return self._memory.setdefault(storage_of(tensor), _Memory(tensor.detach()))
+
+    # Errors
+
+    def refusal(self, reason: str, what: object = None) -> ExportError:
+        frame = sys._getframe()
+        while frame and id(frame.f_locals.get("self")) not in self._paths:
+            frame = frame.f_back
+        module = frame.f_locals["self"] if frame else None
+        path = self._paths.get(id(module))
+        place = f"module {path!r} ({type(module).__name__})" if path else "the model's forward"
+        return ExportError(f"cannot export {what or self._operators[0]} in {place}: {reason}")
+
+    def refuse_reading(self, what: object) -> NoReturn:
+        reason = "Python reads a value or a size that depends on the inputs, and a graph cannot branch; use torch.where"
+        self.failure = self.refusal(reason, what)
+        raise self.failure
+
+    # Following operators
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Inside, every tensor counts as a constant."""
+        self._is_paused = True
+        try:
+            yield
+        finally:
+            self._is_paused = False
+
+    def retrace(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Follows a function that spells an operator in simpler ones."""
+        with self:
+            return function(*args, **kwargs)
+
+    def intercept(self, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._is_paused:
+            return op(*args, **kwargs)
+        self._operators.append(op)
+        try:
+            return self._follow(op, args, kwargs)
+        finally:
+            self._operators.pop()
+
+    def _follow(self, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        name, operands = name_of(op), list(tensors_in(args, kwargs))
+        is_random = torch.Tag.nondeterministic_seeded in op.tags
+        is_constant = not is_random and (name in _SHAPE_ONLY | _UNINITIALIZED or all(map(self.is_constant, operands)))
+        if not is_constant and (written := written_by(op, args, kwargs)):
+            self._follow_write(op, args, kwargs, written)
+            return op(*args, **kwargs)
+
+        result = op(*args, **kwargs)
+        results = list(tensors_in(result))
+        fresh = [tensor for tensor in results if storage_of(tensor) not in map(storage_of, operands)]
+        for tensor in results if name == "lift_fresh" else fresh:
+            self._remember(tensor)
+        if is_constant:
+            if name in _UNINITIALIZED and not result.is_quantized:
+                result.zero_()
+            rules.note_decoding(self, name, args, result)
+        elif not fresh and results and self.weights.table_of(results[0]):
+            pass  # A view of a table is known by its strides.
+        elif any(map(self.is_traced, operands)) and (not results or self._has_varying_shape(op, operands)):
+            self.refuse_reading(self._operators[0])
+        else:
+            self._lower(op, args, kwargs, result)
+        return result
+
+    def _has_varying_shape(self, op: OpOverload, operands: Sequence[Tensor]) -> bool:
+        if name_of(op) == "index":
+            return any(index.dtype in (torch.bool, torch.uint8) and self.is_traced(index) for index in operands[1:])
+        return torch.Tag.dynamic_output_shape in op.tags
+
+    def _lower(self, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
+        results = list(tensors_in(result))
+        lowered = self._attempt(rules.lower, self, op, args, kwargs, result)
+        parts = list(lowered) if isinstance(lowered, list | tuple) else [lowered]
+        rest = lowered if isinstance(lowered, ExportError) else None
+        for at, tensor in enumerate(results):
+            part = parts[at] if at < len(parts) else rest or self.refusal("only its first result has a graph")
+            if outcome := self._attempt(self._checked, tensor, part):
+                self.bind(tensor, outcome)
+
+    def _checked(self, tensor: Tensor, part: Outcome | Tensor | None) -> Outcome | None:
+        """None for a constant, and for a view that is worked out when it is read."""
+        if isinstance(part, Tensor):
+            part = None if self.is_constant(part) else self.value(part)
+        if isinstance(part, Value) and not part.offsets:
+            if tensor.numel() == 0 or tensor.is_complex():
+                raise UnsupportedError("its result is empty or complex")
+            if len(self._operators) == 1 and any(
+                size % self.batch == 0 for size in self.sample_shape(tensor, part.layout)
+            ):
+                raise UnsupportedError(MIXES)
+        return part
+
+    def _attempt(self, function: Callable[..., Any], *args: Any) -> Any:
+        try:
+            return function(*args)
+        except UnsupportedError as reason:
+            return self.refusal(str(reason))
+        except ExportError as error:
+            if error is self.failure:
+                raise
+            return error
+
+    def _follow_write(
+        self, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any], written: list[Tensor]
+    ) -> None:
+        name = name_of(op)
+        functional = getattr(aten, name.replace("__i", "__") if name.endswith("__") else name.removesuffix("_"), None)
+        if torch.Tag.inplace_view in op.tags:
+            if functional:
+                self.retrace(functional, *args, **kwargs)
+            return
+        for target in written:
+            if functional and name.endswith("_") and torch.Tag.nondeterministic_seeded not in op.tags:
+                outcome = self._attempt(self._overwrite, target, self.retrace(functional, *args, **kwargs))
+            else:
+                outcome = self.refusal(rules.NO_GRAPH)
+            memory = self._remember(target)
+            memory.views = {_geometry(memory.whole): outcome} if outcome else {}
+
+    def _overwrite(self, target: Tensor, values: Tensor) -> Value | None:
+        """What all of the target's memory will hold once it is given the values."""
+        memory = self._memory.get(storage_of(target))
+        if not memory:
+            raise UnsupportedError("it writes to a tensor from outside forward")
+        if values.dtype != target.dtype:
+            values = self.retrace(values.to, target.dtype)
+        whole = memory.whole
+        if _geometry(target) == _geometry(whole):
+            return None if self.is_constant(values) else self.value(values)
+        if target.is_contiguous() and whole.is_contiguous() and target.numel() == whole.numel():
+            return self._overwrite(whole, self.retrace(values.reshape, whole.shape))
+        return rules.strided_write(self, whole, target, values)
