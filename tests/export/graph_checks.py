@@ -1,6 +1,7 @@
 """What the exporter makes of a model's forward, and what it refuses. graphs.test.js runs this."""
 
 import copy
+import os
 import resource
 import unittest
 from collections import namedtuple
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy
 import operator_cases
+import random_programs
 import torch
 from exported import manifest_of
 from families import PLAIN_FAMILIES, mlp
@@ -25,6 +27,13 @@ class OperatorTest(GraphCase):
                 model = operator_cases.model_of(name)
                 self.graph_of(model, *operator_cases.inputs(3))
                 self.assert_runs_as(model, *operator_cases.inputs(50))
+
+    def test_random_programs(self):
+        for seed in range(int(os.environ.get("EMBAG_FUZZ_RUNS", 100))):
+            with self.subTest(seed=seed):
+                model, shape = random_programs.program(seed)
+                self.graph_of(model, torch.randn(1 + seed % 3, *shape))
+                self.assert_runs_as(model, torch.randn(20, *shape), tolerance=1e-4)
 
     def test_every_family_from_one_sample(self):
         for name, build in PLAIN_FAMILIES.items():
@@ -255,6 +264,7 @@ class RefusalTest(GraphCase):
         self.refused_forward(
             r"pool2d.* in module '0.0.p' \(AvgPool2d\)", lambda m, x: m.p(x[:, None, None]), p=nn.AvgPool2d(1)
         )
+        self.refused_forward("matrices of integers", lambda m, x: x.long()[:, None] @ x.long()[..., None])
         self.refused_forward("randn_like.* random", lambda m, x: x + torch.randn_like(x))
         self.refused_forward("bernoulli|dropout", lambda m, x: functional.dropout(x))
 
@@ -292,6 +302,9 @@ class RefusalTest(GraphCase):
 
     def test_a_model_with_state(self):
         self.refused_forward("changes the model's own tensors", lambda m, x: x + m.count.add_(1), count=torch.zeros(1))
+
+    def test_a_lazy_model(self):
+        self.refused("'weight' is lazy", nn.LazyLinear(2), example_inputs=(torch.ones(1, 2),), tensors=False)
 
     def test_lists_that_a_graph_cannot_follow(self):
         ids, offsets = torch.tensor([1, 2, 3]), torch.tensor([0, 1])

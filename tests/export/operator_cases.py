@@ -81,6 +81,7 @@ FUNCTIONS = {
         lambda x: x.clamp(-0.5, 0.25) + x.clamp(min=x[..., :1]) + x.clamp_max(0) + torch.min(x, -x),
         lambda x: x.lerp(x * x, 0.3) + x.addcmul(x, x, value=2) + x.addcdiv(x, x.exp()),
         lambda x: x * torch.arange(6) + torch.ones(len(x), 4, 1),
+        lambda x: x ** torch.tensor([3.0]),
         lambda x: x.double().long() * 0.5,
     ),
     "logic": lambda m, x, i, h: (
@@ -90,6 +91,7 @@ FUNCTIONS = {
         (x > 1).any(-1),
         (i > 0).all(1, keepdim=True),
         fn.one_hot(i, 4),
+        torch.zeros(len(i), 4).scatter_add(1, i, x[:, 0, :3]),
         torch.bucketize(x, torch.tensor([-1.0, 0.0, 0.5])),
         x.tril() + x.triu(2),
     ),
@@ -118,6 +120,7 @@ FUNCTIONS = {
         lambda x: x[:, [0, 0, 3]] + x.index_select(1, torch.tensor([2, 1, 1])),
         lambda x: x[:, [0, 1, 2], [5, 4, 4]] + x.diagonal(0, 1, 2)[:, :3],
         lambda x: x.unfold(2, 3, 2),
+        lambda x: x.masked_select(torch.ones(4, 6).triu(1) > 0).view(len(x), -1),
         lambda x: fn.pad(x, (1, -2, 0, 1), value=3),
         lambda x: fn.pad(x, (2, 1), mode="reflect"),
         lambda x: torch.stack(x.unbind(1)[::-1]).transpose(0, 1),
@@ -147,7 +150,7 @@ FUNCTIONS = {
     "layers": lambda m, x, i, h: (
         *(layer(x) for layer in m.layers),
         m.image(x.view(-1, 2, 3, 4)),
-        m.recurrent(x)[0],
+        *(layer(x)[0] for layer in m.recurrent),
     ),
     "tables": lambda m, x, i, h: (
         m.table.weight[i - 2] + fn.embedding(i, m.table.weight) + m.table(i.int()),
@@ -157,6 +160,9 @@ FUNCTIONS = {
         fn.linear(x.transpose(0, 1), m.table.weight, m.cube.flatten()[:9]).transpose(0, 1),
         x[:, 0] @ fn.normalize(m.table.weight).T,
         (m.table.weight @ x[:, 0].T).T,
+        m.table.weight[3].expand(len(x), -1),
+        torch.cat([m.table.weight[:2].expand(len(x), -1, -1), x], 1),
+        x.mT * m.table.weight[2:6].T,
     ),
     "bags": lambda m, x, i, h: (
         m.bag(i, per_sample_weights=x[:, 0, :3]),
@@ -180,7 +186,7 @@ def model_of(name):
         cube=nn.Parameter(torch.randn(4, 6, 2)),
         layers=nn.ModuleList(layers),
         image=nn.Conv2d(2, 4, (2, 3), stride=(1, 2), padding=(1, 2), dilation=(2, 1), groups=2),
-        recurrent=nn.GRU(6, 3, batch_first=True),
+        recurrent=nn.ModuleList(kind(6, 3, batch_first=True) for kind in (nn.GRU, nn.LSTM)),
         table=nn.Embedding(9, 6),
         bag=nn.EmbeddingBag(9, 6, mode="sum", padding_idx=2),
     )

@@ -19,7 +19,7 @@ from .graphs.capture import capture
 from .ids import id_tensors
 from .modules import evaluating, modules_by_path
 from .packing import stored_rows
-from .state import other_state, plain_tensors, without_tied_rows
+from .state import other_state, plain_tensors, state_for_graph
 
 
 @torch.inference_mode(False)
@@ -68,7 +68,7 @@ def export(
     if not (tables or has_graph):
         raise ExportError(f"{type(model).__name__} has no nn.Embedding, nn.EmbeddingBag or TorchRec collection")
     state = other_state(model, owners)
-    state = without_tied_rows(state, tables) if has_graph else state
+    state = state_for_graph(state, tables) if has_graph else state
     stored = plain_tensors(state) if tensors else {}
     settle_names(tables, state if has_graph else stored)
     widths = table_widths(bits, tables)

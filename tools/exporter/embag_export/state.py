@@ -37,8 +37,11 @@ def other_state(model: nn.Module, owners: set[str]) -> dict[str, Any]:
     return state
 
 
-def without_tied_rows(state: Mapping[str, Any], tables: Iterable[Table]) -> dict[str, Any]:
-    """A graph reads a tied weight from its table, so it needs no float copy."""
+def state_for_graph(state: Mapping[str, Any], tables: Iterable[Table]) -> dict[str, Any]:
+    """Leaves out weights that are tied to a table, which a graph reads from the table."""
+    for name, value in state.items():
+        if nn.parameter.is_lazy(value):  # A run would fill it at random.
+            raise ExportError(f"tensor {name!r} is lazy and has no values yet; load the model's weights first")
     rows = {storage_of(table.rows) for table in tables if table.is_plain_weight()}
     return {
         name: value for name, value in state.items() if not (isinstance(value, Tensor) and storage_of(value) in rows)

@@ -13,7 +13,7 @@ from ..errors import ExportError
 from ..table import Table
 from .inputs import batch_size, copied, forms_of, resampled
 from .interpreter import interpret
-from .proof import DENSE_BITS_TOLERANCE, allowance, disagreement
+from .proof import allowance, disagreement
 from .signature import Signature
 from .stand_ins import running
 from .storing import TensorStore
@@ -52,17 +52,18 @@ def capture(
         with _failing_as(_needs_any_batch(batch)):
             given = copied(inputs)
             with running(model, weights, own_quantized_tables=True):
-                trials.append((batch, inputs, signature.call(given)))
+                # An output may be a view of a table, which only an operator unpacks.
+                trials.append((batch, inputs, {name: output.clone() for name, output in signature.call(given).items()}))
 
     # The graph is proven on exact weights first, so that rounding them cannot hide a fault.
     for bits in dict.fromkeys((None, dense_bits)):
         store = TensorStore(state, stored, bits)
         graph = write_graph(forms, outputs, store)
-        share, amount = allowance(model, graph)
+        share, amount = allowance(model, graph, bits)
         for batch, inputs, expected in trials:
             with _failing_as(f"the graph fails at a batch of {batch}"):
                 actual = interpret(graph, entries, {**stored, **store.tensors}, inputs)
-            if fault := disagreement(expected, actual, share + DENSE_BITS_TOLERANCE.get(bits, 0), amount):
+            if fault := disagreement(expected, actual, share, amount):
                 cause = (
                     f"dense_bits={bits} is too few"
                     if bits

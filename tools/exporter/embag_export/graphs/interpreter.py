@@ -160,10 +160,13 @@ class _Interpreter:
 
     def _bag(self, node: Fields, ids: Any, weights: Any = None) -> Tensor:
         table = self.tables[node["table"]]
+        weights = None if table.get("weighted") is False else weights
         if "key" in node:
             feature = ids[node["key"]]
             ids = _Lists(feature.values().cpu(), feature.lengths().cpu())
             weights = replace(ids, values=feature.weights().cpu()) if table["weighted"] else None
+        if table.get("weighted") and weights is None:
+            raise ValueError(f"table {table['name']!r} needs weights")
         if isinstance(ids, _Lists):
             return self._pool(node, ids, weights and weights.values)
         ids, *rest = _one_batch([ids] if weights is None else [ids, weights])

@@ -206,12 +206,13 @@ def pick(node: Node, axis: int, indices: Node) -> Node:
 
 
 def cast(node: Node, dtype: str) -> Node:
+    """It keeps the shape."""
     if node.dtype == dtype:
         return node
     if node.op == "constant":
         return constant(node.fields["data"].to(TORCH_TYPES[dtype]))
-    node = beneath(node)
-    return Node("cast", (node,), node.shape, dtype, {"dtype": dtype})
+    source = beneath(node)
+    return reshape(Node("cast", (source,), source.shape, dtype, {"dtype": dtype}), node.shape)
 
 
 def elementwise(op: str, *operands: Node) -> Node:

@@ -18,12 +18,15 @@ DENSE_BITS_TOLERANCE = {16: 0.01, 8: 0.1}
 LEAST_BOUND = 1e-6
 
 
-def allowance(model: nn.Module, graph: Mapping[str, Any]) -> tuple[float, float]:
+def allowance(model: nn.Module, graph: Mapping[str, Any], dense_bits: int | None) -> tuple[float, float]:
     """How far rounding alone may take a right graph from the model: a share of the largest value, and an amount."""
     roundings = (8 * torch.finfo(tensor.dtype).eps for tensor in model.parameters() if tensor.is_floating_point())
     steps = [node["scale"] for node in graph["nodes"] if "scale" in node]
     # PyTorch's int8 kernels round some ties the other way, and each such code moves those after it.
-    return (INT8_TOLERANCE, 2 * steps[-1]) if steps else (max([FLOAT_TOLERANCE, *roundings]), LEAST_BOUND)
+    share, amount = (INT8_TOLERANCE, 2 * steps[-1]) if steps else (max([FLOAT_TOLERANCE, *roundings]), LEAST_BOUND)
+    # It is an amount too, since the output of a single example may happen to be near zero.
+    narrowing = DENSE_BITS_TOLERANCE.get(dense_bits, 0)
+    return share + narrowing, amount + narrowing
 
 
 def disagreement(expected: Mapping[str, Tensor], actual: Sequence[Tensor], share: float, amount: float) -> str | None:

@@ -27,6 +27,9 @@ def running(model: nn.Module, weights: TableWeights, *, own_quantized_tables: bo
         stack.enter_context(sdpa_kernel(SDPBackend.MATH))
         stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
         torch.backends.mha.set_fastpath_enabled(False)
+        for backend in (torch.backends.mkldnn, torch.backends.cudnn):  # Each has a whole LSTM as one operator.
+            stack.callback(setattr, backend, "enabled", backend.enabled)
+            backend.enabled = False
         if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         for module in list(model.modules()):

@@ -82,6 +82,9 @@ class Tracer(Interceptor):
         return outcome
 
     def layout(self, tensor: Tensor) -> Layout | None:
+        if self.weights.table_of(tensor):
+            # A view of a table has a batch only where it is broadcast.
+            return next((own for own in layouts_of(tensor.shape, self.batch) if not tensor.stride(own.axis)), None)
         return self.value(tensor).layout if self.is_traced(tensor) else None
 
     def common_layout(self, tensors: Sequence[Tensor]) -> Layout | None:
@@ -195,7 +198,7 @@ class Tracer(Interceptor):
         return result
 
     def _has_varying_shape(self, op: OpOverload, operands: Sequence[Tensor]) -> bool:
-        if name_of(op) == "index":
+        if name_of(op) in ("index", "masked_select"):
             return any(index.dtype in (torch.bool, torch.uint8) and self.is_traced(index) for index in operands[1:])
         return torch.Tag.dynamic_output_shape in op.tags
 

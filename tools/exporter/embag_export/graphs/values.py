@@ -67,3 +67,8 @@ def common_sample(tensor: Tensor, layout: Layout, batch: int) -> Tensor | None:
     samples = by_sample(tensor, layout, batch)
     is_same = samples.stride(0) == 0 or ((samples == samples[0]) | (samples.isnan() & samples[0].isnan())).all()
     return samples[0] if is_same else None
+
+
+def unbroadcast(tensor: Tensor) -> Tensor:
+    """The tensor with the size 1 on every axis along which it only repeats itself."""
+    return tensor[tuple(slice(None if step else 1) for step in tensor.stride())]

@@ -13,6 +13,8 @@ from .registry import spelling, spellings
 
 @spelling("pow")
 def _power(base: Tensor | float, exponent: Tensor | float) -> Tensor:
+    if isinstance(exponent, Tensor) and exponent.numel() == 1 and isinstance(base, Tensor):
+        return _power(base, exponent.item()).expand(torch.broadcast_shapes(base.shape, exponent.shape))
     if isinstance(exponent, Tensor):
         if isinstance(base, Tensor) or base <= 0:
             raise UnsupportedError("its exponent must be a number, or its base a positive number")

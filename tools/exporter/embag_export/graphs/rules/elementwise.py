@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .. import codes, nodes
 from ..nodes import FLOAT, INTEGER, Node, dtype_of
-from ..values import UnsupportedError, Value
+from ..values import UnsupportedError, Value, unbroadcast
 from .registry import rule
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def _apply(tracer: Tracer, result: Tensor, op: str, dtype: str, *operands: Opera
         if offsets:
             return nodes.cast(_list_operand(tracer, operand), dtype)
         if tracer.is_constant(operand):
-            operand = operand[tuple(slice(None if step else 1) for step in operand.stride())]
+            operand = unbroadcast(operand)
         node = tracer.sample(operand, layout and layout.moved(operand.dim() - result.dim()))
         return nodes.cast(nodes.unexpanded(node), dtype)
 

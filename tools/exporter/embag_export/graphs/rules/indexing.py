@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -96,9 +97,12 @@ def _index_put(
 @spelling("scatter")
 def _scatter(x: Tensor, dim: int, index: Tensor, source: Tensor | float, reduce: str | None = None) -> Tensor:
     is_partial = index.select(dim, 0).shape != x.select(dim, 0).shape
-    if reduce or is_partial or (isinstance(source, Tensor) and source.shape != index.shape):
-        raise UnsupportedError("it cannot reduce, and its operands must differ only along its axis")
+    if reduce not in (None, "add") or is_partial or (isinstance(source, Tensor) and source.shape != index.shape):
+        raise UnsupportedError("it can only set or add, and its operands must differ only along its axis")
     for at in range(index.shape[dim]):
         value = source.narrow(dim, at, 1) if isinstance(source, Tensor) else x.new_full((), source)
-        x = torch.where(index.narrow(dim, at, 1) == positions_along(x, dim), value, x)
+        x = torch.where(index.narrow(dim, at, 1) == positions_along(x, dim), x + value if reduce else value, x)
     return x
+
+
+spelling("scatter_add")(partial(_scatter, reduce="add"))

@@ -118,8 +118,6 @@ def note_decoding(tracer: Tracer, name: str, args: tuple[Any, ...], result: Any)
 
 def weight_of(tracer: Tracer, tensor: Tensor) -> Weight:
     floats, decoded = tracer.constant_sample(tensor), tracer.decoded.get(storage_of(tensor))
-    if not floats.is_floating_point():
-        raise UnsupportedError("it multiplies integers")
     if decoded and len(decoded.floats) == len(floats) and decoded.floats.flatten().equal(floats.flatten()):
         return replace(decoded, floats=floats, codes=decoded.codes.reshape(floats.shape))
     return Weight(floats)

@@ -12,7 +12,7 @@ from .. import nodes
 from ..dispatch import BAG_OPERATORS
 from ..nodes import FLOAT, Node
 from ..unpacked import view_of_rows
-from ..values import MIXES, Layout, UnsupportedError, Value
+from ..values import MIXES, Layout, UnsupportedError, Value, unbroadcast
 from .registry import rule
 
 if TYPE_CHECKING:
@@ -35,16 +35,12 @@ def table_view(tracer: Tracer, view: Tensor) -> Value:
     """A part of a table's weight, as the rows of constant ids."""
     rows, dim = tracer.weights.rows_under(view), tracer.weights.table_of(view).dim
     node = _rows(tracer, view, nodes.constant(torch.arange(rows.start, rows.stop)))
-    if tracer.weights.is_rows(view) and view.numel() == node.size:
-        return Value(node)
-    positions = view_of_rows(torch.arange(node.size).view(-1, dim), rows, view)
-    # Only a view that is broadcast can have a batch.
-    axis = next((axis for axis, size in enumerate(view.shape) if size % tracer.batch == 0), None)
-    if axis is None:
-        return Value(nodes.select(node, positions))
-    if view.stride(axis):
-        raise UnsupportedError(MIXES)
-    return Value(nodes.select(node, positions.narrow(axis, 0, view.shape[axis] // tracer.batch)), Layout(axis))
+    layout, core = tracer.layout(view), unbroadcast(view)
+    if core.dim() > 1 and tracer.weights.is_rows(core.mT):
+        node = nodes.permute(node, (1, 0))
+    elif not tracer.weights.is_rows(core):
+        node = nodes.select(node, view_of_rows(torch.arange(node.size).view(-1, dim), rows, core))
+    return Value(nodes.expand(nodes.reshape(node, core.shape), tracer.sample_shape(view, layout)), layout)
 
 
 def scores(tracer: Tracer, queries: Node, columns: Tensor) -> Node:

@@ -21,16 +21,19 @@ if TYPE_CHECKING:
 
 @rule("bmm")
 def _bmm(tracer: Tracer, _result: Tensor, a: Tensor, b: Tensor) -> Value | Tensor:
+    if not a.is_floating_point():
+        raise UnsupportedError("it multiplies matrices of integers")
     if tracer.is_traced(b) and not tracer.is_traced(a):
         return tracer.retrace(lambda: b.mT.bmm(a.mT).mT)
-    left, right = tracer.layout(a), tracer.layout(b)
+    is_table = tracer.weights.is_rows(b.mT)
+    left, right = tracer.layout(a), None if is_table else tracer.layout(b)
     is_summed_over = (left and left.axis == 2) or (right and right.axis == 1)
     if is_summed_over or (left and right and (left != right or left.axis != 0)):
         raise UnsupportedError(MIXES)
     layout = left or right
     shared = layout if layout and layout.axis == 0 else None
     rows = tracer.sample(a, shared)
-    if tracer.weights.is_rows(b.mT):
+    if is_table:
         return Value(scores(tracer, rows, b), layout)
     if tracer.is_constant(b) and (len(b) == 1 or b.stride(0) == 0 or (b == b[0]).all()):
         return Value(nodes.product("linear", rows, b.shape[2], weight=weight_of(tracer, b[0].T)), layout)
