@@ -42,9 +42,8 @@ def capture(
 
     traced_batch, other_batch = islice(survey.batch_sizes(), 2)
     with _failing_as(_needs_any_batch(traced_batch)):
-        outputs = trace(
-            model, signature, weights, forms, resampled(signature.examples, forms, traced_batch), traced_batch
-        )
+        inputs = resampled(signature.examples, forms, traced_batch)
+        outputs = trace(model, signature, weights, forms, inputs, traced_batch)
 
     trials = []
     for inputs in (signature.examples, resampled(signature.examples, forms, other_batch)):
