@@ -13,15 +13,16 @@
 
 typedef enum {
   EMBAG_OK,
-  EMBAG_BAD_ID,          // an id, or an entry of a mapping, is out of range
-  EMBAG_BAD_BOUND,       // a length is negative, an offset decreases or is not 0 at first, or a bag passes the last id
-  EMBAG_IDS_LEFT_OVER,   // the bags end at the fault's position, before the ids do
-  EMBAG_NOT_FINITE,      // an element is NaN or infinite
-  EMBAG_BAD_CODE,        // a code does not fit the table's bits
-  EMBAG_ROW_OVERFLOW,    // the row at the fault's position needs a scale, bias or value that its format cannot hold
-  EMBAG_ROW_NOT_FINITE,  // the stored row there holds or decodes to NaN or infinity
-  EMBAG_TOO_LONG,        // a result would have more elements than an array holds
-  EMBAG_SUM_OVERFLOWS,   // some input could take a layer's sums past int32
+  EMBAG_BAD_ID,           // an id, or an entry of a mapping, is out of range
+  EMBAG_BAD_BOUND,        // a length is negative, an offset decreases or is not 0 at first, or a bag passes the last id
+  EMBAG_IDS_LEFT_OVER,    // the bags end at the fault's position, before the ids do
+  EMBAG_NOT_FINITE,       // an element is NaN or infinite
+  EMBAG_BAD_CODE,         // a code does not fit the table's bits
+  EMBAG_ROW_OVERFLOW,     // the row at the fault's position needs a scale, bias or value that its format cannot hold
+  EMBAG_ROW_NOT_FINITE,   // the stored row there holds or decodes to NaN or infinity
+  EMBAG_TOO_LONG,         // a result or a list has more elements than there is room for
+  EMBAG_DIVIDES_BY_ZERO,  // an integer is divided by 0
+  EMBAG_SUM_OVERFLOWS,    // some input could take a layer's sums past int32
 } embag_status;
 
 typedef enum {
@@ -54,5 +55,8 @@ EMBAG_HOST("write") void host_write(const embag_array *array, uint32_t first, ui
 
 // Tells where the fault lies that the kernel is about to return. `array` is NULL for a row of a table.
 EMBAG_HOST("blame") void host_blame(const embag_array *array, uint32_t position);
+
+// Has the host run a kernel of another module, on a job in this memory. The caller's header names the services.
+EMBAG_HOST("call") embag_status host_call(uint32_t service, uint32_t subject, void *job);
 
 #endif

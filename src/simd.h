@@ -36,6 +36,16 @@ INLINE v128_t max_lanes(v128_t v) {
   return wasm_f32x4_pmax(v, swap_neighbours(v));
 }
 
+INLINE v128_t interleave_low(v128_t a, v128_t b) { return wasm_i32x4_shuffle(a, b, 0, 4, 1, 5); }
+INLINE v128_t interleave_high(v128_t a, v128_t b) { return wasm_i32x4_shuffle(a, b, 2, 6, 3, 7); }
+
+// Lane i of the result is the lanes of four[i], combined.
+INLINE v128_t fold_each(v128_t (*combine)(v128_t, v128_t), const v128_t four[4]) {
+  const v128_t front = combine(interleave_low(four[0], four[1]), interleave_high(four[0], four[1]));
+  const v128_t back = combine(interleave_low(four[2], four[3]), interleave_high(four[2], four[3]));
+  return combine(wasm_i64x2_shuffle(front, back, 0, 2), wasm_i64x2_shuffle(front, back, 1, 3));
+}
+
 // a·b + c with two roundings, which is the same on every processor.
 INLINE v128_t multiply_add(v128_t a, v128_t b, v128_t c) { return wasm_f32x4_add(wasm_f32x4_mul(a, b), c); }
 

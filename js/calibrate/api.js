@@ -1,2 +1,3 @@
 export { EmbagError } from '../errors.js';
 export { Histogram } from './histogram.js';
+export { quantizeGraph } from './quantize-graph.js';

@@ -12,7 +12,7 @@ import { leastSquaredError } from './squared-error.js';
 
 const OWNER = 'Histogram.params';
 /** @type {Api.Method[]} */
-const METHODS = ['minmax', 'percentile', 'l2', 'kl'];
+export const METHODS = ['minmax', 'percentile', 'l2', 'kl'];
 const DEFAULT_PERCENTILE = 99.99;
 
 /**

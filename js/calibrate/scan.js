@@ -13,7 +13,7 @@ const PIECE = PIECE_BYTES / Float32Array.BYTES_PER_ELEMENT;
 const TALLY_SPAN = 2 ** 20;
 
 /** Room for a piece of the values, and for results. Both passes ask for the same, so the second cannot fail. */
-const reserve = () => sharedWorkspace.reserve([PIECE_BYTES, 4 * (MOST_BINS + 1)], 'Histogram');
+const reserve = () => sharedWorkspace.reserve([PIECE_BYTES, 4 * (MOST_BINS + 1)], [], 'Histogram');
 
 /**
  * Copies each piece of the values into a block, and yields its length.

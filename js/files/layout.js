@@ -20,8 +20,9 @@ import { layOutFile } from './safetensors.js';
  * @param {T[]} tables
  * @param {U[]} others
  * @param {Record<string, string>} metadata
+ * @param {string | undefined} graph as JSON
  */
-export function layOutTables(tables, others, metadata) {
+export function layOutTables(tables, others, metadata, graph) {
   if (Object.hasOwn(metadata, MANIFEST_KEY))
     throw new EmbagError('EMBAG_NAME', `the metadata key "${MANIFEST_KEY}" is reserved`);
   /** @type {({ name: string, dtype: string, shape: readonly number[] } & ({ part: 'rows' | 'mapping' | 'labels', owner: T } | { part: 'tensor', owner: U }))[]} */
@@ -62,5 +63,5 @@ export function layOutTables(tables, others, metadata) {
       labels,
     };
   });
-  return layOutFile(tensors, { ...metadata, [MANIFEST_KEY]: manifestText(entries) });
+  return layOutFile(tensors, { ...metadata, [MANIFEST_KEY]: manifestText(entries, graph) });
 }

@@ -11,7 +11,7 @@ import { checkPadding } from '../tables/settings.js';
 import { Store } from '../tables/store.js';
 import { Table } from '../tables/table.js';
 import { whilePinned } from '../wasm/heap.js';
-import { userMetadata } from './manifest.js';
+import { graphIn, userMetadata } from './manifest.js';
 import { planTables } from './plans.js';
 import { PIECE_BYTES, Reader } from './reader.js';
 import { checkSize, MAX_TENSOR_BYTES, readHeader } from './safetensors.js';
@@ -27,6 +27,9 @@ const OPTIONS = ['signal', 'onProgress', 'bits', 'range', 'tables'];
 const MAX_FILE_BYTES = 2 ** 38;
 /** Tables may name the same mapping or labels, but each takes a copy: together, up to this many times the file. */
 const MOST_COPIES = 16;
+const GRAPH_BYTES = 8 << 20;
+const GRAPH_BYTES_PER_TABLE = 1 << 19;
+const MOST_GRAPH_BYTES = 256 << 20;
 
 /**
  * @param {Reader} reader
@@ -103,6 +106,17 @@ function checkLimits({ tensors, total }, plans) {
 }
 
 /**
+ * Room for a compiled graph in its tables' memory, which takes none that is real until it is used. A graph that needs
+ * more goes to another memory, and costs a copy of each pooled row.
+ * @param {Header} header
+ * @param {TablePlan[]} plans
+ */
+function roomForGraph({ total }, plans) {
+  const others = plans.reduce((rest, { tensor }) => rest - tensor.byteLength, total);
+  return Math.min(GRAPH_BYTES + plans.length * GRAPH_BYTES_PER_TABLE + 4 * others, MOST_GRAPH_BYTES);
+}
+
+/**
  * @param {ByteSource} source
  * @param {LoadOptions} options
  */
@@ -115,7 +129,9 @@ async function readModel(source, options) {
   if (source.size !== undefined) checkSize(source.size, header.total);
   checkLimits(header, plans);
 
-  const stores = Store.create(plans.map((plan) => ({ ...plan, mappedIds: plan.mapping?.shape[0] })));
+  const graph = graphIn(header);
+  const shapes = plans.map((plan) => ({ ...plan, mappedIds: plan.mapping?.shape[0] }));
+  const stores = Store.create(shapes, graph && roomForGraph(header, plans));
   try {
     reader.total = header.total;
     reader.report();
@@ -131,7 +147,11 @@ async function readModel(source, options) {
       ]),
     );
     for (const used of plans.flatMap(({ mapping, labels }) => [mapping, labels])) if (used) tensors.delete(used.name);
-    return new Model(tables, { tensors, metadata: userMetadata(header) });
+    return within(
+      'the file',
+      () => new Model(tables, { tensors, metadata: userMetadata(header), graph }),
+      'EMBAG_FORMAT',
+    );
   } catch (error) {
     for (const store of stores) store.release();
     throw error;

@@ -26,10 +26,10 @@ export function checkTotalDim(tables) {
 export const withoutFields = (entry, absent) =>
   Object.fromEntries(Object.entries(entry).filter(([, value]) => value !== absent));
 
-/** Each table's entry, by its name. @param {string} text @returns {Map<string, TableEntry>} */
+/** @param {string} text @returns {{ entries: Map<string, TableEntry>, graph: any }} */
 export function parseManifest(text) {
   checkJsonSize(encodeText(text), 'it');
-  const { version, tables } = parseJson(text, 'it') ?? {};
+  const { version, tables, graph } = parseJson(text, 'it') ?? {};
   if (!Number.isInteger(version) || version < 1) throw mustBe('version', 'an integer from 1', version);
   if (version > NEWEST_VERSION) {
     const message = `the file has format version ${version}, and this embag reads up to ${NEWEST_VERSION}. Upgrade it`;
@@ -40,16 +40,30 @@ export function parseManifest(text) {
   const names = tables.map(({ name }) => name);
   checkDistinct(checkStrings(names, 'names'), 'names');
   // Python writes null for a field that it leaves out.
-  return new Map(
+  const entries = new Map(
     tables.map(({ name, ...entry }) => [
       name,
       { ...withoutFields(entry, null), bits: checkBits(entry.bits), dim: checkDim(entry.dim) },
     ]),
   );
+  // Version 1 gave this field no meaning.
+  if (version === 1 || graph === undefined || graph === null) return { entries, graph: undefined };
+  if (!isRecord(graph)) throw mustBe('graph', 'an object', graph);
+  return { entries, graph };
 }
 
-/** It says the oldest version whose readers understand all of it. @param {(TableEntry & { name: string })[]} tables */
-export function manifestText(tables) {
-  const version = tables.some(({ weighted }) => weighted !== undefined) ? 2 : 1;
-  return JSON.stringify({ version, tables });
+/** The graph of a file whose tables have been planned. @param {{ metadata: Record<string, string> }} header */
+export const graphIn = ({ metadata: { [MANIFEST_KEY]: text } }) =>
+  text === undefined ? undefined : parseManifest(text).graph;
+
+/**
+ * It says the oldest version whose readers understand all of it.
+ * @param {(TableEntry & { name: string })[]} tables
+ * @param {string | undefined} graph as JSON
+ */
+export function manifestText(tables, graph) {
+  const version = graph !== undefined || tables.some(({ weighted }) => weighted !== undefined) ? 2 : 1;
+  const text = JSON.stringify({ version, tables, graph: graph && JSON.parse(graph) });
+  checkJsonSize(encodeText(text), 'the manifest');
+  return text;
 }

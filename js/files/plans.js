@@ -121,7 +121,7 @@ function planTable(header, name, given) {
 
 /** @param {Header} header @param {string} text */
 function readManifest(header, text) {
-  const entries = parseManifest(text);
+  const { entries } = parseManifest(text);
   for (const [name, entry] of entries) {
     const { tensor, bits } = within(`table ${show(name)}`, () => planTable(header, name, entry));
     if (tensor.dtype !== FORMATS[bits].dtype) throw wrongTensor(tensor, `${FORMATS[bits].dtype} at ${bits} bits`);

@@ -1,6 +1,7 @@
 import { allocate, checkOptions, entriesOf } from '../arguments.js';
 import { EmbagError, needGlobal, show } from '../errors.js';
-import { checkTables, contentsOf, Model } from '../models/model.js';
+import { graphText } from '../models/graph.js';
+import { checkTables, contentsOf, MODEL_OPTIONS, Model } from '../models/model.js';
 import { checkMetadata, checkTensor, ownTensor } from '../models/tensors.js';
 import { settingsOf, storeOf, Table } from '../tables/table.js';
 import { layOutTables } from './layout.js';
@@ -19,17 +20,17 @@ const bytesOf = (/** @type {ArrayBufferView} */ view) => new Uint8Array(view.buf
  * @param {'save' | 'saveStream'} owner
  */
 function plan(source, options, owner) {
-  const { tensors = {}, metadata = {} } = checkOptions(options, ['tensors', 'metadata'], owner);
+  const { tensors = {}, metadata = {}, graph } = checkOptions(options, MODEL_OPTIONS, owner);
   // A stream outlives this call, and the caller may change its arrays by then.
   const check = owner === 'saveStream' ? ownTensor : checkTensor;
   const added = new Map(entriesOf(tensors, 'tensors').map(([name, tensor]) => [name, check(name, tensor)]));
-  const addedMetadata = checkMetadata(metadata);
+  const [addedMetadata, addedGraph] = [checkMetadata(metadata), graphText(graph)];
   if (source instanceof Table)
     throw new EmbagError('EMBAG_ARGUMENT', `a table needs a name in a file: ${owner}({ items: table })`);
   const own =
     source instanceof Model
       ? contentsOf(source)
-      : { tables: checkTables(/** @type {Public.Tables} */ (source)), tensors: [], metadata: {} };
+      : { tables: checkTables(/** @type {Public.Tables} */ (source)), tensors: [], metadata: {}, graph: undefined };
 
   const tables = [...own.tables].map(([name, table]) => {
     const store = storeOf(table, `table ${show(name)}`);
@@ -40,7 +41,7 @@ function plan(source, options, owner) {
   });
   const named = [...new Map([...own.tensors, ...added])].map(([name, tensor]) => ({ name, ...tensor }));
   return {
-    ...layOutTables(tables, named, { ...own.metadata, ...addedMetadata }),
+    ...layOutTables(tables, named, { ...own.metadata, ...addedMetadata }, addedGraph ?? own.graph),
     stores: tables.map(({ store }) => store),
   };
 }

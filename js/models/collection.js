@@ -32,7 +32,7 @@ function writeSequencesJob(to, at, job) {
   }
 }
 
-/** Whether a table takes a request's weights. @param {Public.Table} table @param {boolean} hasWeights */
+/** Whether a table takes a request's weights. @param {Pick<Public.Table, 'weighted' | 'pooling'>} table @param {boolean} hasWeights */
 export function takesWeights({ weighted, pooling }, hasWeights) {
   if (weighted && !hasWeights) throw new EmbagError('EMBAG_OPTION', 'it is weighted, so the input needs weights');
   const takes = hasWeights && weighted !== false;
@@ -81,6 +81,7 @@ export class Collection {
       outStride: this.#width,
       outColumn: column,
       normalize: false,
+      precise: false,
       featureCount: features.length,
       features,
     }));
@@ -174,12 +175,17 @@ export class Collection {
  * @param {Request} request
  * @param {Feature} feature the one that the kernel had reached
  */
-function explainRequest(fault, { keys, bags }, { key, table }) {
+function explainRequest(fault, request, { key, table }) {
   if (fault.status === Status.TOO_LONG) within(`key ${show(key)}`, () => checkResultLength(fault.position * table.dim));
-  const error = explainBags(fault, bags, table.rows);
+  if (fault.array === request.bags.bounds) return explainBound(fault, request);
+  return inContext(`key ${show(key)}`, explainBags(fault, request.bags, table.rows));
+}
+
+/** For a fault in the lengths or the offsets. @param {Fault} fault @param {Request} request */
+export function explainBound(fault, { keys, bags }) {
+  const error = explainBags(fault, bags, 0);
   if (fault.status === Status.IDS_LEFT_OVER) return error;
   // An offset ends the bag before its own.
   const bag = bags.layout === abi.Layout.LENGTHS ? fault.position : Math.max(fault.position - 1, 0);
-  const culprit = fault.status === Status.BAD_BOUND ? keys[Math.floor(bag / bags.batch) || 0] : key;
-  return inContext(`key ${show(culprit)}`, error);
+  return inContext(`key ${show(keys[Math.floor(bag / bags.batch) || 0])}`, error);
 }

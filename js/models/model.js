@@ -5,6 +5,7 @@ import { Store } from '../tables/store.js';
 import { storeOf } from '../tables/table.js';
 import { Collection } from './collection.js';
 import { widen } from './floats.js';
+import { graphText } from './graph.js';
 import { BAG_FIELDS, GATHER_FIELDS, readJagged } from './jagged.js';
 import { checkTableCount, pick } from './names.js';
 import { checkMetadata, copyTensor, ownTensor } from './tensors.js';
@@ -16,7 +17,10 @@ import { checkMetadata, copyTensor, ownTensor } from './tensors.js';
  * @property {ReadonlyMap<string, Public.Table>} tables
  * @property {ReadonlyMap<string, Public.Tensor>} tensors
  * @property {Readonly<Record<string, string>>} metadata
+ * @property {string | undefined} graph as JSON
  */
+
+export const MODEL_OPTIONS = ['tensors', 'metadata', 'graph'];
 
 /** What a live model holds, for those who must read it without a copy. @type {(model: Model) => Readonly<Contents>} */
 export let contentsOf;
@@ -46,10 +50,11 @@ export class Model {
    * @param {Public.ModelOptions} [options]
    */
   constructor(tables, options) {
-    const { tensors = {}, metadata = {} } = checkOptions(options, ['tensors', 'metadata'], 'Model');
+    const { tensors = {}, metadata = {}, graph } = checkOptions(options, MODEL_OPTIONS, 'Model');
     this.#contents = {
       tensors: new Map(entriesOf(tensors, 'tensors').map(([name, tensor]) => [name, ownTensor(name, tensor)])),
       metadata: checkMetadata(metadata),
+      graph: graphText(graph),
       tables: checkTables(tables),
     };
     Store.bringTogether([...this.#contents.tables].map(([name, table]) => storeOf(table, name)));
@@ -67,6 +72,11 @@ export class Model {
 
   get metadata() {
     return { ...this.#contents.metadata };
+  }
+
+  get graph() {
+    const { graph } = this.#contents;
+    return graph && JSON.parse(graph);
   }
 
   /** @type {Public.Model['table']} */

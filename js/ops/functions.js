@@ -1,10 +1,11 @@
 // The operators that have no weights.
 import { checkOptions } from '../arguments.js';
+import { addition, conversion, reading, upsampling, writing } from './code-steps.js';
 import { checkChannelParams, checkEncoding, checkQType, isList } from './encodings.js';
-import { addition, conversion, upsampling } from './jobs.js';
 import { checkAdd, checkUpsample, OPTIONS } from './operators.js';
-import { Program } from './program.js';
+import { Buffer, Program } from './program.js';
 import {
+  arrayOf,
   checkCodes,
   checkFloats,
   checkLength,
@@ -19,25 +20,26 @@ import { sharedWorkspace } from './workspace.js';
 
 /** @import * as Api from '../types/ops.js' */
 /** @import { Encoding } from './encodings.js' */
-/** @import { Job } from './jobs.js' */
-/** @import { Data, DType } from './tensors.js' */
+/** @import { Step } from './program.js' */
+/** @import { Data } from './tensors.js' */
 
 const QUANTIZE_OPTIONS = ['shape', ...OPTIONS.quantize];
 
 /**
- * Runs one job on a batch of samples.
- * @param {Job} job
- * @param {{ data: Data, dtype: DType }[]} tensors its inputs and then its output
+ * Runs one step on a batch of samples.
+ * @param {Data[]} tensors its inputs and then its output
  * @param {number} samples
  * @param {string} owner
+ * @param {(buffers: Buffer[]) => Step} make
  * @returns {boolean} false if a NaN was to be quantized
  */
-function runAlone(job, tensors, samples, owner) {
+function runAlone(tensors, samples, owner, make) {
   if (samples === 0) return true;
-  const buffers = tensors.map(({ data, dtype }, slot) => ({ dtype, count: data.length / samples, slot }));
-  const arrays = tensors.map(({ data }) => data);
-  const program = new Program([{ job, buffers }], buffers.slice(0, -1), buffers.slice(-1));
-  return program.run(sharedWorkspace, samples, arrays, arrays.slice(-1), owner);
+  const buffers = tensors.map(({ byteLength }) => new Buffer(byteLength / samples, true));
+  const last = tensors.length - 1;
+  const steps = buffers.map((buffer, i) => (i < last ? reading : writing)(i, buffer, tensors[i].length / samples));
+  steps.splice(last, 0, make(buffers));
+  return !new Program([], steps).run(sharedWorkspace, { samples, arrays: tensors.map(arrayOf) }, owner);
 }
 
 /**
@@ -49,19 +51,15 @@ function runAlone(job, tensors, samples, owner) {
  */
 function convert(kernel, source, format, prefix) {
   const { dtype, shape } = format;
-  /** @type {DType[]} */
-  const [from, to] = kernel === 'quantize' ? ['float32', dtype] : [dtype, 'float32'];
   /** @type {(encoding: Encoding, input: Data, output: Data) => void} */
   const run = (encoding, input, output) => {
-    const tensors = [
-      { data: input, dtype: from },
-      { data: output, dtype: to },
-    ];
-    if (!runAlone(conversion(kernel, 1, 1, encoding), tensors, input.length, kernel))
-      throw foundNaN(source, 'quantize: x');
+    const isSound = runAlone([input, output], input.length, kernel, (buffers) =>
+      conversion(kernel, buffers, 1, 1, encoding),
+    );
+    if (!isSound) throw foundNaN(source, 'quantize: x');
   };
 
-  const target = newResult(to, source.length, kernel);
+  const target = newResult(kernel === 'quantize' ? dtype : 'float32', source.length, kernel);
   if (!isList(format.scale) && !isList(format.zeroPoint)) {
     run(checkEncoding(format, dtype, prefix), source, target);
     return target;
@@ -104,8 +102,8 @@ export function add(a, b, options) {
   const { shape, encoding } = checkAdd(first, second, checkOptions(options, OPTIONS.add, 'add'), 'add', showShape);
   const { dtype } = encoding;
   const sum = newResult(dtype, first.data.length, 'add');
-  const tensors = [first.data, second.data, sum].map((data) => ({ data, dtype }));
-  runAlone(addition(1, first.encoding, second.encoding, encoding), tensors, sum.length, 'add');
+  const encodings = [first.encoding, second.encoding, encoding];
+  runAlone([first.data, second.data, sum], sum.length, 'add', (buffers) => addition(buffers, 1, encodings));
   return tensorOf(sum, shape, encoding);
 }
 
@@ -117,8 +115,7 @@ export function upsampleNearest2d(q, options) {
   const { shape: sample, resizes } = checkUpsample({ shape: shape.slice(1), encoding }, chosen, owner);
   const planes = shape[0] * shape[1];
   const result = newResult(encoding.dtype, planes * sample[1] * sample[2], owner);
-  const tensors = [data, result].map((each) => ({ data: each, dtype: encoding.dtype }));
-  runAlone(upsampling(1, 1, resizes), tensors, planes, owner);
+  runAlone([data, result], planes, owner, (buffers) => upsampling(buffers, 1, 1, resizes));
   sharedWorkspace.trim();
   return tensorOf(result, [shape[0], ...sample], encoding);
 }

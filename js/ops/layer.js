@@ -1,15 +1,18 @@
 // conv2d and linear, called alone: each is a graph of one node, planned again when its input changes form.
 import { checkOptions } from '../arguments.js';
 import { sameEncoding } from './encodings.js';
+import { plan } from './graph/planner.js';
 import { defineConv2d, defineLinear, OPTIONS } from './operators.js';
-import { plan } from './planner.js';
 import { runner } from './runner.js';
-import { checkTensor, countOf, newResult, sameShape, tensorOf } from './tensors.js';
-import { packAll } from './weights.js';
+import { arrayOf, checkTensor, countOf, newResult, sameShape, tensorOf } from './tensors.js';
+import { Workspace } from './workspace.js';
 
 /** @import * as Api from '../types/ops.js' */
 /** @import { Codes, LayerDefinition } from './operators.js' */
-/** @import { Node } from './planner.js' */
+/** @import { Node } from './graph/node.js' */
+
+/** @type {any} */
+const PLAIN_REQUEST = { isShared: () => false };
 
 /**
  * @param {Codes} a
@@ -24,29 +27,31 @@ const sameForm = (a, b) => sameShape(a.shape, b.shape) && sameEncoding(a.encodin
  * @returns {Api.Layer}
  */
 function layer(op, { weights, apply }, batchAxes) {
-  const workspace = packAll([weights]);
+  const workspace = new Workspace();
+  workspace.settle([weights]);
 
   /** @param {Codes} form */
   function planFor(form) {
     const result = apply(form);
     /** @type {Node} */
-    const input = { op: 'input', inputs: [], ...form };
+    const input = { op: 'input', inputs: [], array: 0, dtype: form.encoding.dtype, owner: op, ...form };
     /** @type {Node} */
-    const output = { op, inputs: [input], ...result };
-    return { form, result, program: plan([input, output], [output]) };
+    const output = { ...input, op, inputs: [input], ...result };
+    return { form, result, ...plan({ nodes: [input, output], outputs: [output] }, 1, PLAIN_REQUEST) };
   }
 
   /** @type {ReturnType<typeof planFor> | undefined} */
   let latest;
-  return runner(workspace, op, (q) => {
+  return runner(workspace, op, (q, _, checkLive) => {
     const { data, shape, encoding } = checkTensor(q, `${op}: input`);
+    checkLive();
     const batch = shape.splice(0, batchAxes(shape));
     const form = { shape, encoding };
     if (!latest || !sameForm(latest.form, form)) latest = planFor(form);
     const { result, program } = latest;
     const samples = countOf(batch);
     const codes = newResult(encoding.dtype, samples * countOf(result.shape), op);
-    program.run(workspace, samples, [data], [codes], op);
+    program.run(workspace, { samples, arrays: [arrayOf(data), arrayOf(codes)] }, op);
     return tensorOf(codes, batch.concat(result.shape), result.encoding);
   });
 }

@@ -1,7 +1,6 @@
 // docs/limits.md lists these. They keep every offset in a kernel within 32 bits, and every scale's products normal.
 import { checkLimit } from '../arguments.js';
 
-export const MOST_AXES = 8;
 export const MOST_VALUES = 2 ** 30;
 export const MOST_SAMPLE_VALUES = 2 ** 28;
 export const MOST_WEIGHTS = 2 ** 27;
@@ -12,6 +11,8 @@ export const LONGEST_SIDE = 2 ** 24;
 /** For stride, padding and dilation. */
 export const LONGEST_STEP = 4096;
 export const MOST_NODES = 4096;
+/** The operands of all nodes together. */
+export const MOST_CONNECTIONS = 16384;
 /** For the packed weights and the buffers of one layer or graph. */
 export const MOST_BYTES = 2 ** 31;
 export const LEAST_SCALE = 1e-30;

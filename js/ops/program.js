@@ -1,108 +1,213 @@
-// Runs a list of kernel jobs over a batch, a piece of the batch at a time.
-import { SLACK_BYTES } from '../../generated/ops.js';
-import { kernelsAt, view, write } from './kernels.js';
-import { ARRAYS } from './tensors.js';
+// A list of steps, made ready for the executor of src/ops/graph.h: its buffers get slots, and its jobs get addresses.
+import { ArrayStruct } from '../../generated/bridge.js';
+import * as abi from '../../generated/ops.js';
+import { Bags, writeBags } from '../../generated/tables.js';
+import { tablesEpoch } from '../tables/store.js';
+import { kernelsAt } from './kernels.js';
 import { PIECE_BYTES, sum } from './workspace.js';
 
-/** @import { Job } from './jobs.js' */
-/** @import { Data, DType } from './tensors.js' */
-/** @import { Workspace } from './workspace.js' */
-/**
- * @typedef {{ dtype: DType, count: number, slot: number }} Buffer `count` values for each sample, in a numbered slot
- * @typedef {{ job: Job, buffers: Buffer[] }} Step it reads each of its buffers but the last, which it writes
- */
+/** @import { Bags as BagsInput } from '../tables/bags.js' */
+/** @import { KernelArray } from '../wasm/arrays.js' */
+/** @import { Fault, Instance, Writer } from '../wasm/instance.js' */
+/** @import { Resident, Workspace } from './workspace.js' */
 
 /** The matrix kernel is at its best on a multiple of this many samples. */
 const SAMPLE_GROUP = 16;
 
-/** @param {Buffer} buffer */
-export const sampleBytes = ({ dtype, count }) => ARRAYS[dtype].BYTES_PER_ELEMENT * count;
+/** Room for a value while some steps need it. In a job it stands for its address. */
+export class Buffer {
+  slot = -1;
+  address = 0;
+
+  /** @param {number} bytes @param {boolean} isPerSample whether it takes that many for each sample of a piece */
+  constructor(bytes, isPerSample) {
+    this.bytes = bytes;
+    this.isPerSample = isPerSample;
+  }
+
+  valueOf() {
+    return this.address;
+  }
+}
+
+/** One key of a request's bags. In a job it stands for the address of its List. */
+export class List {
+  address = 0;
+
+  /** @param {Buffer} reader @param {number} source its number among a request's lists @param {boolean} isShared */
+  constructor(reader, source, isShared) {
+    this.reader = reader;
+    this.source = source;
+    this.isShared = isShared;
+  }
+
+  valueOf() {
+    return this.address;
+  }
+}
+
+export const newReader = () => new Buffer(Bags.SIZE + abi.READER_BYTES, false);
+
+/**
+ * `uses` lists all that the job's fields point into.
+ * @typedef {{ kernel: number, write: Writer<any>, job: object, uses: (Buffer | Resident)[], list?: List }} Step
+ */
+
+/** @typedef {{ bags: BagsInput, key: number }} ListSource */
+
+/**
+ * A fault, with the step or the list that it came from. `first` is the piece's first sample, and `listFirst` gives
+ * the position of its first value in a list. `index` counts from there.
+ * @typedef {Fault & { step?: Step, list?: List, first: number, listFirst: (source: number) => number, index: number, value: bigint }} Failure
+ */
+
+/**
+ * Gives each buffer a slot that is free from its first step to its last, and returns the slots' sizes.
+ * @param {Step[]} steps
+ * @param {number} sharedCount that many come first, and what they leave for the others must last through every piece
+ * @param {Buffer[]} lasting
+ */
+function assignSlots(steps, sharedCount, lasting) {
+  /** In the order of their first steps. @type {Map<Buffer, { from: number, to: number }>} */
+  const lives = new Map(lasting.map((buffer) => [buffer, { from: -1, to: Infinity }]));
+  for (const [time, { uses }] of steps.entries()) {
+    for (const buffer of uses) {
+      if (!(buffer instanceof Buffer)) continue;
+      const from = lives.get(buffer)?.from ?? time;
+      lives.set(buffer, { from, to: from < sharedCount && time >= sharedCount ? Infinity : time });
+    }
+  }
+
+  /** @type {{ bytes: number, isPerSample: boolean, busyUntil: number }[]} */
+  const slots = [];
+  for (const [buffer, { from, to }] of lives) {
+    const { bytes, isPerSample } = buffer;
+    let misfit = Infinity;
+    buffer.slot = slots.length;
+    for (let i = 0; i < slots.length; i++) {
+      const slot = slots[i];
+      if (slot.busyUntil >= from || slot.isPerSample !== isPerSample || Math.abs(slot.bytes - bytes) >= misfit)
+        continue;
+      [buffer.slot, misfit] = [i, Math.abs(slot.bytes - bytes)];
+    }
+    slots[buffer.slot] = { bytes: Math.max(slots[buffer.slot]?.bytes ?? 0, bytes), isPerSample, busyUntil: to };
+  }
+  return { slots, buffers: [...lives.keys()] };
+}
+
+/** @type {Writer<{ program: Program, job: abi.ExecutionFields, arrays: (KernelArray | undefined)[], sources: ListSource[] }>} */
+function writeRun(to, at, { program, job, arrays, sources }) {
+  abi.writeExecution(to, at, job);
+  for (let i = 0; i < arrays.length; i++) to.bind(at + abi.Execution.arrays + i * ArrayStruct.SIZE, arrays[i]);
+  let written;
+  for (const { address, reader, source } of program.lists) {
+    to.words[(address + abi.List.key) >>> 2] = sources[source].key;
+    if (reader !== written) writeBags(to, reader.address, sources[source].bags);
+    written = reader;
+  }
+}
+
+const NO_FAILURE = { culprit: 0, sample: 0, index: 0, low: 0, high: 0 };
 
 export class Program {
   #steps;
-  #inputs;
-  #outputs;
-  /** For one sample. @type {number[]} */
-  #slotBytes = [];
-  #scratchBytes = 0;
-  #pieceSamples;
+  #sharedCount;
+  #slots;
+  #buffers;
+  /** Set by linking. @type {{ epoch: number, kernels: Instance, start: number, job: abi.ExecutionFields } | undefined} */
+  #link;
 
   /**
-   * @param {Step[]} steps
-   * @param {Buffer[]} inputs
-   * @param {Buffer[]} outputs
+   * @param {Step[]} shared they run once, on one sample
+   * @param {Step[]} each they run on each piece of the batch
+   * @param {List[]} lists those of one reader are neighbours
    */
-  constructor(steps, inputs, outputs) {
-    this.#steps = steps;
-    this.#inputs = inputs;
-    this.#outputs = outputs;
-    for (const buffer of inputs) this.#makeRoom(buffer);
-    for (const { job, buffers } of steps) {
-      this.#makeRoom(buffers[buffers.length - 1]);
-      this.#scratchBytes = Math.max(this.#scratchBytes, job.scratchBytes);
-    }
-    const bytes = sum(this.#slotBytes);
+  constructor(shared, each, lists = []) {
+    this.#steps = [...shared, ...each];
+    this.#sharedCount = shared.length;
+    this.lists = [...lists.filter(({ isShared }) => isShared), ...lists.filter(({ isShared }) => !isShared)];
+    const { slots, buffers } = assignSlots(
+      this.#steps,
+      shared.length,
+      lists.map(({ reader }) => reader),
+    );
+    this.#slots = slots;
+    this.#buffers = buffers;
+
+    const bytes = sum(slots.map((slot) => (slot.isPerSample ? slot.bytes : 0))) || 1;
     const groups = Math.round(PIECE_BYTES / SAMPLE_GROUP / bytes);
     // Larger samples still go a few at a time, since small images with many channels have large weights to share.
-    this.#pieceSamples = groups * SAMPLE_GROUP || Math.min(SAMPLE_GROUP, Math.ceil((2 * PIECE_BYTES) / bytes));
-  }
-
-  /** The weights that the steps use. */
-  get weights() {
-    return this.#steps.flatMap(({ job }) => job.weights ?? []);
+    const piece = groups * SAMPLE_GROUP || Math.min(SAMPLE_GROUP, Math.ceil((2 * PIECE_BYTES) / bytes));
+    /** The most samples that go through the steps together. */
+    this.piece = lists.length > 0 ? Math.min(piece, abi.MOST_LIST_SAMPLES) : piece;
   }
 
   /**
-   * Returns the workspace's scratch, then the slots.
+   * Makes room for runs of this many samples, and writes the steps, unless all is as it was the last time.
    * @param {Workspace} workspace
    * @param {number} samples
    * @param {string} owner
    */
-  reserve(workspace, samples, owner) {
-    const piece = Math.min(samples, this.#pieceSamples);
-    const sizes = [this.#scratchBytes];
-    for (const bytes of this.#slotBytes) sizes.push(bytes * piece + SLACK_BYTES);
-    return workspace.reserve(sizes, owner);
-  }
+  link(workspace, samples, owner) {
+    const piece = Math.max(Math.min(samples, this.piece), 1);
+    const last = this.#link;
+    if (last && workspace.user === this && last.epoch === tablesEpoch() && Number(last.job.piece) >= piece) return last;
 
-  /**
-   * @param {Workspace} workspace
-   * @param {number} samples
-   * @param {Data[]} inputs
-   * @param {Data[]} outputs
-   * @param {string} owner
-   * @returns {boolean} false if a NaN was to be quantized
-   */
-  run(workspace, samples, inputs, outputs, owner) {
-    const blocks = this.reserve(workspace, samples, owner);
+    const stepBytes = this.#steps.length * abi.Step.SIZE;
+    const sizes = [stepBytes + this.lists.length * abi.List.SIZE];
+    for (const { bytes, isPerSample } of this.#slots) sizes.push(bytes * (isPerSample ? piece : 1) + abi.GRAPH_SLACK);
+    const residents = this.#steps.flatMap(({ uses }) => uses.filter((used) => !(used instanceof Buffer)));
+    const blocks = workspace.reserve(sizes, /** @type {Resident[]} */ (residents), owner);
     const kernels = kernelsAt(blocks[0]);
-    const blockOf = (/** @type {Buffer} */ { slot }) => blocks[slot + 1];
-    for (let done = 0; done < samples; done += this.#pieceSamples) {
-      const piece = Math.min(samples - done, this.#pieceSamples);
-      this.#inputs.forEach((buffer, i) => {
-        const { dtype, count } = buffer;
-        write(
-          blockOf(buffer),
-          dtype,
-          piece === samples ? inputs[i] : inputs[i].subarray(done * count, (done + piece) * count),
-        );
-      });
-      for (const { job, buffers } of this.#steps) {
-        const used = buffers.map(blockOf);
-        if (job.scratchBytes) used.push(blocks[0]);
-        if (job.weights) used.push(...job.weights.blocks);
-        for (let i = 0; i < used.length; i++) job.fields[job.buffers[i]] = used[i].address;
-        if (kernels.run(job.kernel, job.write, job.fields, piece)) return false;
-      }
-      this.#outputs.forEach((buffer, i) => {
-        outputs[i].set(view(blockOf(buffer), buffer.dtype, piece * buffer.count), done * buffer.count);
-      });
+    const start = blocks[0].address;
+    for (const buffer of this.#buffers) buffer.address = blocks[buffer.slot + 1].address;
+    for (const [i, list] of this.lists.entries()) {
+      list.address = start + stepBytes + i * abi.List.SIZE;
+      abi.writeList(kernels, list.address, { reader: list.reader, key: 0, first: 0, count: 0 });
     }
-    return true;
+    for (const [i, { kernel, list = 0, write, job }] of this.#steps.entries()) {
+      abi.writeStep(kernels, start + i * abi.Step.SIZE, { kernel, list });
+      write(kernels, start + i * abi.Step.SIZE + abi.Step.job, job);
+    }
+
+    const stepCount = this.#sharedCount;
+    const listCount = this.lists.filter(({ isShared }) => isShared).length;
+    const shared = { steps: start, stepCount, lists: start + stepBytes, listCount };
+    const each = {
+      steps: start + stepCount * abi.Step.SIZE,
+      stepCount: this.#steps.length - stepCount,
+      lists: shared.lists + listCount * abi.List.SIZE,
+      listCount: this.lists.length - listCount,
+    };
+    workspace.user = this;
+    this.#link = { epoch: tablesEpoch(), kernels, start, job: { shared, each, samples, piece, failure: NO_FAILURE } };
+    return this.#link;
   }
 
-  /** @param {Buffer} buffer */
-  #makeRoom(buffer) {
-    this.#slotBytes[buffer.slot] = Math.max(this.#slotBytes[buffer.slot] ?? 0, sampleBytes(buffer));
+  /**
+   * @param {Workspace} workspace
+   * @param {{ samples: number, arrays: (KernelArray | undefined)[], sources?: ListSource[] }} request
+   * @param {string} owner
+   * @param {Instance['serve']} [serve]
+   * @returns {Failure | undefined}
+   */
+  run(workspace, { samples, arrays, sources = [] }, owner, serve) {
+    const { kernels, job, start } = this.link(workspace, samples, owner);
+    job.samples = samples;
+    kernels.serve = serve;
+    const fault = kernels.run('execute', writeRun, { program: this, job, arrays, sources });
+    kernels.serve = undefined;
+    if (!fault) return undefined;
+
+    const field = (/** @type {keyof typeof abi.Failure} */ name) =>
+      kernels.field(abi.Execution.failure + abi.Failure[name]);
+    const culprit = field('culprit');
+    const step = this.#steps[(culprit - start) / abi.Step.SIZE];
+    const list = this.lists.find(({ address, reader }) => culprit === address || culprit === reader.address);
+    /** @param {number} source */
+    const listFirst = (source) =>
+      kernels.words[(Number(this.lists.find((each) => each.source === source)) + abi.List.first) >>> 2];
+    const value = BigInt.asIntN(64, (BigInt(field('high')) << 32n) | BigInt(field('low')));
+    return { ...fault, step, list, first: field('sample'), listFirst, index: field('index'), value };
   }
 }

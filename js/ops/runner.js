@@ -8,7 +8,7 @@ import { EmbagError } from '../errors.js';
  * @template Input, Output
  * @param {Workspace} workspace
  * @param {string} owner
- * @param {(input: Input) => Output} run
+ * @param {(input: Input, options: unknown, checkLive: () => void) => Output} run it checks once it has read its arguments
  */
 export function runner(workspace, owner, run) {
   let disposed = false;
@@ -16,10 +16,10 @@ export function runner(workspace, owner, run) {
     disposed = true;
     workspace.dispose();
   };
-  /** @param {Input} input */
-  const runUnlessDisposed = (input) => {
+  const checkLive = () => {
     if (disposed) throw new EmbagError('EMBAG_DISPOSED', `${owner}: run was called after dispose`);
-    return run(input);
   };
+  const runUnlessDisposed = (/** @type {Input} */ input, /** @type {unknown} */ options = undefined) =>
+    run(input, options, checkLive);
   return { run: runUnlessDisposed, dispose, [DISPOSE]: dispose };
 }

@@ -1,8 +1,11 @@
 // Tensors: their shapes, their data, and checks on both. A subject names an argument, as in "add: a".
+import { Type } from '../../generated/bridge.js';
+import { MOST_AXES } from '../../generated/ops.js';
 import { allocate, checkLimit, isRecord, typedArrayName } from '../arguments.js';
 import { mustBe } from '../errors.js';
+import { hostArray } from '../wasm/arrays.js';
 import { checkEncoding } from './encodings.js';
-import { MOST_AXES, MOST_VALUES } from './limits.js';
+import { MOST_VALUES } from './limits.js';
 
 /** @import { QParams, QType } from '../types/ops.js' */
 /**
@@ -23,8 +26,8 @@ export function countOf(shape) {
 export const showShape = (shape) => `[${shape.map(String).join(', ')}]`;
 
 /**
- * @param {readonly unknown[]} a
- * @param {readonly unknown[]} b
+ * @param {readonly unknown[] | Int32Array} a
+ * @param {readonly unknown[] | Int32Array} b
  */
 export const sameShape = (a, b) => a.length === b.length && a.every((size, axis) => size === b[axis]);
 
@@ -107,6 +110,12 @@ export function checkTensor(value, subject) {
 export function newResult(dtype, length, owner) {
   checkLimit(length, MOST_VALUES, `${owner}: the result`, 'values');
   return allocate(/** @type {new (length: number) => Data} */ (ARRAYS[dtype]), length);
+}
+
+/** For a kernel to read or write. @param {Data} data */
+export function arrayOf(data) {
+  const name = typedArrayName(data);
+  return hostArray(name === 'Float32Array' ? Type.F32 : name === 'Int8Array' ? Type.I8 : Type.U8, data.length, data);
 }
 
 /**

@@ -6,19 +6,19 @@ import { checkChannelParams, checkEach, isScale } from './encodings.js';
 import { kernelsAt, write } from './kernels.js';
 import { checkBytes, GREATEST_SCALE, LEAST_SCALE, MOST_WEIGHTS } from './limits.js';
 import { checkCodes, showShape } from './tensors.js';
-import { sum, Workspace } from './workspace.js';
+import { sum } from './workspace.js';
 
 /** @import { Block } from '../wasm/heap.js' */
 /** @typedef {{ data: Uint8Array | Int8Array, scales: Float64Array, zeroPoints: Float64Array, biases: Float64Array }} Unpacked */
 
 /** @type {(value: unknown, subject: string) => number} */
-function checkBias(value, subject) {
+export function checkBias(value, subject) {
   if (typeof value !== 'number') throw mustBe(subject, 'a number', value);
   if (!Number.isFinite(Math.fround(value))) throw mustBe(subject, 'a finite float32', value, 'EMBAG_NOT_FINITE');
   return value;
 }
 
-/** The weights and biases of a layer: checked when made, and copied into wasm memory by `pack`. */
+/** The weights and biases of a layer: checked when made, and copied into wasm memory by `fill`. */
 export class Weights {
   /** The packed weights, their scales and the biases. @type {Block[]} */
   blocks = [];
@@ -82,38 +82,25 @@ export class Weights {
     }
   }
 
-  /** Call this once. It lets go of the caller's array. */
-  pack() {
+  /** Call this once. It lets go of the caller's array. @param {Block[]} blocks */
+  fill(blocks) {
     const { data, scales, zeroPoints, biases } = /** @type {Unpacked} */ (this.#unpacked);
     this.#unpacked = undefined;
-    const blocks = heap.allocate([...this.sizes, data.length, 4 * this.outputs]);
-    const [packed, scaleBlock, biasBlock, codeBlock, zeroPointBlock] = blocks;
-    write(codeBlock, 'qint8', data);
-    write(zeroPointBlock, 'int32', zeroPoints);
+    const [packed, scaleBlock, biasBlock] = blocks;
     write(scaleBlock, 'float32', scales);
     write(biasBlock, 'float32', biases);
-    const job = { codes: codeBlock.address, zeroPoints: zeroPointBlock.address, packed: packed.address };
-    const fault = kernelsAt(packed).run('pack', writePacking, { ...job, filter: this.filter });
-    this.blocks = blocks.splice(0, this.sizes.length);
-    for (const block of blocks) heap.free(block);
+    // The kernel needs the codes in its own memory, and the weights' may have no room for them.
+    const work = heap.allocate([this.sizes[0], data.length, 4 * this.outputs]);
+    write(work[1], 'qint8', data);
+    write(work[2], 'int32', zeroPoints);
+    const [target, codes, points] = work.map(({ address }) => address);
+    const job = { codes, zeroPoints: points, packed: target, filter: this.filter };
+    const fault = kernelsAt(work[0]).run('pack', writePacking, job);
+    packed.bytes().set(work[0].bytes(0, this.sizes[0]));
+    for (const block of work) heap.free(block);
     if (fault) {
       const rule = `in each output channel, the sum of |code − zeroPoint| must be at most ${Math.floor(2 ** 31 / 255)}`;
       throw new EmbagError('EMBAG_LIMIT', `${this.#owner}: weight could overflow the int32 sums: ${rule}`);
     }
   }
-}
-
-/**
- * Packs the weights, and returns a workspace that owns them.
- * @param {Weights[]} weights within the limit on bytes
- */
-export function packAll(weights) {
-  const workspace = new Workspace(weights);
-  try {
-    for (const each of weights) each.pack();
-  } catch (error) {
-    workspace.dispose();
-    throw error;
-  }
-  return workspace;
 }

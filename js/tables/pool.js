@@ -106,7 +106,17 @@ function featureOf({ bags, out, mode, paddingIndex }, { address, rows, dim }, se
 function poolingJob({ bags, out, normalize }, feature, dim) {
   const result = hostArray(Type.F32, bags.batch * dim, out);
   const keepsOut = out !== undefined;
-  return { bags, out: result, keepsOut, outStride: dim, outColumn: 0, normalize, featureCount: 1, features: [feature] };
+  return {
+    bags,
+    out: result,
+    keepsOut,
+    outStride: dim,
+    outColumn: 0,
+    normalize,
+    precise: false,
+    featureCount: 1,
+    features: [feature],
+  };
 }
 
 /**

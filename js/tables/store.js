@@ -49,11 +49,15 @@ export class Store {
   /**
    * Empty stores, in as few memories as fit.
    * @param {StoreShape[]} shapes
+   * @param {number} [spare] bytes to leave free beside them
    */
-  static create(shapes) {
+  static create(shapes, spare) {
     // An engine that cannot run the kernels says so before any memory is taken.
     tablesModule.compile();
-    const blocks = heap.allocate(shapes.map((shape) => layOut(shape).size));
+    const blocks = heap.allocate(
+      shapes.map((shape) => layOut(shape).size),
+      { spare },
+    );
     return shapes.map((shape, i) => new Store(shape, blocks[i]));
   }
 

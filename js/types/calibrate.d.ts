@@ -1,4 +1,5 @@
-import type { QParams, QType } from './ops.js';
+import type { Model } from './index.js';
+import type { GraphValues, QParams, QType } from './ops.js';
 
 export { EmbagError, type ErrorCode } from './index.js';
 export type { QParams, QType };
@@ -47,3 +48,16 @@ export class Histogram {
   params(options?: ParamsOptions): QParams;
   toJSON(): HistogramJSON;
 }
+
+export interface QuantizeGraphOptions {
+  /** The most that ‖y − ŷ‖ / ‖y‖ may be for any output, over all the requests. Default 0.02. */
+  maxError?: number;
+  /** How the range of each layer's inputs is chosen. Default `'l2'`. */
+  method?: Method;
+}
+
+/**
+ * Runs sample requests, and returns a model in which as many linear layers are int8 as keep the error within `maxError`.
+ * It shares the tables of the model that was given, so disposing of either disposes of those.
+ */
+export function quantizeGraph(model: Model, requests: readonly GraphValues[], options?: QuantizeGraphOptions): Model;

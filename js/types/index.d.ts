@@ -1,4 +1,5 @@
 /// <reference lib="esnext.disposable" />
+import type { Graph } from './graph.js';
 
 export type IntegerArray =
   | Int8Array
@@ -221,6 +222,8 @@ export interface ModelOptions {
   /** Kept beside the tables, as copies. */
   tensors?: Readonly<Record<string, Tensor>> | ReadonlyMap<string, Tensor>;
   metadata?: Readonly<Record<string, string>>;
+  /** For `compile`. It must be plain JSON, and names the model's tables and tensors in place of holding arrays. */
+  graph?: Graph;
 }
 
 export class Model {
@@ -231,6 +234,8 @@ export class Model {
   readonly tensorNames: string[];
   /** The file's metadata, without the `embag` key. */
   readonly metadata: Record<string, string>;
+  /** A copy of the graph that `compile` runs, if the model has one. */
+  readonly graph: Graph | undefined;
 
   /** The name may be left out when there is one table. */
   table(name?: string): Table;

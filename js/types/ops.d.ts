@@ -1,6 +1,8 @@
 /// <reference lib="esnext.disposable" />
-import type { Floats, Integers } from './index.js';
+import type { Graph, GraphInput, GraphShape } from './graph.js';
+import type { Floats, IntegerArray, Integers, Jagged, Model } from './index.js';
 
+export type { Graph, GraphInput, GraphNode, GraphShape } from './graph.js';
 export { EmbagError, type ErrorCode } from './index.js';
 
 export type QType = 'quint8' | 'qint8';
@@ -95,41 +97,47 @@ export function conv2d(weight: Weight, options: Conv2dOptions): Layer;
 /** The weight is [outputs, inputs], and the layer takes [..., inputs]. */
 export function linear(weight: Weight, options: LinearOptions): Layer;
 
-/** The first axis is the batch, and `null` there means any size. */
-export type GraphShape = readonly (number | null)[];
+/** Values that are flat, or nested as their shape is. */
+export type Values = Floats | IntegerArray | readonly (number | bigint | boolean | Values)[];
 
-export type GraphInput = { shape: GraphShape; dtype?: 'float32' } | ({ shape: GraphShape; dtype: QType } & QParams);
+/** One key's ids: a list for each sample, or flat `values` with their `lengths`. Without those, one id a sample. */
+export type KeyValues = readonly Integers[] | { values: Integers; lengths?: Integers; weights?: Floats };
 
-interface Unary {
-  /** The name of an input or of an earlier node. Default: the node before, or for the first the only input. */
-  input?: string;
+/** An input named `a.b` may also be given as `{ a: { b } }`. One sample stands for every sample of the batch. */
+export interface GraphValues {
+  readonly [name: string]:
+    | Values
+    | QTensor
+    | Jagged
+    | Readonly<Record<string, KeyValues>>
+    | GraphValues
+    | readonly GraphValues[]
+    | undefined;
 }
 
-export type GraphNode = { name?: string } & (
-  | ({ op: 'quantize'; dtype?: QType } & QParams & Unary)
-  | ({ op: 'dequantize' | 'relu' | 'flatten' } & Unary)
-  | ({ op: 'add'; inputs: readonly [string, string] } & OutputOptions)
-  | ({ op: 'upsampleNearest2d' } & UpsampleOptions & Unary)
-  | ({ op: 'conv2d'; weight: Weight } & Conv2dOptions & Unary)
-  | ({ op: 'linear'; weight: Weight } & LinearOptions & Unary)
-);
-
-export interface Graph {
-  inputs: Readonly<Record<string, GraphInput>>;
-  nodes: readonly GraphNode[];
-  /** The names of the nodes to return. */
-  outputs: readonly string[];
+export interface RunOptions {
+  /** Arrays to fill and return in place of fresh ones, by the outputs' names. */
+  out?: Readonly<Record<string, Float32Array>>;
 }
 
-export interface CompiledGraph {
+export interface CompiledGraph<Output = Float32Array | QTensor> {
+  /** The form of each input. */
+  readonly inputs: Readonly<Record<string, GraphInput>>;
   /** The shape of each output. */
   readonly shapes: Readonly<Record<string, GraphShape>>;
-  /** Float values are flat Float32Arrays, and quantized ones QTensors. */
-  run(inputs: Readonly<Record<string, Float32Array | QTensor>>): Record<string, Float32Array | QTensor>;
-  /** Frees the graph's memory now. Twice is harmless; `run` afterwards throws. */
+  /** Outputs of floats are flat Float32Arrays, and quantized ones QTensors. */
+  run(inputs: GraphValues, options?: RunOptions): Record<string, Output>;
+  /** Frees the graph's memory now, but not its model's. Twice is harmless; `run` afterwards throws. */
   dispose(): void;
   [Symbol.dispose](): void;
 }
 
-/** Checks a graph, packs its weights and plans its buffers. It gives the same codes as its operators one by one. */
-export function compile(graph: Graph): CompiledGraph;
+export interface CompileOptions {
+  /** How linear layers on floats are computed. Default `'int16'`, which is about twice as fast. */
+  precision?: 'int16' | 'float32';
+}
+
+/** Checks an exported model's graph, packs its weights and plans its buffers. It reads the model's own tables. */
+export function compile(model: Model, options?: CompileOptions): CompiledGraph<Float32Array>;
+/** The same for a graph that holds its own arrays. It gives the same codes as its operators one by one. */
+export function compile(graph: Graph, options?: CompileOptions): CompiledGraph;

@@ -85,8 +85,9 @@ class Heap {
   /**
    * One block for each size. Neighbours in the list share a memory for as long as they fit in one.
    * @param {number[]} sizes in bytes
+   * @param {{ near?: Arena, spare?: number }} [wishes] a memory to try first; bytes to leave free beside the blocks
    */
-  allocate(sizes) {
+  allocate(sizes, { near, spare = 0 } = {}) {
     if (this.#thinned.size > 0) this.#emptySparse();
     const rounded = sizes.map((size) =>
       checkLimit(roundUp(size || 1, CACHE_LINE), LARGEST_ROOM, 'one block of wasm memory', 'bytes'),
@@ -97,7 +98,8 @@ class Heap {
       for (let first = 0, end = 0; first < sizes.length; first = end) {
         let total = 0;
         while (end < sizes.length && total + rounded[end] <= LARGEST_ROOM) total += rounded[end++];
-        const arena = this.#arenaFor(total);
+        const arena =
+          near?.usedBytes && near.fits(total) ? near : this.#arenaFor(Math.min(total + spare, LARGEST_ROOM));
         for (const size of rounded.slice(first, end)) blocks.push(this.#blockIn(arena, size));
       }
     } catch (error) {

@@ -27,7 +27,6 @@ for (const [type, array] of Object.entries(ARRAY_OF)) ELEMENT_SHIFTS[Number(type
 
 /** A module that runs on a memory, with scratch of its own there: a stack, and above it room for a job. */
 export class Instance {
-  #exports;
   #job;
   /** The memory as each type's array, by the type's number. @type {TensorData[]} */
   #views = [];
@@ -42,6 +41,8 @@ export class Instance {
   /** @type {KernelArray | undefined} */
   #blamed;
   #blamedPosition = 0;
+  /** Answers host_call, with a status. @type {((caller: Instance, service: number, subject: number, job: number) => number) | undefined} */
+  serve;
 
   /**
    * @param {WasmModule} module
@@ -53,10 +54,11 @@ export class Instance {
     this.words = /** @type {Int32Array} */ (this.#views[Type.I32]);
     this.floats = /** @type {Float32Array} */ (this.#views[Type.F32]);
     this.#piece = this.words;
+    this.memory = memory;
 
-    const host = { read: this.#read, write: this.#write, blame: this.#blame };
+    const host = { read: this.#read, write: this.#write, blame: this.#blame, call: this.#callHost };
     const { exports } = new WebAssembly.Instance(module.compile(), { env: { memory }, host });
-    this.#exports = /** @type {Record<string, (job: number, count?: number) => number>} */ ({ ...exports });
+    this.exports = /** @type {Record<string, (job: number, count?: number) => number>} */ ({ ...exports });
     this.#job = scratch + module.stackBytes;
     this.#resetStack();
   }
@@ -77,7 +79,7 @@ export class Instance {
     this.#isRunning = true;
     try {
       write(this, job, fields);
-      return this.#exports[kernel](job, count);
+      return this.exports[kernel](job, count);
     } catch (error) {
       // It may have been thrown past C frames, which cannot unwind themselves.
       this.#resetStack();
@@ -146,7 +148,7 @@ export class Instance {
   }
 
   #resetStack() {
-    this.#exports._emscripten_stack_restore(this.#job);
+    this.exports._emscripten_stack_restore(this.#job);
   }
 
   /** @param {number} struct the address of an embag_array */
@@ -174,6 +176,9 @@ export class Instance {
     }
     /** @type {TensorData} */ (array.data).set(piece, first >>> 0);
   };
+
+  /** host_call. @param {number} service @param {number} subject @param {number} job */
+  #callHost = (service, subject, job) => this.serve?.(this, service, subject, job >>> 0);
 
   /** host_blame. @param {number} struct @param {number} position */
   #blame = (struct, position) => {

@@ -1,11 +1,11 @@
-// The kernels of embag/ops and embag/calibrate. This header is their specification.
+// The int8 kernels and the histograms. This header is their specification.
 //
 // Arithmetic is float32, one rounding an operation, and `round` is to nearest, ties to even.
 //
-// ../bridge.h says how kernels are called. They touch only the buffers that their job names, at the sizes given beside
-// them. A buffer marked "+ slack" is followed by SLACK_BYTES that may be read, with no effect on the result, and are
-// never written. Buffers start on 16 bytes, and one that is written overlaps no other. JavaScript checks shapes and
-// scales; kernels check values.
+// JavaScript calls those that are exported, and graph.h's executor the others. They touch only the buffers that their
+// job names, at the sizes given beside them. A buffer marked "+ slack" is followed by SLACK_BYTES that may be read,
+// with no effect on the result, and are never written. Buffers start on 16 bytes, and one that is written overlaps no
+// other. JavaScript checks shapes and scales; kernels check values.
 //
 // A kernel that takes `samples` does its work on that many samples, at least one, which lie one after another in each
 // buffer.
@@ -40,11 +40,11 @@ typedef struct {
 } Conversion;
 
 // f = encode. Infinities saturate, and NaN gives EMBAG_NOT_FINITE.
-EXPORT("quantize") embag_status quantize(const Conversion *job, uint32_t samples);
+embag_status quantize(const Conversion *job, uint32_t samples);
 // f = decode
-EXPORT("dequantize") embag_status dequantize(const Conversion *job, uint32_t samples);
+embag_status dequantize(const Conversion *job, uint32_t samples);
 // f(q) = relu ? max(q, zero_point) : q. With relu there must be one row.
-EXPORT("rearrange") embag_status rearrange(const Conversion *job, uint32_t samples);
+embag_status rearrange(const Conversion *job, uint32_t samples);
 
 // ---- Addition
 
@@ -57,7 +57,7 @@ typedef struct {
   Encoding a_encoding, b_encoding, output;
 } Addition;
 
-EXPORT("add") embag_status add(const Addition *job, uint32_t samples);
+embag_status add(const Addition *job, uint32_t samples);
 
 // ---- Upsampling
 
@@ -75,7 +75,7 @@ typedef struct {
   Resize y, x;
 } Upsampling;
 
-EXPORT("upsample") embag_status upsample(const Upsampling *job, uint32_t samples);
+embag_status upsample(const Upsampling *job, uint32_t samples);
 
 // ---- Convolution. A linear layer is a 1×1 convolution of one line of pixels.
 
@@ -122,7 +122,7 @@ typedef struct {
   Encoding input, output;
 } Convolution;
 
-EXPORT("convolve") embag_status convolve(const Convolution *job, uint32_t samples);
+embag_status convolve(const Convolution *job, uint32_t samples);
 
 // ---- Histograms
 

@@ -1,13 +1,13 @@
 #include "bounds.h"
 
-NOINLINE embag_status read_bounds(request *from, uint32_t first, uint32_t count, uint32_t start,
-                                  uint32_t bounds[MAX_SLAB + 1]) {
+NOINLINE embag_status read_bounds(request *from, uint32_t first, uint32_t count, uint32_t start, uint32_t *bounds) {
   const embag_bags *bags = from->bags;
   const uint32_t ids = bags->ids.length;
   bounds[0] = start;
   // Stands unless an element says otherwise: a lone bag, and the last of plain offsets, end with the ids.
   bounds[count] = ids;
-  if (bags->layout == EMBAG_ONE_BAG) return EMBAG_OK;
+  for (uint32_t i = 1; bags->layout == EMBAG_ONE_ID_EACH && i <= count; i++) bounds[i] = start + i;
+  if (bags->layout < EMBAG_LENGTHS) return EMBAG_OK;
 
   // A bag's end is its own length, or the next bag's offset.
   const bool lengths = bags->layout == EMBAG_LENGTHS;

@@ -2,7 +2,8 @@
 #ifndef EMBAG_BOUNDS_H
 #define EMBAG_BOUNDS_H
 
-#include "pieces.h"
+#include "../arrays.h"
+#include "embag.h"
 
 enum { MAX_SLAB = 1024 };  // the most samples whose bounds are read at once
 
@@ -18,7 +19,8 @@ typedef struct {
 // Finds the keys. It checks all bounds if there are several keys, or if asked to; read_bounds checks a lone key's.
 embag_status open_request(request *from, embag_bags *bags, bool checks_all);
 
-// Checks `count` bags from bag `first`, whose ids start at `start`. Bag i then runs from bounds[i] to bounds[i + 1].
-embag_status read_bounds(request *from, uint32_t first, uint32_t count, uint32_t start, uint32_t bounds[MAX_SLAB + 1]);
+// Checks up to MAX_SLAB bags from bag `first`, whose ids start at `start`. Bag i then runs from bounds[i] to bounds[i +
+// 1].
+embag_status read_bounds(request *from, uint32_t first, uint32_t count, uint32_t start, uint32_t *bounds);
 
 #endif

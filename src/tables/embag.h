@@ -136,8 +136,8 @@ embag_status embag_gather(const embag_lookup *job);
 
 typedef enum { EMBAG_SUM, EMBAG_MEAN, EMBAG_MAX } embag_mode;
 
-// How `bounds` divides `ids` into bags.
-typedef enum { EMBAG_ONE_BAG, EMBAG_LENGTHS, EMBAG_OFFSETS, EMBAG_OFFSETS_AND_END } embag_layout;
+// How `bounds` divides `ids` into bags. The first two need none.
+typedef enum { EMBAG_ONE_BAG, EMBAG_ONE_ID_EACH, EMBAG_LENGTHS, EMBAG_OFFSETS, EMBAG_OFFSETS_AND_END } embag_layout;
 
 // One table, serving the bags of one key.
 typedef struct {
@@ -166,6 +166,7 @@ typedef struct {
   uint32_t out_stride;  // the floats of `out` for each sample
   uint32_t out_column;  // where these features start among them
   uint32_t normalize;
+  uint32_t precise;  // makes sums as exact as float32 allows, and twice as slow
   uint32_t feature_count;
   embag_feature features[EMBAG_MAX_FEATURES];
 } embag_pooling;

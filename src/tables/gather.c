@@ -1,5 +1,6 @@
 // Rows by id, as floats.
 #include "bounds.h"
+#include "pieces.h"
 
 // Writes the rows of the chosen ids from position `start` to `end`.
 static NOINLINE embag_status gather_range(const embag_table *table, window *ids, uint32_t start, uint32_t end,
@@ -12,9 +13,8 @@ static NOINLINE embag_status gather_range(const embag_table *table, window *ids,
     const uint32_t count = min_u32(end - first, step);
     const embag_status status = choose_rows(table, ids, first, count, end, &piece);
     if (status) return status;
-    const uint32_t at = (first - start) * dim;
-    decode_rows(table, piece.rows, count, out->data ? (float *)out->data + at : stage, dim);
-    if (!out->data) host_write(out, at, count * dim, stage);
+    decode_rows(table, piece.rows, count, stage, dim);
+    write_array(out, (first - start) * dim, count * dim, stage);
   }
   return EMBAG_OK;
 }

@@ -1,6 +1,7 @@
 // Takes a request apart: into slabs of samples, features, and runs of short bags. Long bags go a block at a time.
 #include "bounds.h"
 #include "doubles.h"
+#include "pieces.h"
 #include "run.h"
 
 enum {
@@ -201,6 +202,7 @@ EXPORT("pool") embag_status embag_pool(embag_pooling *job) {
   pooler state;
   _Alignas(CACHE_LINE) float stage[EMBAG_MAX_WIDTH + GROUP];
   state.job = job;
+  state.current.is_precise = job->precise;
   state.table_bytes = 0;
   uint32_t width = 0;
   for (uint32_t f = 0; f < job->feature_count; f++) {

@@ -42,18 +42,8 @@ INLINE v128_t opaque_splat(int32_t bits) {
   return wasm_v128_and(wasm_i32x4_splat(bits), *(const volatile v128_t *)MASK_SOURCE);
 }
 
-INLINE v128_t interleave_low(v128_t a, v128_t b) { return wasm_i32x4_shuffle(a, b, 0, 4, 1, 5); }
-INLINE v128_t interleave_high(v128_t a, v128_t b) { return wasm_i32x4_shuffle(a, b, 2, 6, 3, 7); }
-
 INLINE v128_t interleave_low_words(v128_t a, v128_t b) { return wasm_i16x8_shuffle(a, b, 0, 8, 1, 9, 2, 10, 3, 11); }
 INLINE v128_t interleave_high_words(v128_t a, v128_t b) { return wasm_i16x8_shuffle(a, b, 4, 12, 5, 13, 6, 14, 7, 15); }
-
-// Lane i of the result is the lanes of four[i], combined.
-INLINE v128_t fold_each(v128_t (*combine)(v128_t, v128_t), const v128_t four[4]) {
-  const v128_t front = combine(interleave_low(four[0], four[1]), interleave_high(four[0], four[1]));
-  const v128_t back = combine(interleave_low(four[2], four[3]), interleave_high(four[2], four[3]));
-  return combine(wasm_i64x2_shuffle(front, back, 0, 2), wasm_i64x2_shuffle(front, back, 1, 3));
-}
 
 // Half floats
 

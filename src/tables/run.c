@@ -55,6 +55,7 @@ EXPORT("poolSmall") bool embag_pool_small(embag_small_bag *job) {
   run bag;
   bag.table = job->table;
   bag.mode = job->mode;
+  bag.is_precise = false;
   bag.bags = 1;
   bag.weights = NULL;
   bag.out = job->out;

@@ -15,6 +15,7 @@ enum {
 typedef struct {
   const embag_table *table;
   embag_mode mode;
+  bool is_precise;
   uint32_t bags;
   const float *weights;  // one for each row, or NULL
   float *out;            // bag i's result is the `dim` floats at out + i · out_stride

@@ -239,7 +239,8 @@ static NOINLINE void add_remainders(const run *bags, sum_plan *plan, uint32_t ba
   }
   const float allowed =
       ROUNDING_ALLOWANCE * wasm_f32x4_extract_lane(sum_lanes(plan->sizes[bag]), 0) * plan->per_units[bag];
-  if (wasm_f32x4_extract_lane(sum_lanes(lost), 0) <= allowed) return;
+  const bool was_decoded = bags->bounds[bag + 1] - bags->bounds[bag] == 1 && !bags->weights;
+  if (was_decoded || wasm_f32x4_extract_lane(sum_lanes(lost), 0) <= (bags->is_precise ? 0 : allowed)) return;
 
   plan->per_units[bag] = 2 * LARGEST_MULTIPLIER;
   plan->units[bag] /= 2 * LARGEST_MULTIPLIER;
@@ -255,7 +256,7 @@ NOINLINE uint32_t sum_codes(const run *bags) {
   plan_bags(bags, &plan);
   sum_bags(bags, &plan, 0, bags->bags - 1, bags->out);
   for (uint32_t first = 0; first < bags->bags; first += 4) {
-    uint32_t bits = plan.troubles[first / 4];
+    uint32_t bits = plan.troubles[first / 4] | (bags->is_precise ? 15 : 0);
     for (uint32_t bag = first; bits && bag < min_u32(first + 4, bags->bags); bag++, bits >>= 1) {
       if (bits & 16) return bag;
       if (bits & 1) add_remainders(bags, &plan, bag);

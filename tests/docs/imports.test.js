@@ -14,7 +14,7 @@ const BELOW = {
   files: ['models'],
   remote: ['js/index.js'],
   cli: ['js/node.js'],
-  ops: ['wasm'],
+  ops: ['models'],
   calibrate: ['ops'],
   workerd: ['remote', 'calibrate'],
   'edge-light': ['remote', 'calibrate'],

@@ -8,6 +8,7 @@ import { emcc } from './toolchain.js';
 /** `name` is absent for loose constants. @typedef {{ name?: string, values: [string, number][] }} Enum */
 
 const ARRAY = 'embag_array';
+const SHORT_LIST = /^uint32_t\[\d\]$/;
 
 /** @param {string} name */
 const unprefixed = (name) => name.replace(/^embag_/i, '');
@@ -80,20 +81,24 @@ function enumCode({ name, values }) {
 }
 
 /**
- * A struct's offsets, the type of its fields, and a function that writes them. Lists are left to the caller.
+ * A struct's offsets, the type of its fields, and a function that writes them. Long lists are left to the caller.
  * @param {Struct} struct
  * @param {Struct[]} known
  */
 function structCode({ name, size, fields }, known) {
-  const written = fields.filter(({ type }) => !type.endsWith(']'));
+  const written = fields.filter(({ type }) => !type.endsWith(']') || SHORT_LIST.test(type));
   const isStruct = (/** @type {string} */ type) => known.some((other) => other.name === type);
   const types = written.map(({ name, type }) => {
     if (type === ARRAY) return `${name}?: import('../js/wasm/arrays.js').KernelArray`;
+    if (SHORT_LIST.test(type)) return `${name}: number[]`;
+    // An address may be an object that knows it only when it is written.
+    if (type.endsWith('*')) return `${name}: { valueOf(): number }`;
     return `${name}: ${isStruct(type) ? `${pascal(type)}Fields` : 'number | boolean'}`;
   });
   const statements = written.map(({ name, type, offset }) => {
     if (type === ARRAY) return `to.bind(at + ${offset}, fields.${name});`;
     if (isStruct(type)) return `write${pascal(type)}(to, at + ${offset}, fields.${name});`;
+    if (SHORT_LIST.test(type)) return `words.set(fields.${name}, first + ${offset / 4});`;
     if (/(double|64_t|16_t|8_t)$/.test(type)) throw new Error(`${name}: only fields of four bytes can be written`);
     return `${type === 'float' ? 'to.floats' : 'words'}[first + ${offset / 4}] = fields.${name};`;
   });
@@ -111,9 +116,10 @@ function structCode({ name, size, fields }, known) {
   ].join('\n');
 }
 
-/** The JavaScript for a header, and the size of its largest struct. @param {string} header */
-export function translate(header) {
-  const { enums, structs } = readHeader(header);
+/** The JavaScript for some headers, and the size of their largest struct. @param {string[]} headers */
+export function translate(headers) {
+  const read = headers.map(readHeader);
+  const [enums, structs] = [read.flatMap((each) => each.enums), read.flatMap((each) => each.structs)];
   const parts = [...enums.map(enumCode), ...structs.map((struct) => structCode(struct, structs))];
   return { code: parts.join('\n\n'), largestStruct: Math.max(0, ...structs.map(({ size }) => size)) };
 }

@@ -53,7 +53,7 @@ function build(module, wasm) {
   emcc([...emccArguments(module), `-Wl,-Map=${LINK_MAP}`, '-o', wasm]);
   chmodSync(wasm, 0o644);
   checkSegments(module);
-  const { code, largestStruct } = translate(module.header);
+  const { code, largestStruct } = translate(module.headers);
   const layout = `{ slot: ${module.slot}, stackBytes: ${measureStack(wasm)}, jobBytes: ${largestStruct} }`;
   // Hex gzips smaller than base64, whose digits do not line up with the bytes.
   return [`export const layout = ${layout};\n\n${code}`, `export default '${readFileSync(wasm, 'hex')}';`];
@@ -62,7 +62,7 @@ function build(module, wasm) {
 try {
   refresh(['generated/bridge.js'], [BRIDGE_HEADER], () => {
     const sizes = `export const CONSTANTS_END = ${CONSTANTS_END};\nexport const RESERVED_BYTES = ${RESERVED_BYTES};`;
-    return [`${sizes}\n\n${translate(BRIDGE_HEADER).code}`];
+    return [`${sizes}\n\n${translate([BRIDGE_HEADER]).code}`];
   });
   for (const module of MODULES) {
     const paths = ['.js', '-hex.js', '.wasm'].map((ending) => `generated/${module.name}${ending}`);

@@ -2,8 +2,8 @@
 import { readdirSync } from 'node:fs';
 
 /**
- * `header` specifies the kernels, and `shared` lists the files outside `folder` that they are built from.
- * @typedef {{ name: string, folder: string, header: string, shared: string[], slot: number }} Module
+ * `headers` specify the kernels, and `shared` lists the files outside `folder` that they are built from.
+ * @typedef {{ name: string, folder: string, headers: string[], shared: string[], slot: number }} Module
  */
 
 const PAGE_BYTES = 1 << 16;
@@ -18,12 +18,13 @@ export const RESERVED_BYTES = 5 << 20;
 export const BRIDGE_HEADER = 'src/bridge.h';
 const COMMON = ['src/simd.h', BRIDGE_HEADER];
 const ARRAYS = [...COMMON, 'src/arrays.h', 'src/arrays.c'];
+const BAGS = [...ARRAYS, 'src/tables/embag.h', 'src/tables/bounds.h', 'src/tables/bounds.c'];
 
 /** @type {Module[]} */
 export const MODULES = [
-  { name: 'tables', folder: 'src/tables', header: 'src/tables/embag.h', shared: ARRAYS, slot: 0 },
-  { name: 'ops', folder: 'src/ops', header: 'src/ops/ops.h', shared: COMMON, slot: 1 },
-  { name: 'cli', folder: 'src/cli', header: 'src/cli/cli.h', shared: COMMON, slot: 2 },
+  { name: 'tables', folder: 'src/tables', headers: ['src/tables/embag.h'], shared: ARRAYS, slot: 0 },
+  { name: 'ops', folder: 'src/ops', headers: ['src/ops/ops.h', 'src/ops/graph.h'], shared: BAGS, slot: 1 },
+  { name: 'cli', folder: 'src/cli', headers: ['src/cli/cli.h'], shared: COMMON, slot: 2 },
 ];
 
 /** @param {Module} module */

@@ -1,8 +1,9 @@
 // Decides from the flags which of an input's tensors become tables, with what, and which are copied.
 import { allocate } from '../../arguments.js';
 import { EmbagError, show, showList, within } from '../../errors.js';
-import { MANIFEST_KEY, userMetadata } from '../../files/manifest.js';
+import { graphIn, MANIFEST_KEY, userMetadata } from '../../files/manifest.js';
 import { defaultTables, planTables } from '../../files/plans.js';
+import { graphText } from '../../models/graph.js';
 import { measureTensor } from '../../models/tensors.js';
 import { copyIds, meansNoMapping, PRUNED } from '../../tables/ids.js';
 import { integers } from '../../tables/inputs.js';
@@ -106,7 +107,7 @@ function assignLabels(flags, names) {
  * @param {Source} source
  * @param {QuantizeOptions} options
  * @param {Workspace} workspace
- * @returns {Promise<{ tables: OutputTable[], others: SourceTensor[], metadata: Record<string, string> }>}
+ * @returns {Promise<{ tables: OutputTable[], others: SourceTensor[], metadata: Record<string, string>, graph?: string }>}
  */
 export async function selectTensors(source, options, workspace) {
   const { chosen, all } = planAll(source, options);
@@ -177,5 +178,12 @@ export async function selectTensors(source, options, workspace) {
     throw ask(`array ${show(name)} cannot be copied: it ${problem}. Leave it out with --drop-others${asFlag}`);
   }
   const metadata = userMetadata(source);
-  return { tables, others: options.dropOthers ? [] : [...others.values()], metadata };
+  if (options.dropOthers) return { tables, others: [], metadata };
+  const graph = graphIn(source);
+  if (graph && tables.some(({ name }, i) => name !== all[i].name)) {
+    throw ask(
+      'its graph reads tables by their names, so --name would break it. Leave out --name, or the graph with --drop-others',
+    );
+  }
+  return { tables, others: [...others.values()], metadata, graph: graphText(graph) };
 }

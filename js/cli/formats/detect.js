@@ -19,12 +19,12 @@ const FOREIGN = {
 };
 
 export function pickleError() {
-  const exporter = fileURLToPath(new URL('../../../tools/embag_export.py', import.meta.url));
+  const exporter = fileURLToPath(new URL('../../../tools/exporter', import.meta.url));
   return new EmbagError(
     'EMBAG_FORMAT',
     'it is a Python pickle, which can run code, so embag never opens one. Export it from Python: ' +
       'a PyTorch model with `from embag_export import export; export(model, "model.safetensors")` ' +
-      `(copy ${exporter} beside your code), a state dict with \`safetensors.torch.save_file\`, ` +
+      `(after \`pip install ${exporter}\`), a state dict with \`safetensors.torch.save_file\`, ` +
       "gensim's vectors with `save_word2vec_format`, or an array with `numpy.save`",
   );
 }

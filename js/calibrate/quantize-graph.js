@@ -1,0 +1,174 @@
+// quantizeGraph: makes as many of a model's linear layers int8 as sample requests allow.
+import { checkChoice, checkOptions } from '../arguments.js';
+import { EmbagError, mustBe, within } from '../errors.js';
+import { contentsOf, Model } from '../models/model.js';
+import { isScale } from '../ops/encodings.js';
+import { compileRead, graphOf } from '../ops/graph/compile.js';
+import { constantResident } from '../ops/graph/float-layer.js';
+import { readGraph } from '../ops/graph/read.js';
+import { Histogram } from './histogram.js';
+import { roundWeights } from './int8-layer.js';
+import { METHODS } from './params.js';
+
+/** @import { Node } from '../ops/graph/node.js' */
+/** @import { Graph } from '../ops/graph/read.js' */
+/** @import * as Api from '../types/calibrate.js' */
+/** @import { Tensor } from '../types/index.js' */
+/** @import { GraphValues } from '../types/ops.js' */
+
+/** @typedef {{ index: number, tensors: Record<'data' | 'scale' | 'inputScale', Tensor>, inputZeroPoint: number }} Candidate */
+
+const OWNER = 'quantizeGraph';
+
+/**
+ * Gives `use` the outputs of each request in turn.
+ * @template T
+ * @param {Graph} graph
+ * @param {readonly GraphValues[]} requests
+ * @param {(outputs: Float32Array[], request: number) => T} use
+ */
+function runAll(graph, requests, use, inFloat32 = false) {
+  const compiled = compileRead(graph, inFloat32);
+  try {
+    return requests.map((request, i) =>
+      within(`${OWNER}: requests[${i}]`, () => {
+        const outputs = compiled.run(request);
+        return use(
+          graph.outputs.map(({ name }) => /** @type {Float32Array} */ (outputs[name])),
+          i,
+        );
+      }),
+    );
+  } finally {
+    compiled.dispose();
+  }
+}
+
+/** @param {Model} model */
+function read(model) {
+  const { graph, holdings } = graphOf(model, OWNER);
+  return readGraph(graph, holdings);
+}
+
+/**
+ * Each float layer as it would be in int8, with its inputs' range chosen from their histogram.
+ * @param {Graph} graph
+ * @param {readonly GraphValues[]} requests
+ * @param {Api.Method} method
+ * @returns {Candidate[]}
+ */
+function calibrate(graph, requests, method) {
+  const layers = graph.nodes.filter(({ layer }) => layer && !layer.int8);
+  if (layers.length === 0) return [];
+  const rounded = layers.map(({ layer }) => roundWeights(layer));
+  const probes = layers.flatMap(({ inputs: [input], owner }, i) => {
+    const { shape, dtype } = input;
+    /** @type {Node} */
+    const lengths = {
+      op: 'constant',
+      inputs: [],
+      shape: shape.slice(-1),
+      dtype,
+      owner,
+      resident: constantResident(rounded[i].lengths),
+    };
+    return [lengths, { op: 'mul', formula: true, inputs: [input, lengths], shape, dtype, owner }];
+  });
+  const outputs = layers.map((_, i) => ({ name: `${i}`, node: probes[2 * i + 1] }));
+  const histograms = layers.map(() => new Histogram());
+  const collect = (/** @type {Float32Array[]} */ values) => values.map((each, i) => histograms[i].add(each).count);
+  runAll({ ...graph, nodes: [...graph.nodes, ...probes], outputs }, requests, collect, true);
+
+  return layers.flatMap(({ index, layer }, i) => {
+    const { lengths, scale, data } = rounded[i];
+    const { scale: step, zeroPoint } = histograms[i].params({ method, reduceRange: true });
+    const inputScale = lengths.map((length) => step / length);
+    if (!inputScale.every(isScale)) return [];
+    const tensors = {
+      data: { dtype: 'I8', shape: [layer.outputs, layer.inputs], data },
+      scale: { dtype: 'F32', shape: [layer.outputs], data: scale },
+      inputScale: { dtype: 'F32', shape: [layer.inputs], data: inputScale },
+    };
+    return [{ index, tensors, inputZeroPoint: zeroPoint }];
+  });
+}
+
+/** Every tensor's name that a graph's JSON holds is among these strings. @param {unknown} graph */
+function stringsIn(graph) {
+  const found = new Set();
+  JSON.stringify(graph, (_, value) => (typeof value === 'string' ? found.add(value) && value : value));
+  return found;
+}
+
+/** A model on the same tables, in which these layers are int8. @param {Model} model @param {Candidate[]} chosen */
+function withLayers(model, chosen) {
+  const { tables, tensors: own, metadata } = contentsOf(model);
+  const { graph } = graphOf(model, OWNER);
+  const tensors = new Map(own);
+  /** @type {any[]} */
+  const nodes = [...graph.nodes];
+  const replaced = chosen.map(({ index }) => nodes[index].weight);
+  for (const { index, tensors: parts, inputZeroPoint } of chosen) {
+    const [data, scale, inputScale] = Object.entries(parts).map(([part, tensor]) => {
+      let name = `${nodes[index].weight.data}.int8.${part}`;
+      while (tensors.has(name) || tables.has(name)) name += '_';
+      tensors.set(name, tensor);
+      return name;
+    });
+    nodes[index] = { ...nodes[index], weight: { data, scale }, inputScale, inputZeroPoint };
+  }
+  const named = stringsIn(nodes);
+  for (const name of stringsIn(replaced)) if (!named.has(name)) tensors.delete(name);
+  return new Model(tables, { tensors, metadata, graph: { ...graph, nodes } });
+}
+
+/**
+ * The greatest of the outputs' relative errors, ‖y − ŷ‖ / ‖y‖ over all requests.
+ * @param {Model} model
+ * @param {readonly GraphValues[]} requests
+ * @param {Float32Array[][]} expected
+ */
+function errorOf(model, requests, expected) {
+  const sums = expected[0].map(() => ({ signal: 0, noise: 0 }));
+  runAll(read(model), requests, (outputs, request) => {
+    for (const [i, exact] of expected[request].entries()) {
+      for (const [at, value] of exact.entries()) {
+        // A score that a mask made infinite is right only if it stays so.
+        sums[i].signal += Number.isFinite(value) ? value ** 2 : 0;
+        sums[i].noise += Object.is(value, outputs[i][at]) ? 0 : (value - outputs[i][at]) ** 2;
+      }
+    }
+  });
+  const worst = Math.max(...sums.map(({ signal, noise }) => (noise === 0 ? 0 : Math.sqrt(noise / signal))));
+  return Number.isNaN(worst) ? Infinity : worst;
+}
+
+/** @type {typeof Api.quantizeGraph} */
+export function quantizeGraph(model, given, options) {
+  const { maxError = 0.02, method = 'l2' } = checkOptions(options, ['maxError', 'method'], OWNER);
+  if (typeof maxError !== 'number' || !(maxError >= 0))
+    throw mustBe(`${OWNER}: maxError`, 'a number from 0', maxError, 'EMBAG_OPTION');
+  checkChoice(method, METHODS, `${OWNER}: method`);
+  if (!(model instanceof Model)) throw mustBe(`${OWNER}: model`, 'a Model', model);
+  if (!Array.isArray(given)) throw mustBe(`${OWNER}: requests`, 'an array of inputs to run', given);
+  const requests = [...given];
+  const graph = read(model);
+  if (graph.outputs.some(({ node }) => node.encoding))
+    throw new EmbagError('EMBAG_ARGUMENT', `${OWNER}: the outputs must be floats`);
+  const expected = runAll(graph, requests, (outputs) => outputs, true);
+  if (!expected.some(([first]) => first.length > 0))
+    throw new EmbagError('EMBAG_ARGUMENT', `${OWNER}: requests has no sample`);
+
+  const candidates = calibrate(graph, requests, method);
+  const errorWith = (/** @type {Candidate[]} */ chosen) => errorOf(withLayers(model, chosen), requests, expected);
+  if (errorWith(candidates) <= maxError) return withLayers(model, candidates);
+
+  // Errors roughly add up, so the layers that cost least alone are tried first.
+  const costs = candidates.map((candidate) => ({ candidate, error: errorWith([candidate]) }));
+  /** @type {Candidate[]} */
+  const chosen = [];
+  for (const { candidate } of costs.filter(({ error }) => error <= maxError).sort((a, b) => a.error - b.error)) {
+    if (errorWith([...chosen, candidate]) <= maxError) chosen.push(candidate);
+  }
+  return withLayers(model, chosen);
+}

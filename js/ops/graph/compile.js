@@ -1,0 +1,106 @@
+import { checkChoice, checkOptions, isRecord } from '../../arguments.js';
+import { EmbagError, mustBe, show, showList } from '../../errors.js';
+import { contentsOf, Model } from '../../models/model.js';
+import { checkApartFromBags } from '../../tables/bags.js';
+import { checkApart, checkOut } from '../../tables/results.js';
+import { runner } from '../runner.js';
+import { arrayOf, countOf, newResult, tensorOf } from '../tensors.js';
+import { explainFailure } from './failures.js';
+import { Holdings } from './holdings.js';
+import { Plans } from './plans.js';
+import { readGraph } from './read.js';
+import { requestReader } from './request.js';
+import { checkNumbers } from './values.js';
+
+/** @import * as Public from '../../types/index.js' */
+/** @import * as Api from '../../types/ops.js' */
+/** @import { Graph } from './read.js' */
+/** @import { Request } from './request.js' */
+
+const PRECISIONS = ['int16', 'float32'];
+const RUN_OPTIONS = ['out'];
+
+/** The caller's array for each output, if it gave one. @param {unknown} options @param {Graph['outputs']} outputs @returns {any[]} */
+function readOut(options, outputs) {
+  const { out } = checkOptions(/** @type {{ out?: unknown }} */ (options), RUN_OPTIONS, 'run');
+  if (out === undefined) return [];
+  const known = () => showList(outputs.filter(({ node }) => !node.encoding).map(({ name }) => name));
+  if (!isRecord(out)) throw mustBe('run: out', `an object with a Float32Array for some of ${known()}`, out);
+  for (const name of Object.keys(out)) {
+    if (outputs.some((output) => output.name === name && !output.node.encoding)) continue;
+    throw new EmbagError('EMBAG_NAME', `run: out has ${show(name)}, but the outputs of floats are ${known()}`);
+  }
+  return outputs.map(({ name }) => (Object.hasOwn(out, name) ? out[name] : undefined));
+}
+
+/** @param {any[]} given @param {Graph['outputs']} outputs @param {Request} request */
+function checkOuts(given, outputs, { samples, arrays, sources }) {
+  for (const [i, out] of given.entries()) {
+    if (out === undefined) continue;
+    const { name, node } = outputs[i];
+    checkOut(out, samples * countOf(node.shape), name);
+    for (const array of arrays) checkApart(out, array);
+    for (const source of sources) if (source) checkApartFromBags(out, source.bags);
+    for (let other = 0; other < i; other++) {
+      if (given[other]) checkApart(out, { given: given[other], name: 'another array of out', lengths: undefined });
+    }
+  }
+}
+
+/** @param {Graph} graph @param {boolean} inFloat32 @returns {Api.CompiledGraph} */
+export function compileRead(graph, inFloat32) {
+  const { inputs, outputs, batch } = graph;
+  const readRequest = requestReader(graph);
+  const plans = new Plans(graph, inFloat32);
+
+  /** @param {unknown} values @param {unknown} options @param {() => void} checkLive */
+  function run(values, options, checkLive) {
+    const given = readOut(options, outputs);
+    const request = readRequest(values);
+    for (const { form, array } of plans.allowsNan ? inputs : [])
+      if (form.dtype === 'float32') checkNumbers(request.arrays[array]);
+    checkLive();
+    checkOuts(given, outputs, request);
+
+    const { samples } = request;
+    const chosen = plans.planFor(request);
+    // A run that can fail after it has written a piece must not write it to the caller's array.
+    const isOnePiece = samples === 1 || (samples <= chosen.program.piece && chosen.program.lists.length === 0);
+    const results = outputs.map(
+      ({ node }, i) =>
+        (isOnePiece && given[i]) || newResult(/** @type {any} */ (node.dtype), samples * countOf(node.shape), 'run'),
+    );
+    const failure = plans.run(chosen, request, results.map(arrayOf));
+    if (failure) throw explainFailure(failure, request);
+    return Object.fromEntries(
+      outputs.map(({ name, node: { shape, encoding } }, i) => {
+        if (!isOnePiece) given[i]?.set(results[i]);
+        return [name, encoding ? tensorOf(results[i], [samples, ...shape], encoding) : (given[i] ?? results[i])];
+      }),
+    );
+  }
+
+  return {
+    inputs: Object.fromEntries(inputs.map(({ name, form }) => [name, JSON.parse(JSON.stringify(form))])),
+    shapes: Object.fromEntries(outputs.map(({ name, node }) => [name, [batch, ...node.shape]])),
+    ...runner(plans.workspace, 'compile', run),
+  };
+}
+
+/** The graph of a model, and what its nodes may name. @param {Model} model @param {string} owner */
+export function graphOf(model, owner) {
+  const { graph } = model;
+  if (graph) return { graph, holdings: new Holdings(contentsOf(model)) };
+  throw new EmbagError('EMBAG_ARGUMENT', `${owner}: the model has no graph. Export it with example_inputs`);
+}
+
+/** @param {Public.Model | Api.Graph} source @param {Api.CompileOptions} [options] */
+export function compile(source, options) {
+  const { precision = 'int16' } = checkOptions(options, ['precision'], 'compile');
+  const inFloat32 = checkChoice(precision, PRECISIONS, 'compile: precision') === 'float32';
+  if (typeof (/** @type {any} */ (source)?.then) === 'function')
+    throw mustBe('compile: the model', 'awaited first', source);
+  const { graph, holdings } =
+    source instanceof Model ? graphOf(source, 'compile') : { graph: source, holdings: new Holdings() };
+  return compileRead(readGraph(graph, holdings), inFloat32);
+}

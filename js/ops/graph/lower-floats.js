@@ -1,0 +1,164 @@
+// The steps of the nodes on floats and integers.
+import * as abi from '../../../generated/ops.js';
+import { reading, step } from '../code-steps.js';
+import { countOf } from '../tensors.js';
+import { addressIn } from '../workspace.js';
+import { addressOf, bytesOf, expand, isCompact, joinedStride, permute, reshape, slice, stridesOf } from './views.js';
+
+/** @import { Emitter } from './emitter.js' */
+/** @import { Node } from './node.js' */
+/** @import { View } from './views.js' */
+
+/** @typedef {(to: Emitter, node: Node) => View} Lowering */
+
+/** @param {View} view */
+export const tensorOf = (view, words = 1) => ({ data: addressOf(view), stride: view.sample * words });
+
+/** @param {View[]} views */
+export const homesOf = (views) => views.map(({ home }) => home);
+
+/** @param {View} view @param {number} row */
+const rowsOf = (view, row) => ({ data: addressOf(view), sample: view.sample, row });
+
+/** @param {number[]} shape @param {number} axis */
+const around = (shape, axis) => ({
+  outer: countOf(shape.slice(0, axis)),
+  size: shape[axis],
+  inner: countOf(shape.slice(axis + 1)),
+});
+
+/** @param {Node} node */
+function formulaOf({ op, dtype, inputs }) {
+  const from = inputs[inputs.length - 1].dtype;
+  if (op === 'cast' && from !== dtype)
+    return dtype === 'int64' ? abi.Formula.FLOAT_TO_INTEGER : abi.Formula.INTEGER_TO_FLOAT;
+  const name = (from === 'int64' ? 'INTEGER_' : '') + (op === 'cast' ? 'COPY' : op.toUpperCase());
+  return abi.Formula[/** @type {keyof typeof abi.Formula} */ (name)];
+}
+
+/** @type {Lowering} */
+export function elementwise(to, node) {
+  const operands = node.inputs.map((input) => to.read(input));
+  return to.map(node, formulaOf(node), to.target(node), operands);
+}
+
+/** @type {Lowering} */
+function reduction(to, node) {
+  const [source, target] = [to.compact(node.inputs[0]), to.target(node)];
+  const job = {
+    source: tensorOf(source),
+    target: tensorOf(target),
+    ...around(source.shape, node.axis),
+    takesMax: node.op === 'max',
+  };
+  return to.add(node, target, step(abi.Kernel.REDUCE, abi.writeReduction, job, homesOf([source, target])));
+}
+
+/** @type {Lowering} */
+function picking(to, node) {
+  const [source, given] = node.inputs.map((input) => to.compact(input));
+  const target = to.target(node);
+  const words = bytesOf(node.dtype) / 4;
+  const job = {
+    source: tensorOf(source, words),
+    indices: given ? tensorOf(given) : { data: addressIn(node.resident), stride: 0 },
+    target: tensorOf(target, words),
+    ...around(source.shape, node.axis),
+    picks: node.shape[node.axis],
+    words,
+  };
+  const uses = [source.home, target.home, given?.home ?? node.resident];
+  return to.add(node, target, step(given ? abi.Kernel.TAKE : abi.Kernel.SELECT, abi.writePicking, job, uses));
+}
+
+/** A view's last two axes as matrices, unless the axes before them are uneven. @param {View} view */
+function matricesOf(view) {
+  const { shape, strides } = view;
+  const [row, column] = [-2, -1].map((axis) => (shape.at(axis) === 1 ? 1 : Number(strides.at(axis))));
+  const matrix = joinedStride(shape.slice(0, -2), strides.slice(0, -2));
+  return matrix === undefined ? undefined : { data: addressOf(view), sample: view.sample, matrix, row, column };
+}
+
+/** @type {Lowering} */
+function matmul(to, node) {
+  let [a, b] = node.inputs.map((input) => to.read(input));
+  const asIs = matricesOf(b);
+  if (asIs?.column !== 1 && asIs?.row !== 1) b = to.copy(node, b);
+  const right = /** @type {abi.MatricesFields} */ (matricesOf(b));
+  const left = matricesOf(a);
+  if (!left || (right.column !== 1 && left.column !== 1)) a = to.copy(node, a);
+
+  const target = to.target(node);
+  const [m, n] = node.shape.slice(-2);
+  const job = {
+    a: /** @type {abi.MatricesFields} */ (matricesOf(a)),
+    b: right,
+    target: rowsOf(target, n),
+    addend: { data: 0, sample: 0, row: 0 },
+    ...{ matrices: countOf(node.shape) / (m * n), m, k: Number(a.shape.at(-1)), n, relu: false },
+  };
+  return to.add(node, target, step(abi.Kernel.MULTIPLY, abi.writeMultiplication, job, homesOf([a, b, target])));
+}
+
+/** Some columns of a linear layer, added to the product before them or else to the bias. @type {Lowering} */
+function product(to, node) {
+  const { layer, form, columns, relu = false } = node;
+  const [source, before] = node.inputs.map((input) => to.compact(input));
+  const weights = to.setting.packed(`${node.index} ${form} ${columns}`, () =>
+    layer.pack(form, Int32Array.from(columns)),
+  );
+  const [inputs, outputs] = [columns.length, layer.outputs];
+  const rows = countOf(node.shape) / outputs;
+  const view = to.target(node);
+  const target = rowsOf(view, outputs);
+  const addend = before ? rowsOf(before, outputs) : { data: addressIn(layer.biases), sample: 0, row: 0 };
+  const uses = [source.home, view.home, weights, before?.home ?? layer.biases];
+
+  if (form === abi.WeightForm.AS_ROWS || form === abi.WeightForm.AS_COLUMNS) {
+    const [row, column] = form === abi.WeightForm.AS_ROWS ? [1, inputs] : [outputs, 1];
+    const a = { ...rowsOf(source, inputs), matrix: 0, column: 1 };
+    const b = { data: addressIn(weights), sample: 0, matrix: 0, row, column };
+    const job = { a, b, target, addend, matrices: 1, m: rows, k: inputs, n: outputs, relu };
+    return to.add(node, view, step(abi.Kernel.MULTIPLY, abi.writeMultiplication, job, uses));
+  }
+  const { least = 0, greatest = 0 } = layer.int8 ?? {};
+  const sizes = { rows, inputs, outputs, relu, isInt8: Boolean(layer.int8), least, greatest };
+  const job = { source: rowsOf(source, inputs), target, addend, packed: addressIn(weights), ...sizes };
+  return to.add(node, view, step(abi.Kernel.DENSE, abi.writeDense, job, uses));
+}
+
+/** @type {Lowering} */
+function concat(to, node) {
+  const whole = to.target(node);
+  let start = 0;
+  for (const input of node.inputs) {
+    const [source, part] = [to.read(input), slice(whole, node.axis, start, input.shape)];
+    const isThere = source.home === part.home && source.offset === part.offset && isCompact(source) && isCompact(part);
+    if (!isThere) to.copy(node, source, part);
+    start += input.shape[node.axis];
+  }
+  return whole;
+}
+
+/** @type {Record<string, Lowering>} */
+export const ON_FLOATS = {
+  input(to, node) {
+    const view = to.newView({ ...node, list: to.listOf(node) });
+    const refusesNan = node.dtype === 'float32' && !to.setting.allowsNan;
+    return to.add(node, view, reading(node.array, /** @type {any} */ (view.home), countOf(node.shape), refusesNan));
+  },
+  constant: (_, { resident, shape, dtype }) => {
+    return { home: resident, offset: 0, sample: 0, shape, strides: stridesOf(shape), dtype, isShared: true };
+  },
+  reshape: (to, node) => reshape(to.compact(node.inputs[0]), node.shape),
+  expand: (to, node) => expand(to.read(node.inputs[0]), node.shape),
+  permute: (to, node) => permute(to.read(node.inputs[0]), node.axes),
+  slice: (to, node) => slice(to.read(node.inputs[0]), node.axis, node.start, node.shape, node.step),
+  concat,
+  sum: reduction,
+  max: reduction,
+  select: picking,
+  take: picking,
+  matmul,
+  product,
+};

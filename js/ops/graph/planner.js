@@ -1,0 +1,45 @@
+// Turns checked nodes into a Program, for requests of one form. docs/architecture.md tells the steps.
+import { writing } from '../code-steps.js';
+import { Program } from '../program.js';
+import { countOf } from '../tensors.js';
+import { Emitter } from './emitter.js';
+import { ON_CODES, readCodes } from './lower-codes.js';
+import { elementwise, ON_FLOATS } from './lower-floats.js';
+import { LOOKUPS } from './lower-lookups.js';
+import { withAncestors } from './node.js';
+import { fuseRelus, mark, splitLayers } from './rewrites.js';
+
+/** @import { Setting } from './emitter.js' */
+/** @import { Node } from './node.js' */
+/** @import { Flow } from './rewrites.js' */
+
+/** These wait for their first reader, so that they hold no buffer before they must. */
+const WAITING = ['input', 'key', 'quantize'];
+
+/** @param {Emitter} to @param {Node} node */
+function lower(to, node) {
+  if (node.op === 'quantize' || to.pixels.has(node)) return readCodes(to, node, 'planes');
+  return (node.formula ? elementwise : (LOOKUPS[node.op] ?? ON_FLOATS[node.op]))(to, node);
+}
+
+/**
+ * @param {Flow} flow which is not changed
+ * @param {number} firstOutput the number of the first output among a run's arrays
+ * @param {Setting} setting
+ */
+export function plan(flow, firstOutput, setting) {
+  const { nodes, outputs } = fuseRelus(splitLayers(mark(flow, setting.isShared), setting.inFloat32));
+  const needed = withAncestors(outputs);
+  const steps = nodes.filter((node) => needed.has(node));
+  const to = new Emitter(steps, setting, lower);
+  for (const node of steps) {
+    if (node.inputs[0]?.encoding && node.op !== 'reshape') ON_CODES[node.op](to, node);
+    else if (!WAITING.includes(node.op)) to.read(node);
+  }
+  for (const [i, node] of outputs.entries()) {
+    const view = to.whole(node, false);
+    to.add(node, view, writing(firstOutput + i, view.home, countOf(node.shape)));
+  }
+  const lists = [...to.lists.values()].sort((a, b) => a.source - b.source);
+  return { program: new Program(to.shared, to.each, lists), tables: to.tables };
+}

@@ -1,0 +1,160 @@
+// Reads the inputs of `run`.
+import { Type } from '../../../generated/bridge.js';
+import { Layout } from '../../../generated/tables.js';
+import { checkOptions, isRecord } from '../../arguments.js';
+import { EmbagError, inContext, mustBe, show, showList } from '../../errors.js';
+import { BAG_FIELDS, numberKeys, readJagged } from '../../models/jagged.js';
+import { flatBags, nestedBags } from '../../tables/bags.js';
+import { input, integers, isNested } from '../../tables/inputs.js';
+import { sameEncoding } from '../encodings.js';
+import { showBatch } from '../operators.js';
+import { checkTensor, countOf, sameShape, showShape } from '../tensors.js';
+import { readValues } from './values.js';
+
+/** @import { Bags } from '../../tables/bags.js' */
+/** @import { Input } from '../../tables/inputs.js' */
+/** @import { Encoding } from '../encodings.js' */
+/** @import { Node } from './node.js' */
+/** @import { Graph } from './read.js' */
+
+/** `keys` is present if the bags are those of several. @typedef {{ bags: Bags, key: number, subject: string, keys?: readonly string[] }} Source */
+/** `counts` is the number of samples of each array. @typedef {{ samples: number, arrays: Input[], counts: number[], sources: Source[] }} Request */
+
+const KEY_FIELDS = ['values', 'lengths', 'weights'];
+
+/** @param {Encoding} encoding */
+const showEncoding = ({ dtype, scale, zeroPoint }) => `${dtype} with scale ${scale} and zeroPoint ${zeroPoint}`;
+
+/** @param {unknown} value @param {Node} declared @param {Encoding} encoding */
+function readCodes(value, { shape, subject }, encoding) {
+  const tensor = checkTensor(value, subject);
+  let problem;
+  if (!sameEncoding(tensor.encoding, encoding))
+    problem = `be ${showEncoding(encoding)}, got ${showEncoding(tensor.encoding)}`;
+  if (tensor.shape.length === 0 || !sameShape(tensor.shape.slice(1), shape)) {
+    problem = `have the shape ${showBatch(shape)}, got ${showShape(tensor.shape)}`;
+  }
+  if (problem) throw new EmbagError('EMBAG_ARGUMENT', `${subject} must ${problem}`);
+  return input(encoding.dtype === 'qint8' ? Type.I8 : Type.U8, tensor.data, subject);
+}
+
+/** The bags of one key of an object. @param {unknown} value */
+function readKey(value) {
+  if (isNested(value) || (Array.isArray(value) && value.length === 0)) return nestedBags(value, undefined);
+  if (!isRecord(value)) throw mustBe('it', 'a list of ids for each sample, or { values } with one id for each', value);
+  const { values, lengths, weights } = checkOptions(value, KEY_FIELDS, 'it');
+  const bags = flatBags(integers(values, 'values'), undefined, lengths, weights, false);
+  if (lengths === undefined) [bags.layout, bags.batch] = [Layout.ONE_ID_EACH, bags.ids.length];
+  return bags;
+}
+
+/** Fills in the source of each key. @param {unknown} value @param {Node} declared @param {Source[]} sources */
+function readKeys(value, declared, sources) {
+  let { subject } = declared;
+  try {
+    if (!isRecord(value))
+      throw mustBe('it', `an object with ${showList(declared.form.keys)}, or { keys, values, lengths }`, value);
+    const { keys: listed } = value;
+    const joined =
+      Array.isArray(listed) && !isNested(listed)
+        ? readJagged(/** @type {any} */ (value), BAG_FIELDS, 'run')
+        : undefined;
+    // Requests nearly always list the same keys.
+    if (joined && !(declared.lastKeys && sameShape(declared.lastKeys, joined.keys))) {
+      [declared.numbers, declared.lastKeys] = [numberKeys(joined.keys), joined.keys];
+    }
+    for (const [name, node] of declared.keys) {
+      const key = joined ? declared.numbers.get(name) : 0;
+      if (key === undefined || !(joined || Object.hasOwn(value, name))) {
+        throw new EmbagError(
+          'EMBAG_NAME',
+          `it must have the key ${show(name)}, got ${showList(joined?.keys ?? Object.keys(value))}`,
+        );
+      }
+      subject = node.subject;
+      sources[node.list] = { bags: joined?.bags ?? readKey(value[name]), key, subject, keys: joined?.keys };
+      subject = declared.subject;
+    }
+  } catch (error) {
+    throw error instanceof EmbagError ? inContext(subject, error) : error;
+  }
+}
+
+/** The bags that an input of offsets makes of its lists. Nested lists need none. @param {unknown} value @param {Node} declared @param {Input[]} arrays */
+function readOffsets(value, { lists, subject, form }, arrays) {
+  /** @type {Input[]} */
+  const [ids, ...others] = lists.map((/** @type {Node} */ { array }) => arrays[array]);
+  const { lengths } = ids;
+  for (const other of others) {
+    const isAlike = other.length === ids.length && (!lengths || !other.lengths || sameShape(lengths, other.lengths));
+    if (!isAlike) throw mustBe(other.name, `as long as ${ids.name.slice('run: '.length)}, list for list`, other.given);
+  }
+  if (lengths ? value !== undefined : value === undefined && ids.length > 0) {
+    throw mustBe(
+      subject,
+      lengths ? 'left out, since its lists are nested' : 'given, unless its lists are nested',
+      value,
+    );
+  }
+  const bags = flatBags(ids, lengths ? undefined : (value ?? []), lengths, undefined, form.includeLastOffset === true);
+  return { bags, key: 0, subject };
+}
+
+/** An input's value. One that is named `a.b` may also be given as `{ a: { b } }`. @param {Record<string, any>} values @param {string} name */
+function find(values, name) {
+  if (Object.hasOwn(values, name)) return values[name];
+  if (!name.includes('.')) return undefined;
+  return name
+    .split('.')
+    .reduce(
+      (holder, part) => (Object(holder) === holder && Object.hasOwn(holder, part) ? holder[part] : undefined),
+      values,
+    );
+}
+
+/** @param {Graph} graph */
+export function requestReader({ inputs, batch }) {
+  const names = inputs.map(({ name }) => name);
+  const known = new Set([...names, ...names.map((name) => name.split('.')[0])]);
+  const tensors = inputs.filter(({ array, list }) => array !== undefined && list === undefined);
+  const offsets = inputs.filter(({ lists }) => lists?.length > 0);
+
+  /** @param {unknown} values @returns {Request} */
+  return (values) => {
+    if (!isRecord(values)) throw mustBe('run: the inputs', `an object with ${showList(names)}`, values);
+    for (const name of Object.keys(values)) {
+      if (!known.has(name))
+        throw new EmbagError('EMBAG_NAME', `run: the graph has no input ${show(name)}; it takes ${showList(names)}`);
+    }
+    /** @type {Request} */
+    const request = { samples: 1, arrays: [], counts: [], sources: [] };
+    const { arrays, counts, sources } = request;
+    for (const node of inputs) {
+      const { name, array, encoding, list, shape } = node;
+      if (node.keys) readKeys(find(values, name), node, sources);
+      if (array === undefined) continue;
+      const value = find(values, name);
+      arrays[array] = encoding
+        ? readCodes(value, node, encoding)
+        : readValues(value, node.form.dtype, list === undefined ? shape : undefined, node.subject);
+      counts[array] = arrays[array].length / countOf(shape);
+    }
+    for (const node of offsets) sources[Number(node.list)] = readOffsets(find(values, node.name), node, arrays);
+
+    // One sample stands for all, and any other number is the batch.
+    let [samples, first] = [1, ''];
+    /** @param {number} count @param {string} subject */
+    function agree(count, subject) {
+      if (count === 1 || count === samples) return;
+      if (samples !== 1)
+        throw mustBe(`${subject}: its batch`, `1 or ${samples}, as that of ${first.slice('run: '.length)} is`, count);
+      [samples, first] = [count, subject];
+    }
+    for (const { array, subject } of tensors) agree(counts[array], subject);
+    for (const source of sources) if (source) agree(source.bags.batch, source.subject);
+    if (batch !== null && samples !== batch)
+      throw mustBe(`${first || tensors[0].subject}: its batch`, String(batch), samples);
+    request.samples = samples;
+    return request;
+  };
+}

@@ -1,0 +1,128 @@
+// MULTIPLY: matrix products in float32. Every tile adds a result's terms in the same order, so the bits of one do not
+// depend on which tile it falls in.
+#include "steps.h"
+
+// One pair of matrices.
+typedef struct {
+  const float *a, *b, *addend;
+  float *target;
+  uint32_t a_row, a_column, b_row, b_column, addend_row, target_row;
+  uint32_t m, k, n;
+  bool relu;
+} Product;
+
+// Stores up to four results of a row, of which `left` are wanted.
+INLINE void finish(const Product *p, uint32_t row, uint32_t column, v128_t sums, uint32_t left) {
+  if (p->addend) sums = wasm_f32x4_add(sums, wasm_v128_load(p->addend + row * p->addend_row + column));
+  if (p->relu) sums = wasm_f32x4_pmax(sums, wasm_f32x4_splat(0));
+  store_within(p->target + row * p->target_row + column, sums, sizeof(float) * left);
+}
+
+// Where the rows of b are each in one piece: each element of a multiplies a few vectors of one.
+INLINE void by_rows(uint32_t rows, uint32_t vectors, const Product *p, uint32_t row, uint32_t column) {
+  v128_t sums[8] = {0};
+  const float *a = p->a + row * p->a_row;
+  const float *b = p->b + column;
+  const uint32_t a_row = p->a_row;
+  const uint32_t a_column = p->a_column;
+  const uint32_t b_row = p->b_row;
+  for (uint32_t left = p->k; left > 0; left--, a += a_column, b += b_row) {
+    UNROLL for (uint32_t r = 0; r < rows; r++) {
+      const v128_t factor = wasm_v128_load32_splat(a + r * a_row);
+      UNROLL for (uint32_t v = 0; v < vectors; v++) {
+        sums[r * vectors + v] = multiply_add(factor, wasm_v128_load(b + v * FLOATS), sums[r * vectors + v]);
+      }
+    }
+  }
+  UNROLL for (uint32_t i = 0; i < rows * vectors; i++) {
+    const uint32_t at = column + i % vectors * FLOATS;
+    if (at < p->n) finish(p, row + i / vectors, at, sums[i], p->n - at);
+  }
+}
+
+static NOINLINE void multiply_by_rows(const Product *p) {
+  const uint32_t whole = p->m & ~3U;
+  for (uint32_t column = 0; column < p->n; column += 2 * FLOATS) {
+    for (uint32_t row = 0; row < whole; row += 4) by_rows(4, 2, p, row, column);
+  }
+  for (uint32_t row = whole; row < p->m; row++) {
+    uint32_t column = 0;
+    for (; column + 8 * FLOATS <= p->n; column += 8 * FLOATS) by_rows(1, 8, p, row, column);
+    for (; column < p->n; column += 2 * FLOATS) by_rows(1, 2, p, row, column);
+  }
+}
+
+// Where the columns of b are each in one piece: dot products. Past the last row or column, that one is taken again.
+INLINE void dot_products(uint32_t rows, uint32_t columns, const Product *p, uint32_t row, uint32_t column,
+                         v128_t *sums) {
+  const float *a[4];
+  const float *b[4];
+  UNROLL for (uint32_t r = 0; r < rows; r++) a[r] = p->a + min_u32(row + r, p->m - 1) * p->a_row;
+  UNROLL for (uint32_t c = 0; c < columns; c++) b[c] = p->b + min_u32(column + c, p->n - 1) * p->b_column;
+  const uint32_t whole = p->k & ~3U;
+  for (uint32_t at = 0; at < whole; at += FLOATS) {
+    UNROLL for (uint32_t i = 0; i < rows * columns; i++) {
+      sums[i] = multiply_add(wasm_v128_load(a[i / columns] + at), wasm_v128_load(b[i % columns] + at), sums[i]);
+    }
+  }
+  if (whole == p->k) return;
+  const v128_t wanted = first_lanes((int32_t)(p->k - whole));
+  UNROLL for (uint32_t i = 0; i < rows * columns; i++) {
+    const v128_t product = wasm_f32x4_mul(wasm_v128_and(wasm_v128_load(a[i / columns] + whole), wanted),
+                                          wasm_v128_and(wasm_v128_load(b[i % columns] + whole), wanted));
+    sums[i] = wasm_f32x4_add(product, sums[i]);
+  }
+}
+
+static NOINLINE void multiply_by_columns(const Product *p) {
+  for (uint32_t row = 0; row < p->m; row += 2) {
+    for (uint32_t column = 0; column < p->n; column += FLOATS) {
+      v128_t sums[8] = {0};
+      dot_products(2, FLOATS, p, row, column, sums);
+      finish(p, row, column, fold_each(wasm_f32x4_add, sums), p->n - column);
+      if (row + 1 < p->m) finish(p, row + 1, column, fold_each(wasm_f32x4_add, sums + FLOATS), p->n - column);
+    }
+  }
+}
+
+// A model's last layer usually has one output.
+static NOINLINE void multiply_by_one_column(const Product *p) {
+  for (uint32_t row = 0; row < p->m; row += 4) {
+    v128_t sums[4] = {0};
+    dot_products(4, 1, p, row, 0, sums);
+    const __f32x4 four = (__f32x4)fold_each(wasm_f32x4_add, sums);
+    for (uint32_t r = 0; r < min_u32(p->m - row, 4); r++) finish(p, row + r, 0, wasm_f32x4_splat(four[r]), 1);
+  }
+}
+
+void multiply_floats(const Multiplication *job, uint32_t samples) {
+  // Where each sample is one row, times the same matrix, the samples are the rows of a single product.
+  const bool is_single = job->b.sample == 0 && job->matrices * job->m == 1;
+  Product p = {
+      .a_row = is_single ? job->a.sample : job->a.row,
+      .a_column = job->a.column,
+      .b_row = job->b.row,
+      .b_column = job->b.column,
+      .addend_row = is_single ? job->addend.sample : job->addend.row,
+      .target_row = is_single ? job->target.sample : job->target.row,
+      .m = is_single ? samples : job->m,
+      .k = job->k,
+      .n = job->n,
+      .relu = job->relu,
+  };
+  for (uint32_t sample = 0; sample < (is_single ? 1 : samples); sample++) {
+    for (uint32_t i = 0; i < job->matrices; i++) {
+      p.a = job->a.data + sample * job->a.sample + i * job->a.matrix;
+      p.b = job->b.data + sample * job->b.sample + i * job->b.matrix;
+      p.target = job->target.data + sample * job->target.sample + i * job->m * job->target.row;
+      if (job->addend.data) p.addend = job->addend.data + sample * job->addend.sample + i * job->m * job->addend.row;
+      if (p.a_column != 1 || p.b_row != 1) {
+        multiply_by_rows(&p);
+      } else if (p.n == 1) {
+        multiply_by_one_column(&p);
+      } else {
+        multiply_by_columns(&p);
+      }
+    }
+  }
+}

@@ -1,0 +1,63 @@
+// The kernels of graph.h, as the executor calls them.
+#ifndef EMBAG_STEPS_H
+#define EMBAG_STEPS_H
+
+#include "../arrays.h"
+#include "codes.h"
+#include "graph.h"
+
+// The samples that a step works on, or the values of its list.
+typedef struct {
+  uint32_t first;
+  uint32_t count;
+} Range;
+
+INLINE embag_status fail_at(Failure *failure, embag_status status, uint32_t index, int64_t value) {
+  failure->index = index;
+  failure->low = (int32_t)value;
+  failure->high = (int32_t)(value >> 32);
+  return status;
+}
+
+// Checks the bounds of the phase's lists, and finds where they start.
+embag_status open_lists(const Phase *phase, Failure *failure);
+// Moves the lists on to a piece, and shortens it until they all fit their buffers.
+embag_status advance_lists(const Phase *phase, Range *piece, Failure *failure);
+
+embag_status read_input(const Transfer *job, const embag_array *array, Range range, Failure *failure);
+void read_key(const KeyReading *job, const List *list, Range range);
+embag_status narrow(const Narrowing *job, uint32_t samples, Failure *failure);
+embag_status look_up(const LookingUp *job, uint32_t samples, Failure *failure);
+embag_status score(const RowScoring *job, uint32_t samples);
+embag_status map(const Mapping *job, uint32_t samples);
+void reduce(const Reduction *job, uint32_t samples);
+void select_along(const Picking *job, uint32_t samples);
+embag_status take_along(const Picking *job, uint32_t samples, Failure *failure);
+void multiply_floats(const Multiplication *job, uint32_t samples);
+void dense(const Dense *job, uint32_t samples);
+
+// Ones in the first `count` lanes.
+INLINE v128_t first_lanes(int32_t count) { return wasm_i32x4_lt(wasm_i32x4_make(0, 1, 2, 3), wasm_i32x4_splat(count)); }
+
+// The greater of each pair, or NaN if either is.
+INLINE v128_t greater_or_nan(v128_t a, v128_t b) { return wasm_v128_or(wasm_f32x4_pmax(a, b), wasm_f32x4_ne(b, b)); }
+
+// DENSE's packed weights: a multiplier for each input, a unit for each output, and then multiply.h's panels.
+typedef struct {
+  float *multipliers;
+  float *units;
+  int16_t *panels;
+  uint32_t depth;  // the inputs, rounded up to whole vectors
+} DenseWeights;
+
+INLINE DenseWeights dense_weights_at(const void *packed, uint32_t inputs, uint32_t outputs) {
+  const uint32_t depth = round_up(inputs, SHORTS);
+  float *const units = (float *)packed + depth;
+  return (DenseWeights){(float *)packed, units, (int16_t *)(units + round_up(outputs, SHORTS)), depth};
+}
+
+// Multiplies `count` floats by their multipliers and rounds them to 16 bits, with zeros after them up to a whole
+// vector. Returns what one step stands for, which is NaN unless they are all finite. `fixed` is an int8 layer, or NULL.
+float round_row(const float *values, const float *multipliers, uint32_t count, const Dense *fixed, int16_t *target);
+
+#endif

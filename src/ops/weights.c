@@ -1,0 +1,90 @@
+// A float layer's weights, in the forms that MULTIPLY and DENSE read.
+#include "multiply.h"
+#include "steps.h"
+
+EXPORT("packedWeightBytes") double packed_weight_bytes(const WeightPacking *job) {
+  if (job->form >= AS_ROWS) return (double)sizeof(float) * job->outputs * job->columns.length;
+  const double depth = round_up(job->columns.length, SHORTS);
+  const double outputs = round_up(job->outputs, COLUMNS);
+  return sizeof(float) * (depth + outputs) + sizeof(int16_t) * depth * outputs;
+}
+
+typedef struct {
+  const WeightPacking *job;
+  uint32_t inputs;
+  uint32_t columns[MOST_DENSE_INPUTS];
+  float values[MOST_DENSE_INPUTS + SHORTS];
+} Picker;
+
+// Reads a row of all inputs, and leaves the chosen ones at the start of `values`. Their columns are in rising order.
+static embag_status pick_row(Picker *from, const embag_array *array, uint32_t row) {
+  const uint32_t width = from->job->weights.length / from->job->outputs;
+  read_array(array, row * width, width, from->values);
+  const uint32_t finite = first_not_finite(from->values, width);
+  if (finite < width) return fault(EMBAG_NOT_FINITE, array, row * width + finite);
+  for (uint32_t i = 0; i < from->inputs; i++) from->values[i] = from->values[from->columns[i]];
+  return EMBAG_OK;
+}
+
+static embag_status pack_floats(Picker *from) {
+  const WeightPacking *job = from->job;
+  for (uint32_t output = 0; output < job->outputs; output++) {
+    const embag_status status = pick_row(from, &job->weights, output);
+    if (status) return status;
+    for (uint32_t i = 0; i < from->inputs; i++) {
+      ((float *)job->packed)[job->form == AS_ROWS ? output * from->inputs + i : i * job->outputs + output] =
+          from->values[i];
+    }
+  }
+  return EMBAG_OK;
+}
+
+// Finds the length of each column, and its inverse. A column too short to invert counts as zeros.
+static NOINLINE embag_status measure_columns(Picker *from, float *lengths, float *inverses) {
+  double squares[MOST_DENSE_INPUTS];
+  for (uint32_t i = 0; i < from->inputs; i++) squares[i] = 0;
+  for (uint32_t output = 0; output < from->job->outputs; output++) {
+    const embag_status status = pick_row(from, &from->job->weights, output);
+    if (status) return status;
+    for (uint32_t i = 0; i < from->inputs; i++) squares[i] += (double)from->values[i] * from->values[i];
+  }
+  for (uint32_t i = 0; i < from->inputs; i++) {
+    const float length = (float)__builtin_wasm_min_f64(__builtin_sqrt(squares[i]), 0x1p126);
+    lengths[i] = length < 0x1p-126F ? 0 : length;
+    inverses[i] = length < 0x1p-126F ? 0 : 1 / length;
+  }
+  return EMBAG_OK;
+}
+
+static NOINLINE embag_status pack_for_dense(Picker *from) {
+  const WeightPacking *job = from->job;
+  const bool is_int8 = job->form == FOR_INT8_DENSE;
+  const DenseWeights packed = dense_weights_at(job->packed, from->inputs, job->outputs);
+  float inverses[MOST_DENSE_INPUTS];
+  int16_t whole[MOST_DENSE_INPUTS];
+  __builtin_memset(job->packed, 0, (uint32_t)packed_weight_bytes(job));
+  for (uint32_t i = 0; i < packed.depth; i++) inverses[i] = 1;
+  embag_status status =
+      is_int8 ? pick_row(from, &job->multipliers, 0) : measure_columns(from, packed.multipliers, inverses);
+  if (status) return status;
+  if (is_int8) __builtin_memcpy(packed.multipliers, from->values, from->inputs * sizeof(float));
+
+  const Dense as_they_are = {.least = INT16_MIN, .greatest = INT16_MAX};
+  for (uint32_t output = 0; output < job->outputs; output++) {
+    status = pick_row(from, &job->weights, output);
+    if (status) return status;
+    packed.units[output] = round_row(from->values, inverses, from->inputs, is_int8 ? &as_they_are : NULL, whole);
+    int16_t *panel = packed.panels + output / COLUMNS * COLUMNS * packed.depth + output % COLUMNS * 2;
+    for (uint32_t i = 0; i < from->inputs; i++) panel[i / 2 * 2 * COLUMNS + i % 2] = whole[i];
+  }
+  if (is_int8) read_array(&job->units, 0, job->outputs, packed.units);
+  return EMBAG_OK;
+}
+
+EXPORT("packWeights") embag_status pack_weights(const WeightPacking *job) {
+  Picker from;
+  from.job = job;
+  from.inputs = job->columns.length;
+  read_array(&job->columns, 0, from.inputs, from.columns);
+  return job->form >= AS_ROWS ? pack_floats(&from) : pack_for_dense(&from);
+}
