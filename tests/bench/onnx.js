@@ -1,4 +1,5 @@
 // Builds small ONNX graphs, and runs them on one thread in either onnxruntime.
+import assert from 'node:assert/strict';
 import { createRequire } from 'node:module';
 import { timedAsync } from './measure.js';
 
@@ -87,12 +88,17 @@ export async function onnxContenders(model, feedsOf) {
 
 /** `name` is 'onnxruntime-web' or 'onnxruntime-node'. */
 export async function openSession(name, model) {
+  // The two packages share one list of backends, in which 'cpu' belongs to whichever is loaded first.
+  requirePeer('onnxruntime-node');
+  const isNative = name === 'onnxruntime-node';
   const { env, InferenceSession, Tensor } = requirePeer(name);
   env.wasm.numThreads = 1;
   const session = await InferenceSession.create(model, {
+    executionProviders: [isNative ? 'cpu' : 'wasm'],
     intraOpNumThreads: 1,
     interOpNumThreads: 1,
     logSeverityLevel: 3,
   });
+  assert.equal(session.handler.constructor.name === 'OnnxruntimeSessionHandler', isNative, `${name}'s backend`);
   return { session, Tensor };
 }
