@@ -4,6 +4,8 @@ TOOLCHAIN_BIN := .cache/toolchain/bin
 TOOLCHAIN := $(TOOLCHAIN_BIN)/emcc
 ORACLE := .cache/oracle/bin/python
 RUFF := .cache/ruff/bin/ruff
+# TorchRec, torchao and model2vec.
+TORCHREC := .cache/torchrec/installed
 
 # Goes before a command that runs emcc, which finds its own programs on the PATH.
 WITH_TOOLCHAIN := PATH="$(abspath $(TOOLCHAIN_BIN)):$$PATH"

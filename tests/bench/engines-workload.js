@@ -1,6 +1,7 @@
 // The same few operations in any engine, beside a plain loop and onnxruntime-web.
 import { load, Model, quantize, save } from '../../js/index.js';
 import { race, timed, timedAsync } from './measure.js';
+import { fetchBytes, importOnnxRuntime } from './page.js';
 import { bagSets, floatRows, plainBags, plainScores, queries } from './workloads.js';
 
 /** `ort` is onnxruntime-web, and `graph(name)` gives the bytes of a model for it. Returns a line for each operation. */
@@ -82,6 +83,5 @@ export async function measureEngine(ort, graph) {
 
 /** For a page or a worker. */
 export default async function measureHere() {
-  const ort = await import('/tests/bench/peers/node_modules/onnxruntime-web/dist/ort.wasm.bundle.min.mjs');
-  return measureEngine(ort, async (name) => new Uint8Array(await (await fetch(`/${name}`)).arrayBuffer()));
+  return measureEngine(await importOnnxRuntime(), (name) => fetchBytes(`/${name}`));
 }

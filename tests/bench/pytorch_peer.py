@@ -78,7 +78,16 @@ def search(rows, dim, k):
     return lambda query: torch.topk(table @ query, k) if k else table @ query, [(torch.randn(dim),) for _ in range(64)]
 
 
-MAKERS = {maker.__name__: maker for maker in (bag, gather, pack, unpack, model, search)}
+def ranker(path, candidates):
+    """A whole model and its requests, as export_rankers.py saved them."""
+    module, requests = torch.load(path, weights_only=False)
+    run = torch.inference_mode()(module.forward)
+    for arguments, output in requests[candidates]:
+        torch.testing.assert_close(run(*arguments), output, rtol=1e-4, atol=1e-4)
+    return run, [arguments for arguments, _ in requests[candidates]]
+
+
+MAKERS = {maker.__name__: maker for maker in (bag, gather, pack, unpack, model, search, ranker)}
 cases = {}
 for line in sys.stdin:
     request = json.loads(line)

@@ -80,18 +80,22 @@ def torchrec_inputs(batch):
     return {"dense_features": torch.randn(batch, DENSE), "sparse_features": sparse}
 
 
-def torchrec_family(name, quantized=False, weighted=False):
-    from torchrec.inference.modules import quantize_inference_model
+def torchrec_model(name, bags):
     from torchrec.models import deepfm, dlrm
 
-    bags = collection(weighted=weighted)
     model = {
         "dlrm": lambda: dlrm.DLRM(bags, DENSE, [256, 128, 32], [256, 128, 1]),
         "dcn": lambda: dlrm.DLRM_DCN(bags, DENSE, [128, 32], [256, 128, 1], 2, 64),
         "projection": lambda: dlrm.DLRM_Projection(bags, DENSE, [64, 32], [64, 1], [64, 128], [64, 96]),
         "deepfm": lambda: deepfm.SimpleDeepFMNN(DENSE, bags, 256, 256),
     }[name]()
-    model = trained(model)
+    return trained(model)
+
+
+def torchrec_family(name, quantized=False, weighted=False):
+    from torchrec.inference.modules import quantize_inference_model
+
+    model = torchrec_model(name, collection(weighted=weighted))
     if quantized:
         model = quantize_inference_model(model, per_table_weight_dtype={"t_f1": torch.quint4x2})
     return Family(model, torchrec_inputs, {} if quantized else {"bits": 4}, ("dense_features", *KEYS[:5]))

@@ -2,13 +2,27 @@
 
 PEERS := tests/bench/peers/node_modules/.package-lock.json
 # The suites to run, as in `make bench SUITES="bag shapes"`: each is a file tests/bench/NAME.bench.js.
-SUITES ?= bag pack search model ops
+SUITES ?= bag pack search model ops graphs
+# The Node that runs them. NODE=.cache/runtimes/bin/node is the newest, which is installed if need be.
+NODE := node
+ONNX := .cache/onnx/installed
+RANKERS := .cache/rankers/index.json
 
 $(PEERS): tests/bench/peers/package-lock.json
 	cd tests/bench/peers && npm ci --no-audit --no-fund
 
-bench: wasm $(NODE_MODULES) $(PEERS) $(ORACLE) $(if $(filter limits,$(SUITES)),.cache/limits.wasm)
-	@for suite in $(SUITES); do node tests/bench/$$suite.bench.js || exit 1; done
+bench: wasm $(NODE_MODULES) $(PEERS) $(ORACLE) $(filter .cache/%,$(NODE)) \
+		$(if $(filter limits,$(SUITES)),.cache/limits.wasm) $(if $(filter graphs,$(SUITES)),$(RANKERS))
+	@for suite in $(SUITES); do $(NODE) tests/bench/$$suite.bench.js || exit 1; done
+
+# What PyTorch needs to write ONNX files, in a folder that goes on the PYTHONPATH.
+$(ONNX): | $(ORACLE)
+	$(ORACLE) -m pip install --quiet --no-deps --target $(@D) onnx==1.24.0 ml_dtypes==0.7.0 protobuf==7.37.1
+	touch $@
+
+$(RANKERS): $(TORCHREC) $(ONNX) $(wildcard tests/bench/*rankers.py) tests/export/families.py tests/export/exported.py \
+		$(shell find tools/exporter -name '*.py')
+	PYTHONPATH=tools/exporter:tests/export:$(dir $(ONNX)) .cache/torchrec/bin/python tests/bench/export_rankers.py $(@D)
 
 .cache/limits.wasm: tests/bench/limits.c $(TOOLCHAIN)
 	$(WITH_TOOLCHAIN) emcc $< -O3 -msimd128 --no-entry -sINITIAL_MEMORY=384MB -o $@

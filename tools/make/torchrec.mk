@@ -1,8 +1,5 @@
 .PHONY: torchrec torchrec-fixtures
 
-# TorchRec, torchao and model2vec.
-TORCHREC := .cache/torchrec/installed
-
 # The list is complete, and pip must add nothing to it: TorchRec asks for the CUDA build of FBGEMM.
 $(TORCHREC): tools/make/torchrec-requirements.txt | $(ORACLE)
 	$(call install_over_oracle,--no-deps --requirement $<)

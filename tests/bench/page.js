@@ -1,0 +1,5 @@
+// How a workload in a page or a worker gets its peer and its files.
+
+export const importOnnxRuntime = () => import('./peers/node_modules/onnxruntime-web/dist/ort.wasm.bundle.min.mjs');
+
+export const fetchBytes = async (path) => new Uint8Array(await (await fetch(path)).arrayBuffer());
