@@ -1,16 +1,15 @@
 // Trains again in PyTorch, to check the committed files, and to measure the held-out recall through embag itself.
 import assert from 'node:assert/strict';
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { before, describe, test } from 'node:test';
 import { recommend } from '../../web/films/js/recommend.js';
 import { temporaryFolder } from '../support/folders.js';
-import { PYTHON, ROOT, skipUnless, withoutPyTorch } from '../support/needs.js';
+import { PYTHON, ROOT, withoutPyTorch, withoutRatings } from '../support/needs.js';
 import { catalogue, DATA, loadFilms, readJson } from './support.js';
 
-const hasRatings = spawnSync('Rscript', ['-e', 'find.package("dslabs")']).status === 0;
-const skip = withoutPyTorch() || skipUnless(hasRatings, 'R with the package dslabs (Debian: r-cran-dslabs)');
+const skip = withoutPyTorch() || withoutRatings();
 
 /** Rounding can swap two films that nearly tie, and one swap moves the recall by up to 0.0003. */
 const RECALL_TOLERANCE = 0.001;

@@ -1,4 +1,5 @@
 // What some tests need beyond Node. Pass a result as node:test's `skip` option: it is false when the thing is there.
+import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -25,3 +26,8 @@ export function skipUnless(present, what) {
 export const withoutSamples = () => skipUnless(existsSync(SAMPLES), '../shared/samples');
 export const withoutPyTorch = () => skipUnless(existsSync(PYTHON), 'PyTorch (make oracle)');
 export const withoutChromium = () => skipUnless(CHROMIUM, 'Chromium on the PATH, or CHROMIUM=/its/path');
+
+export function withoutRatings() {
+  const { status } = spawnSync('Rscript', ['-e', 'find.package("dslabs")']);
+  return skipUnless(status === 0, 'R with the package dslabs (Debian: r-cran-dslabs)');
+}
