@@ -34,7 +34,7 @@ describe('training', { skip }, () => {
   }
 
   before(() => {
-    const env = { ...process.env, PYTHONPATH: 'tools', LC_ALL: 'C' };
+    const env = { ...process.env, PYTHONPATH: 'tools/exporter', LC_ALL: 'C' };
     execFileSync(PYTHON, ['web/films/training/train.py', retrained, '--splits', splits], { cwd: ROOT, env });
   });
 
