@@ -4,87 +4,97 @@
 
 #include "../simd.h"
 
-INLINE v128_t all(float value) { return wasm_f32x4_splat(value); }
+// V8 builds a vector literal anew at each use, in three instructions. This is one load.
+#define ALL(value)                                                     \
+  __extension__({                                                      \
+    static const __f32x4 LANES = {(value), (value), (value), (value)}; \
+    *(const volatile v128_t *)&LANES;                                  \
+  })
 
 // The terms run from the highest power down.
-#define POLYNOMIAL(x, ...) \
-  polynomial(x, (const float[]){__VA_ARGS__}, sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
+#define POLYNOMIAL(x, ...)                              \
+  __extension__({                                       \
+    static const float TERMS[] = {__VA_ARGS__};         \
+    polynomial(x, TERMS, sizeof TERMS / sizeof *TERMS); \
+  })
 
-INLINE v128_t polynomial(v128_t x, const float *terms, uint32_t count) {
-  v128_t value = all(terms[0]);
-  UNROLL for (uint32_t i = 1; i < count; i++) value = multiply_add(value, x, all(terms[i]));
-  return value;
+// Odd and even powers have a chain each, since one long chain would keep the processor waiting.
+INLINE v128_t polynomial(v128_t x, const volatile float *terms, uint32_t count) {
+  const v128_t square = wasm_f32x4_mul(x, x);
+  v128_t chains[2] = {wasm_f32x4_splat(terms[0]), wasm_f32x4_splat(terms[1])};
+  UNROLL for (uint32_t i = 2; i < count; i++) chains[i % 2] =
+      multiply_add(chains[i % 2], square, wasm_f32x4_splat(terms[i]));
+  return multiply_add(chains[count % 2], x, chains[1 - count % 2]);
 }
 
-INLINE v128_t with_sign_of(v128_t x, v128_t size) { return wasm_v128_or(size, wasm_v128_and(x, all(-0.0F))); }
+INLINE v128_t with_sign_of(v128_t x, v128_t size) { return wasm_v128_or(size, wasm_v128_and(x, ALL(-0.0F))); }
 
-INLINE v128_t two_to_the(v128_t n) { return wasm_i32x4_shl(wasm_i32x4_add(n, wasm_i32x4_splat(127)), 23); }
+INLINE v128_t two_to_the(v128_t n) { return wasm_i32x4_add(wasm_i32x4_shl(n, 23), ALL(1)); }
 
 // ln 2, in two parts. The first has so few bits that its product with an exponent is exact.
-static const float LN2_HIGH = 0x1.62ep-1F;
-static const float LN2_LOW = 0x1.0bfbe8p-15F;
+#define LN2_HIGH 0x1.62ep-1F
+#define LN2_LOW 0x1.0bfbe8p-15F
 
 // e^x = 2^n · e^r, with |r| ≤ ln 2 / 2. The power is applied in halves, so that neither overflows by itself.
-static inline v128_t exponential(v128_t x) {
-  x = wasm_f32x4_pmin(wasm_f32x4_pmax(x, all(-105)), all(89));
-  const v128_t whole = round_to_i32(wasm_f32x4_mul(x, all(0x1.715476p0F)));
+INLINE v128_t exponential(v128_t x) {
+  x = wasm_f32x4_pmin(wasm_f32x4_pmax(x, ALL(-105)), ALL(89));
+  const v128_t whole = round_to_i32(wasm_f32x4_mul(x, ALL(0x1.715476p0F)));
   const v128_t n = wasm_f32x4_convert_i32x4(whole);
-  const v128_t r = multiply_add(n, all(-LN2_LOW), multiply_add(n, all(-LN2_HIGH), x));
+  const v128_t r = multiply_add(n, ALL(-LN2_LOW), multiply_add(n, ALL(-LN2_HIGH), x));
   const v128_t value = POLYNOMIAL(r, 1 / 5040.0F, 1 / 720.0F, 1 / 120.0F, 1 / 24.0F, 1 / 6.0F, 0.5F, 1, 1);
   const v128_t half = wasm_i32x4_shr(whole, 1);
   return wasm_f32x4_mul(wasm_f32x4_mul(value, two_to_the(half)), two_to_the(wasm_i32x4_sub(whole, half)));
 }
 
 INLINE v128_t sigmoid(v128_t x) {
-  return wasm_f32x4_div(all(1), wasm_f32x4_add(all(1), exponential(wasm_f32x4_neg(x))));
+  return wasm_f32x4_div(ALL(1), wasm_f32x4_add(ALL(1), exponential(wasm_f32x4_neg(x))));
 }
 
 // Near zero, 1 − 2 / (e^2x + 1) cancels, and the series takes over.
 INLINE v128_t hyperbolic_tangent(v128_t x) {
   const v128_t size = wasm_f32x4_abs(x);
   const v128_t far =
-      wasm_f32x4_sub(all(1), wasm_f32x4_div(all(2), wasm_f32x4_add(exponential(wasm_f32x4_add(size, size)), all(1))));
+      wasm_f32x4_sub(ALL(1), wasm_f32x4_div(ALL(2), wasm_f32x4_add(exponential(wasm_f32x4_add(size, size)), ALL(1))));
   const v128_t near =
       POLYNOMIAL(wasm_f32x4_mul(x, x), -1382 / 155925.0F, 62 / 2835.0F, -17 / 315.0F, 2 / 15.0F, -1 / 3.0F, 1);
-  return with_sign_of(x, wasm_v128_bitselect(wasm_f32x4_mul(size, near), far, wasm_f32x4_lt(size, all(0.35F))));
+  return with_sign_of(x, wasm_v128_bitselect(wasm_f32x4_mul(size, near), far, wasm_f32x4_lt(size, ALL(0.35F))));
 }
 
 // x = 2^n · m with m near 1, and ln m = 2 · (s + s³/3 + …) for s = (m − 1) / (m + 1).
 INLINE v128_t logarithm(v128_t x) {
-  const v128_t is_subnormal = wasm_f32x4_lt(x, all(0x1p-126F));
-  const v128_t normal = wasm_v128_bitselect(wasm_f32x4_mul(x, all(0x1p24F)), x, is_subnormal);
-  const v128_t whole = wasm_i32x4_shr(wasm_i32x4_sub(normal, all(0x1.6a09e6p-1F)), 23);
+  const v128_t is_subnormal = wasm_f32x4_lt(x, ALL(0x1p-126F));
+  const v128_t normal = wasm_v128_bitselect(wasm_f32x4_mul(x, ALL(0x1p24F)), x, is_subnormal);
+  const v128_t whole = wasm_i32x4_shr(wasm_i32x4_sub(normal, ALL(0x1.6a09e6p-1F)), 23);
   const v128_t m = wasm_i32x4_sub(normal, wasm_i32x4_shl(whole, 23));
-  const v128_t n = wasm_f32x4_sub(wasm_f32x4_convert_i32x4(whole), wasm_v128_and(is_subnormal, all(24)));
-  const v128_t s = wasm_f32x4_div(wasm_f32x4_sub(m, all(1)), wasm_f32x4_add(m, all(1)));
+  const v128_t n = wasm_f32x4_sub(wasm_f32x4_convert_i32x4(whole), wasm_v128_and(is_subnormal, ALL(24)));
+  const v128_t s = wasm_f32x4_div(wasm_f32x4_sub(m, ALL(1)), wasm_f32x4_add(m, ALL(1)));
   const v128_t series = POLYNOMIAL(wasm_f32x4_mul(s, s), 2 / 9.0F, 2 / 7.0F, 2 / 5.0F, 2 / 3.0F, 2);
-  v128_t value = multiply_add(n, all(LN2_HIGH), multiply_add(n, all(LN2_LOW), wasm_f32x4_mul(s, series)));
-  value = wasm_v128_bitselect(x, value, wasm_f32x4_eq(x, all(__builtin_inff())));
-  value = wasm_v128_bitselect(all(-__builtin_inff()), value, wasm_f32x4_eq(x, all(0)));
-  return wasm_v128_bitselect(value, all(__builtin_nanf("")), wasm_f32x4_ge(x, all(0)));
+  v128_t value = multiply_add(n, ALL(LN2_HIGH), multiply_add(n, ALL(LN2_LOW), wasm_f32x4_mul(s, series)));
+  value = wasm_v128_bitselect(x, value, wasm_f32x4_eq(x, ALL(__builtin_inff())));
+  value = wasm_v128_bitselect(ALL(-__builtin_inff()), value, wasm_f32x4_eq(x, ALL(0)));
+  return wasm_v128_bitselect(value, ALL(__builtin_nanf("")), wasm_f32x4_ge(x, ALL(0)));
 }
 
-// The series up to 0.9. Past that, erf = 1 − e^(−x²) · p(t) for t = 1 / (1 + x/2), with p fitted by least squares.
+// The series up to 0.35. Past that, erf = 1 − e^(−x²) · p(t) for t = 1 / (1 + x/2), with p fitted by least squares.
 INLINE v128_t error_function(v128_t x) {
-  const v128_t size = wasm_f32x4_pmin(wasm_f32x4_abs(x), all(4));
+  const v128_t size = wasm_f32x4_pmin(wasm_f32x4_abs(x), ALL(4));
   const v128_t square = wasm_f32x4_mul(size, size);
-  const v128_t series = POLYNOMIAL(square, -1 / 6894720.0F, 1 / 685440.0F, -1 / 75600.0F, 1 / 9360.0F, -1 / 1320.0F,
-                                   1 / 216.0F, -1 / 42.0F, 1 / 10.0F, -1 / 3.0F, 1);
-  const v128_t near = wasm_f32x4_mul(wasm_f32x4_mul(size, all(1.12837917F)), series);
-  const v128_t t = wasm_f32x4_div(all(1), multiply_add(size, all(0.5F), all(1)));
+  const v128_t series = POLYNOMIAL(square, 1 / 216.0F, -1 / 42.0F, 1 / 10.0F, -1 / 3.0F, 1);
+  const v128_t near = wasm_f32x4_mul(wasm_f32x4_mul(size, ALL(1.12837917F)), series);
+  const v128_t t = wasm_f32x4_div(ALL(1), multiply_add(size, ALL(0.5F), ALL(1)));
   const v128_t fitted =
-      POLYNOMIAL(t, -0.229610141F, 0.633319549F, -0.0606919326F, 0.394701998F, 0.260281873F, 0.00175858065F);
-  const v128_t far = wasm_f32x4_sub(all(1), wasm_f32x4_mul(exponential(wasm_f32x4_neg(square)), fitted));
-  return with_sign_of(x, wasm_v128_bitselect(near, far, wasm_f32x4_lt(size, all(0.9F))));
+      POLYNOMIAL(t, -0.193938388F, 0.51890293F, 0.085562274F, 0.301599298F, 0.289788502F, -0.00196481096F);
+  const v128_t far = wasm_f32x4_sub(ALL(1), wasm_f32x4_mul(exponential(wasm_f32x4_neg(square)), fitted));
+  return with_sign_of(x, wasm_v128_bitselect(near, far, wasm_f32x4_lt(size, ALL(0.35F))));
 }
 
 // sin(x + phase · π). Multiples of π are taken off in float64, which keeps float32's digits for x up to about 1e9.
 static inline float sine(double x, double phase) {
   const double pi = 0x1.921fb54442d18p1;
-  const double turns = __builtin_rint(x / pi + phase);
+  const double turns = __builtin_rint(x * (1 / pi) + phase);
   const double r = __builtin_wasm_max_f64(__builtin_wasm_min_f64(x - (turns - phase) * pi, pi / 2), -pi / 2);
   double value = 1;
-  for (int32_t n = 14; n > 0; n -= 2) value = 1 - value * r * r / (n * (n + 1));
+  UNROLL for (int32_t n = 14; n > 0; n -= 2) value = 1 - value * (r * r * (1.0 / (n * (n + 1))));
   return (float)(turns == 2 * __builtin_floor(turns / 2) ? r * value : -r * value);
 }
 

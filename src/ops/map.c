@@ -12,7 +12,7 @@ typedef struct {
 
 INLINE v128_t apply(Formula formula, v128_t a, v128_t b, v128_t c) {
   switch (formula) {
-    case RELU: return wasm_f32x4_pmax(a, all(0));
+    case RELU: return wasm_f32x4_pmax(a, wasm_f32x4_splat(0));
     case SIGMOID: return sigmoid(a);
     case TANH: return hyperbolic_tangent(a);
     case EXP: return exponential(a);
@@ -29,9 +29,9 @@ INLINE v128_t apply(Formula formula, v128_t a, v128_t b, v128_t c) {
     case DIV: return wasm_f32x4_div(a, b);
     case MAXIMUM: return greater_or_nan(a, b);
     case MINIMUM: return wasm_f32x4_neg(greater_or_nan(wasm_f32x4_neg(a), wasm_f32x4_neg(b)));
-    case LESS: return wasm_v128_and(wasm_f32x4_lt(a, b), all(1));
-    case EQUAL: return wasm_v128_and(wasm_f32x4_eq(a, b), all(1));
-    case WHERE: return wasm_v128_bitselect(b, c, wasm_f32x4_ne(a, all(0)));
+    case LESS: return wasm_v128_and(wasm_f32x4_lt(a, b), ALL(1));
+    case EQUAL: return wasm_v128_and(wasm_f32x4_eq(a, b), ALL(1));
+    case WHERE: return wasm_v128_bitselect(b, c, wasm_f32x4_ne(a, wasm_f32x4_splat(0)));
     default: return a;
   }
 }

@@ -75,8 +75,17 @@ INLINE void dot_products(uint32_t rows, uint32_t columns, const Product *p, uint
 }
 
 static NOINLINE void multiply_by_columns(const Product *p) {
+  // A matrix times its own transpose, as in DLRM, is symmetric.
+  const bool mirrors = p->a == p->b && p->a_row == p->b_column && p->m == p->n && !p->addend;
+  const uint32_t pitch = p->target_row;
   for (uint32_t row = 0; row < p->m; row += 2) {
-    for (uint32_t column = 0; column < p->n; column += FLOATS) {
+    const uint32_t first = mirrors ? row : 0;
+    for (uint32_t r = row; r < min_u32(row + 2, p->m); r++) {
+      float *const to = p->target + r * pitch;
+      const float *from = p->target + r;
+      for (uint32_t column = 0; column < first; column++, from += pitch) to[column] = *from;
+    }
+    for (uint32_t column = first; column < p->n; column += FLOATS) {
       v128_t sums[8] = {0};
       dot_products(2, FLOATS, p, row, column, sums);
       finish(p, row, column, fold_each(wasm_f32x4_add, sums), p->n - column);
