@@ -10,6 +10,8 @@
 #define INLINE static inline __attribute__((always_inline))
 // Engines swap in optimised code only between calls, so a hot loop must be a function that is called often.
 #define NOINLINE __attribute__((noinline))
+// Compiled for size, since it spends its time in the functions that it calls, or is rarely called.
+#define COMPACT __attribute__((noinline, minsize))
 #define EXPORT(name) __attribute__((export_name(name)))
 #define UNROLL _Pragma("clang loop unroll(full)")
 

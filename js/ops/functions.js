@@ -25,6 +25,9 @@ import { sharedWorkspace } from './workspace.js';
 
 const QUANTIZE_OPTIONS = ['shape', ...OPTIONS.quantize];
 
+/** For the operators whose samples are single values, and whose buffers are so always alike. @type {Map<string, { buffers: Buffer[], program: Program }>} */
+const programs = new Map();
+
 /**
  * Runs one step on a batch of samples.
  * @param {Data[]} tensors its inputs and then its output
@@ -35,11 +38,18 @@ const QUANTIZE_OPTIONS = ['shape', ...OPTIONS.quantize];
  */
 function runAlone(tensors, samples, owner, make) {
   if (samples === 0) return true;
-  const buffers = tensors.map(({ byteLength }) => new Buffer(byteLength / samples, true));
   const last = tensors.length - 1;
-  const steps = buffers.map((buffer, i) => (i < last ? reading : writing)(i, buffer, tensors[i].length / samples));
-  steps.splice(last, 0, make(buffers));
-  return !new Program([], steps).run(sharedWorkspace, { samples, arrays: tensors.map(arrayOf) }, owner);
+  let kept = programs.get(owner);
+  if (kept) {
+    kept.program.replace(sharedWorkspace, last, make(kept.buffers));
+  } else {
+    const buffers = tensors.map(({ byteLength }) => new Buffer(byteLength / samples, true));
+    const steps = buffers.map((buffer, i) => (i < last ? reading : writing)(i, buffer, tensors[i].length / samples));
+    steps.splice(last, 0, make(buffers));
+    kept = { buffers, program: new Program([], steps) };
+    if (owner !== 'upsampleNearest2d') programs.set(owner, kept);
+  }
+  return !kept.program.run(sharedWorkspace, { samples, arrays: tensors.map(arrayOf) }, owner);
 }
 
 /**

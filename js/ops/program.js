@@ -110,10 +110,10 @@ function writeRun(to, at, { program, job, arrays, sources }) {
 const NO_FAILURE = { culprit: 0, sample: 0, index: 0, low: 0, high: 0 };
 
 export class Program {
-  #steps;
   #sharedCount;
   #slots;
   #buffers;
+  #residents;
   /** Set by linking. @type {{ epoch: number, kernels: Instance, start: number, job: abi.ExecutionFields } | undefined} */
   #link;
 
@@ -123,16 +123,19 @@ export class Program {
    * @param {List[]} lists those of one reader are neighbours
    */
   constructor(shared, each, lists = []) {
-    this.#steps = [...shared, ...each];
+    this.steps = [...shared, ...each];
     this.#sharedCount = shared.length;
     this.lists = [...lists.filter(({ isShared }) => isShared), ...lists.filter(({ isShared }) => !isShared)];
     const { slots, buffers } = assignSlots(
-      this.#steps,
+      this.steps,
       shared.length,
       lists.map(({ reader }) => reader),
     );
     this.#slots = slots;
     this.#buffers = buffers;
+    this.#residents = /** @type {Resident[]} */ (
+      this.steps.flatMap(({ uses }) => uses.filter((used) => 'blocks' in used))
+    );
 
     const bytes = sum(slots.map((slot) => (slot.isPerSample ? slot.bytes : 0))) || 1;
     const groups = Math.round(PIECE_BYTES / SAMPLE_GROUP / bytes);
@@ -151,13 +154,12 @@ export class Program {
   link(workspace, samples, owner) {
     const piece = Math.max(Math.min(samples, this.piece), 1);
     const last = this.#link;
-    if (last && workspace.user === this && last.epoch === tablesEpoch() && Number(last.job.piece) >= piece) return last;
+    if (last && this.#isLinked(workspace) && Number(last.job.piece) >= piece) return last;
 
-    const stepBytes = this.#steps.length * abi.Step.SIZE;
+    const stepBytes = this.steps.length * abi.Step.SIZE;
     const sizes = [stepBytes + this.lists.length * abi.List.SIZE];
     for (const { bytes, isPerSample } of this.#slots) sizes.push(bytes * (isPerSample ? piece : 1) + abi.GRAPH_SLACK);
-    const residents = this.#steps.flatMap(({ uses }) => uses.filter((used) => !(used instanceof Buffer)));
-    const blocks = workspace.reserve(sizes, /** @type {Resident[]} */ (residents), owner);
+    const blocks = workspace.reserve(sizes, this.#residents, owner);
     const kernels = kernelsAt(blocks[0]);
     const start = blocks[0].address;
     for (const buffer of this.#buffers) buffer.address = blocks[buffer.slot + 1].address;
@@ -165,23 +167,43 @@ export class Program {
       list.address = start + stepBytes + i * abi.List.SIZE;
       abi.writeList(kernels, list.address, { reader: list.reader, key: 0, first: 0, count: 0 });
     }
-    for (const [i, { kernel, list = 0, write, job }] of this.#steps.entries()) {
-      abi.writeStep(kernels, start + i * abi.Step.SIZE, { kernel, list });
-      write(kernels, start + i * abi.Step.SIZE + abi.Step.job, job);
-    }
+    for (let i = 0; i < this.steps.length; i++) this.#write({ kernels, start }, i);
 
     const stepCount = this.#sharedCount;
     const listCount = this.lists.filter(({ isShared }) => isShared).length;
     const shared = { steps: start, stepCount, lists: start + stepBytes, listCount };
     const each = {
       steps: start + stepCount * abi.Step.SIZE,
-      stepCount: this.#steps.length - stepCount,
+      stepCount: this.steps.length - stepCount,
       lists: shared.lists + listCount * abi.List.SIZE,
       listCount: this.lists.length - listCount,
     };
     workspace.user = this;
     this.#link = { epoch: tablesEpoch(), kernels, start, job: { shared, each, samples, piece, failure: NO_FAILURE } };
     return this.#link;
+  }
+
+  /**
+   * Changes one step for another on the same buffers, which is quicker than a new program.
+   * @param {Workspace} workspace
+   * @param {number} index
+   * @param {Step} step
+   */
+  replace(workspace, index, step) {
+    this.steps[index] = step;
+    if (this.#link && this.#isLinked(workspace)) this.#write(this.#link, index);
+  }
+
+  /** @param {Workspace} workspace */
+  #isLinked(workspace) {
+    return workspace.user === this && this.#link?.epoch === tablesEpoch();
+  }
+
+  /** @param {{ kernels: Instance, start: number }} link @param {number} index */
+  #write({ kernels, start }, index) {
+    const { kernel, list = 0, write, job } = this.steps[index];
+    abi.writeStep(kernels, start + index * abi.Step.SIZE, { kernel, list });
+    write(kernels, start + index * abi.Step.SIZE + abi.Step.job, job);
   }
 
   /**
@@ -202,7 +224,7 @@ export class Program {
     const field = (/** @type {keyof typeof abi.Failure} */ name) =>
       kernels.field(abi.Execution.failure + abi.Failure[name]);
     const culprit = field('culprit');
-    const step = this.#steps[(culprit - start) / abi.Step.SIZE];
+    const step = this.steps[(culprit - start) / abi.Step.SIZE];
     const list = this.lists.find(({ address, reader }) => culprit === address || culprit === reader.address);
     /** @param {number} source */
     const listFirst = (source) =>

@@ -40,7 +40,7 @@ static embag_status pack_floats(Picker *from) {
 }
 
 // Finds the length of each column, and its inverse. A column too short to invert counts as zeros.
-static NOINLINE embag_status measure_columns(Picker *from, float *lengths, float *inverses) {
+static COMPACT embag_status measure_columns(Picker *from, float *lengths, float *inverses) {
   double squares[MOST_DENSE_INPUTS];
   for (uint32_t i = 0; i < from->inputs; i++) squares[i] = 0;
   for (uint32_t output = 0; output < from->job->outputs; output++) {
@@ -56,7 +56,7 @@ static NOINLINE embag_status measure_columns(Picker *from, float *lengths, float
   return EMBAG_OK;
 }
 
-static NOINLINE embag_status pack_for_dense(Picker *from) {
+static COMPACT embag_status pack_for_dense(Picker *from) {
   const WeightPacking *job = from->job;
   const bool is_int8 = job->form == FOR_INT8_DENSE;
   const DenseWeights packed = dense_weights_at(job->packed, from->inputs, job->outputs);
@@ -81,7 +81,7 @@ static NOINLINE embag_status pack_for_dense(Picker *from) {
   return EMBAG_OK;
 }
 
-EXPORT("packWeights") embag_status pack_weights(const WeightPacking *job) {
+EXPORT("packWeights") COMPACT embag_status pack_weights(const WeightPacking *job) {
   Picker from;
   from.job = job;
   from.inputs = job->columns.length;

@@ -1,7 +1,7 @@
 // Arrays from one type to another.
 #include "pieces.h"
 
-EXPORT("copyIds") embag_status embag_copy_ids(const embag_id_copy *job) {
+EXPORT("copyIds") COMPACT embag_status embag_copy_ids(const embag_id_copy *job) {
   window ids;
   open_window(&ids, &job->ids);
   for (uint32_t first = 0; first < job->ids.length; first += WINDOW) {
@@ -23,7 +23,7 @@ static void read_from_palette(const embag_widening *job, uint32_t first, uint32_
   for (uint32_t i = 0; i < count; i++) to[i] = palette[bytes[i / per_byte] >> 4 * (i % per_byte) & (size - 1)];
 }
 
-EXPORT("widen") embag_status embag_widen(const embag_widening *job) {
+EXPORT("widen") COMPACT embag_status embag_widen(const embag_widening *job) {
   float stage[PIECE_FLOATS];
   for (uint32_t first = 0, count = 0; first < job->out.length; first += count) {
     count = min_u32(job->out.length - first, PIECE_FLOATS);

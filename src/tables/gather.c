@@ -19,7 +19,7 @@ static NOINLINE embag_status gather_range(const embag_table *table, window *ids,
   return EMBAG_OK;
 }
 
-EXPORT("gather") embag_status embag_gather(const embag_lookup *job) {
+EXPORT("gather") COMPACT embag_status embag_gather(const embag_lookup *job) {
   window ids;
   open_window(&ids, &job->ids);
   const embag_status status = check_lookup(job, &ids, piece_rows(job->table->dim));

@@ -17,8 +17,8 @@ typedef struct {
 } piece;
 
 // Fills the table's rows from `first` to `end`, having `fill` read and store each piece.
-static NOINLINE embag_status fill_rows(embag_table *table, uint32_t first, uint32_t end,
-                                       embag_status (*fill)(const void *job, piece *rows), const void *job) {
+static COMPACT embag_status fill_rows(embag_table *table, uint32_t first, uint32_t end,
+                                      embag_status (*fill)(const void *job, piece *rows), const void *job) {
   _Alignas(CACHE_LINE) float stage[STAGE_FLOATS];
   piece rows;
   rows.table = table;
@@ -194,7 +194,7 @@ static embag_status pack_floats(const void *given, piece *rows) {
   return finish_piece(rows);
 }
 
-EXPORT("pack") embag_status embag_pack(const embag_packing *job) {
+EXPORT("pack") COMPACT embag_status embag_pack(const embag_packing *job) {
   return fill_rows(job->table, job->first, job->first + job->values.length / job->table->dim, pack_floats, job);
 }
 
@@ -225,7 +225,7 @@ static NOINLINE embag_status copy_codes(const embag_array *given, const piece *r
   return EMBAG_OK;
 }
 
-static embag_status pack_codes(const void *given, piece *rows) {
+static COMPACT embag_status pack_codes(const void *given, piece *rows) {
   const embag_code_packing *job = given;
   embag_status status = read_finite(&job->scales, rows, rows->scales);
   if (!status) status = read_finite(&job->biases, rows, rows->biases);
@@ -235,7 +235,7 @@ static embag_status pack_codes(const void *given, piece *rows) {
   return finish_piece(rows);
 }
 
-EXPORT("packCodes") embag_status embag_pack_codes(const embag_code_packing *job) {
+EXPORT("packCodes") COMPACT embag_status embag_pack_codes(const embag_code_packing *job) {
   return fill_rows(job->table, 0, job->table->stored_rows, pack_codes, job);
 }
 
@@ -262,6 +262,6 @@ static embag_status pack_torchrec(const void *given, piece *rows) {
   return codes ? finish_piece(rows) : admit_rows(table, first, count);
 }
 
-EXPORT("packTorchRec") embag_status embag_pack_torchrec(const embag_torchrec_packing *job) {
+EXPORT("packTorchRec") COMPACT embag_status embag_pack_torchrec(const embag_torchrec_packing *job) {
   return fill_rows(job->table, 0, job->table->stored_rows, pack_torchrec, job);
 }

@@ -171,7 +171,7 @@ static NOINLINE void touch_all_features(pooler *state) {
   }
 }
 
-static NOINLINE embag_status check_features(const embag_pooling *job, request *from) {
+static COMPACT embag_status check_features(const embag_pooling *job, request *from) {
   embag_status status = EMBAG_OK;
   for (uint32_t f = 0; !status && f < job->feature_count; f++) {
     const embag_feature *feature = &job->features[f];
@@ -187,7 +187,7 @@ static NOINLINE embag_status check_features(const embag_pooling *job, request *f
   return status;
 }
 
-EXPORT("checkPooling") embag_status embag_check_pooling(embag_pooling *job) {
+EXPORT("checkPooling") COMPACT embag_status embag_check_pooling(embag_pooling *job) {
   request from;
   const embag_status status = open_request(&from, &job->bags, true);
   return status ? status : check_features(job, &from);

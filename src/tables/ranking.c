@@ -76,7 +76,7 @@ NOINLINE void write_ranking(const ranking *best, uint64_t *spare, int32_t expone
   write_array(&out->scores, 0, count, scores);
 }
 
-EXPORT("rank") embag_status embag_rank(embag_ranking *job) {
+EXPORT("rank") COMPACT embag_status embag_rank(embag_ranking *job) {
   uint64_t piece[WINDOW];
   ranking best = new_ranking(job->work, job->k);
   if (job->k == job->unranked.count) {

@@ -13,7 +13,7 @@ static embag_status mark_kept(window *keep, int32_t *mapping, uint32_t rows) {
   return EMBAG_OK;
 }
 
-EXPORT("renumber") embag_status embag_renumber(embag_renumbering *job) {
+EXPORT("renumber") COMPACT embag_status embag_renumber(embag_renumbering *job) {
   const uint32_t rows = job->rows;
   const uint32_t stored_rows = job->stored_rows;
   int32_t *mapping = job->work;

@@ -118,7 +118,7 @@ NOINLINE void invert_norms(const embag_table *table, const row_pointer *rows, ui
   }
 }
 
-EXPORT("scores") embag_status embag_scores(const embag_scoring *job) {
+EXPORT("scores") COMPACT embag_status embag_scores(const embag_scoring *job) {
   scaled_query query;
   window ids;
   chosen_rows piece;

@@ -71,7 +71,7 @@ EXPORT("admit") embag_status embag_admit(const embag_admission *job) {
   return admit_rows(job->table, job->first, job->count);
 }
 
-EXPORT("exportRows") embag_status embag_export_rows(const embag_export *job) {
+EXPORT("exportRows") COMPACT embag_status embag_export_rows(const embag_export *job) {
   _Alignas(CACHE_LINE) uint8_t stage[STAGE_FLOATS * sizeof(float)];
   window listed;
   open_window(&listed, &job->listed);

@@ -214,7 +214,7 @@ static embag_status search_span(search *state) {
                         : search_blocks(state, state->span_start, state->span_length);
 }
 
-EXPORT("topK") embag_status embag_top_k(embag_search *job) {
+EXPORT("topK") COMPACT embag_status embag_top_k(embag_search *job) {
   scaled_query query;
   rounded_query rounded;
   uint64_t keys[EMBAG_MAX_RANKED];
@@ -262,7 +262,7 @@ EXPORT("topK") embag_status embag_top_k(embag_search *job) {
 }
 
 // A cosine needs every norm at once. A search by dot product only gains speed from them, so each finds a share.
-EXPORT("findNorms") embag_status embag_find_norms(embag_search *job) {
+EXPORT("findNorms") COMPACT embag_status embag_find_norms(embag_search *job) {
   const embag_table *table = job->table;
   const bool has_many = chosen_count(table, &job->candidates) >= table->rows / ROWS_PER_CANDIDATE;
   if (!(job->cosine ? has_codes(table->bits) && has_many : skips_short_rows(job))) return EMBAG_OK;

@@ -1,16 +1,16 @@
-// Holds the kernels to the buffer sizes in src/ops/ops.h. Each call that the API makes is made again in a memory of
+// Holds the int8 kernels to the buffer sizes in src/ops/ops.h. Each step that the API runs is run again in a memory of
 // noise, once for each of its buffers, with that buffer against the memory's end: one byte too far is a trap.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { Histogram } from 'embag/calibrate';
 import { compile } from 'embag/ops';
 import { CONSTANTS_END } from '../../generated/bridge.js';
-import { SLACK_BYTES as SLACK, writeFilter } from '../../generated/ops.js';
+import { SLACK_BYTES as SLACK, Step, writeExecution, writeFilter, writeStep } from '../../generated/ops.js';
 import { opsModule } from '../../js/ops/kernels.js';
 import { Instance } from '../../js/wasm/instance.js';
 import { seeded } from '../support/random.js';
 import { evaluate, randomGraph } from './graphs.js';
-import { alone, randomLayer, randomTensor, watchKernels } from './support.js';
+import { alone, kernelOf, randomLayer, randomTensor, watchSteps } from './support.js';
 
 const PAGE = 65536;
 const GAP = 64;
@@ -23,8 +23,15 @@ const memory = new WebAssembly.Memory({
 });
 const kernels = new Instance(opsModule, memory, CONSTANTS_END);
 const bytes = Buffer.from(memory.buffer);
-// Not the one that is being watched.
+// Bound now, so that the test does not watch its own calls.
 const call = kernels.call.bind(kernels);
+
+function runStep({ kernel, write }, fields, samples) {
+  writeStep(kernels, START, { kernel, list: 0 });
+  write(kernels, START + Step.job, fields);
+  const each = { steps: START, stepCount: 1 };
+  return call('execute', writeExecution, { shared: {}, each, samples, piece: samples, failure: {} });
+}
 
 const input = (size, slack = 0) => ({ size, slack, read: true });
 const output = (size) => ({ size, slack: 0, written: true });
@@ -35,11 +42,12 @@ const conversion = (source, target) => ({ source, target });
 
 /** Each kernel's buffers, from the other fields of its job. */
 const BUFFERS = {
-  quantize: ({ rows, columns }, n) => conversion(input(4 * n * rows * columns), output(n * rows * columns)),
-  dequantize: ({ rows, columns }, n) => conversion(input(n * rows * columns, SLACK), output(4 * n * rows * columns)),
-  rearrange: ({ rows, columns }, n) => conversion(input(n * rows * columns, SLACK), output(n * rows * columns)),
-  add: ({ count }, n) => ({ a: input(n * count, SLACK), b: input(n * count, SLACK), target: output(n * count) }),
-  upsample: ({ planes, channels, y, x }, n) => ({
+  QUANTIZE_CODES: ({ rows, columns }, n) => conversion(input(4 * n * rows * columns), output(n * rows * columns)),
+  DEQUANTIZE_CODES: ({ rows, columns }, n) =>
+    conversion(input(n * rows * columns, SLACK), output(4 * n * rows * columns)),
+  REARRANGE_CODES: ({ rows, columns }, n) => conversion(input(n * rows * columns, SLACK), output(n * rows * columns)),
+  ADD_CODES: ({ count }, n) => ({ a: input(n * count, SLACK), b: input(n * count, SLACK), target: output(n * count) }),
+  UPSAMPLE_CODES: ({ planes, channels, y, x }, n) => ({
     source: input(n * planes * y.from * x.from * channels, SLACK),
     target: output(n * planes * y.to * x.to * channels),
     scratch: scratch(5 * x.to, SLACK),
@@ -49,7 +57,7 @@ const BUFFERS = {
     zeroPoints: input(4 * groups * outputs),
     packed: output(call('packedBytes', writeFilter, filter)),
   }),
-  convolve: ({ filter, filter: { groups, outputs, inputs }, y, x }, n) => ({
+  CONVOLVE_CODES: ({ filter, filter: { groups, outputs, inputs }, y, x }, n) => ({
     source: input(n * y.from * x.from * groups * inputs, SLACK),
     target: output(n * y.to * x.to * groups * outputs),
     scratch: scratch(call('scratchBytes', writeFilter, filter)),
@@ -61,11 +69,19 @@ const BUFFERS = {
   tally: ({ count, bins }) => ({ values: input(4 * count), counts: counter(4 * (bins + 1)) }),
 };
 
-function replay({ instance, kernel, write, fields, samples }) {
+/** `run(fields)` calls the kernel. Operands are any codes, and the other buffers are as they are in `memory`. */
+function replay(kernel, fields, samples, memory, run) {
   const named = Object.entries(BUFFERS[kernel](fields, samples));
   const buffers = named.map(([, buffer]) => buffer);
-  for (const [name, buffer] of named)
-    buffer.contents = new Uint8Array(instance.words.buffer, fields[name], buffer.size);
+  for (const [name, buffer] of named) {
+    const isOperand = ['source', 'a', 'b'].includes(name);
+    const operand = () =>
+      kernel === 'QUANTIZE_CODES'
+        ? new Uint8Array(seeded(1).normals(buffer.size / 4).buffer)
+        : NOISE.subarray(7, 7 + buffer.size);
+    if (buffer.read)
+      buffer.contents = isOperand ? operand() : new Uint8Array(memory.buffer, Number(fields[name]), buffer.size);
+  }
   for (const last of buffers) {
     let start = bytes.length;
     for (const buffer of [last, ...buffers.filter((other) => other !== last)]) {
@@ -76,10 +92,13 @@ function replay({ instance, kernel, write, fields, samples }) {
     for (const { read, contents, address } of buffers) if (read) bytes.set(contents, address);
     const expected = Buffer.from(bytes.subarray(start));
     const addresses = Object.fromEntries(named.map(([name, { address }]) => [name, address]));
-    assert.equal(call(kernel, write, { ...fields, ...addresses }, samples), 0);
-    for (const { written, scratch, contents, address, size } of buffers) {
+    assert.equal(run({ ...fields, ...addresses }), 0);
+    for (const buffer of buffers) {
+      const { written, scratch, address, size } = buffer;
+      // The first run's result must come again, whatever lies around the buffers.
+      if (written) buffer.contents ??= Buffer.from(bytes.subarray(address, address + size));
       if (written || scratch)
-        expected.set(written ? contents : bytes.subarray(address, address + size), address - start);
+        expected.set(written ? buffer.contents : bytes.subarray(address, address + size), address - start);
     }
     assert.ok(
       expected.equals(bytes.subarray(start)),
@@ -90,10 +109,23 @@ function replay({ instance, kernel, write, fields, samples }) {
 
 test('kernels keep within their buffers, and ignore what is around them', (t) => {
   const seen = new Set();
-  watchKernels(t, (made) => {
-    if (made.kernel.endsWith('Bytes')) return;
-    seen.add(made.kernel);
-    replay(made);
+  watchSteps(t, (steps, samples) => {
+    for (const step of steps.filter((step) => samples > 0 && kernelOf(step) in BUFFERS)) {
+      seen.add(kernelOf(step));
+      const weights = step.uses.find(({ blocks }) => blocks);
+      replay(kernelOf(step), step.job, samples, weights?.blocks[0].arena.memory, (fields) =>
+        runStep(step, fields, samples),
+      );
+    }
+  });
+  const watched = Instance.prototype.call;
+  t.mock.method(Instance.prototype, 'call', function (kernel, write, fields) {
+    const status = watched.call(this, kernel, write, fields);
+    if (kernel in BUFFERS) {
+      seen.add(kernel);
+      replay(kernel, fields, 1, this.memory, (moved) => call(kernel, write, moved));
+    }
+    return status;
   });
   const random = seeded(4);
   for (let run = 0; run < 300; run++) {

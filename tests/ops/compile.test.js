@@ -6,7 +6,7 @@ import { refuses } from '../support/errors.js';
 import { check, seeds } from '../support/properties.js';
 import { seeded } from '../support/random.js';
 import { evaluate, randomGraph } from './graphs.js';
-import { alone, assertOutputs, randomLayer, randomTensor, watchKernels } from './support.js';
+import { alone, assertOutputs, kernelOf, randomLayer, randomTensor, watchSteps } from './support.js';
 
 const random = seeded(3);
 const PARAMS = { scale: 0.02, zeroPoint: 120 };
@@ -66,14 +66,16 @@ const RESIDUAL = {
 
 test('ReLUs, layouts and unused nodes cost no step, and buffers are reused', (t) => {
   const { run } = compile(RESIDUAL);
-  const calls = [];
-  watchKernels(t, ({ kernel, fields }) => calls.push({ kernel, source: fields.source ?? fields.a }));
+  let steps;
+  watchSteps(t, (ran) => {
+    steps = ran.slice(1, -1);
+  });
   run({ x: random.normals(90) });
   assert.deepEqual(
-    calls.map(({ kernel }) => kernel),
-    ['quantize', 'convolve', 'convolve', 'add', 'upsample', 'dequantize'],
+    steps.map(kernelOf),
+    ['QUANTIZE', 'CONVOLVE', 'CONVOLVE', 'ADD', 'UPSAMPLE', 'DEQUANTIZE'].map((name) => `${name}_CODES`),
   );
-  assert.ok(new Set(calls.map(({ source }) => source)).size <= 3);
+  assert.ok(new Set(steps.map(({ job }) => Number(job.source ?? job.a))).size <= 3);
 });
 
 test('any batch runs, in pieces if it is large', () => {
@@ -105,7 +107,7 @@ test('any string is a name', () => {
     assert.deepEqual(Object.entries(results), [
       [output, { data: Uint8Array.of(4), shape: [1], scale: 1, zeroPoint: 0 }],
     ]);
-    refuses(() => run({}), 'ARGUMENT', /must be a Float32Array, got undefined$/);
+    refuses(() => run({}), 'ARGUMENT', /a Float32Array or a Float64Array, got undefined$/);
   }
 });
 

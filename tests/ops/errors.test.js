@@ -114,7 +114,7 @@ const REFUSALS = {
       /^compile: input "x": shape\[0\] must be null, the batch of/,
     ],
     [() => graph({ ...RELU, name: 7 }), /^compile: nodes\[0\].name must be a string/],
-    [() => graph({ op: 'relu' }, { x: FLOAT }), /^compile: nodes\[0\] \(relu "y"\): the input is float/],
+    [() => graph({ op: 'dequantize' }, { x: FLOAT }), /^compile: nodes\[0\] \(dequantize "y"\): the input is float/],
     [() => graph({ op: 'quantize', ...P }), /\(quantize "y"\): the input is already quantized/],
     [() => graph({ op: 'add', inputs: ['q'], ...P }), /\(add "y"\): inputs must be two names/],
     [() => graph({ op: 'conv2d', weight: filter, ...P, groups: 2 }), /\(conv2d "y"\): the input must have 4 channels/],
@@ -132,7 +132,10 @@ const REFUSALS = {
     [() => graph(RELU).run({ q: signed(1, 2, 4, 4) }), /^run: input "q" must be quint8/],
     [() => withInput({ shape: [2, 2, 4, 4] }).run({ q: image }), /^run: input "q": its batch must be 2, got 1/],
     [() => twoInputs().run({ q: image, x }), /^run: input "x" must be of a length that fills \[N, 2, 4, 4\]/],
-    [() => twoInputs().run({ q: image, x: new Float32Array(64) }), /^run: input "x": its batch must be 1, got 2/],
+    [
+      () => twoInputs().run({ q: codes(3, 2, 4, 4), x: new Float32Array(64) }),
+      /^run: input "x": its batch must be 1 or 3, as that of input "q" is, got 2/,
+    ],
   ],
   OPTION: [
     [() => quantize(x, { ...P, zero_point: 1 }), /^quantize has no option "zero_point"/],
@@ -184,7 +187,7 @@ const REFUSALS = {
     [() => withParts({ nodes: Array(1e9) }), /^compile: nodes has 1000000000 entries; the limit is 4096/],
     [() => withInput({ shape: [null, 2 ** 29] }), /^compile: input "q" has 536870912 values in one sample/],
     [
-      () => graph({ op: 'quantize', input: 'a', ...P }, { a: { shape: [1, 2 ** 28] }, b: { shape: [1, 2 ** 28] } }),
+      () => graph({ op: 'add', inputs: ['a', 'b'] }, { a: { shape: [1, 2 ** 28] }, b: { shape: [1, 2 ** 28] } }),
       /^compile: its working memory/,
     ],
   ],

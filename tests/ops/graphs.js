@@ -6,13 +6,23 @@ import { between, pick, randomLayer, randomTensor } from './support.js';
 export function evaluate(graph, inputs, ops = reference) {
   const values = new Map();
   let last;
-  for (const [name, { shape }] of Object.entries(graph.inputs)) {
-    const given = inputs[name];
-    const sample = shape.slice(1);
-    const { data, scale, zeroPoint } = given;
-    last = data
-      ? { data, shape: given.shape, scale, zeroPoint }
-      : { floats: given, shape: [given.length / countOf(sample), ...sample] };
+  const samplesOf = ([name, { shape }]) => (inputs[name].data ?? inputs[name]).length / countOf(shape.slice(1));
+  const batch =
+    Object.entries(graph.inputs)
+      .map(samplesOf)
+      .find((count) => count !== 1) ?? 1;
+  for (const [
+    name,
+    {
+      shape: [, ...sample],
+    },
+  ] of Object.entries(graph.inputs)) {
+    const { data, scale, zeroPoint } = inputs[name];
+    const given = data ?? inputs[name];
+    const shape = [batch, ...sample];
+    // One sample stands for all.
+    const all = (data?.constructor ?? Float32Array).from({ length: countOf(shape) }, (_, i) => given[i % given.length]);
+    last = data ? { data: all, shape, scale, zeroPoint } : { floats: all, shape };
     values.set(name, last);
   }
   for (const { op, name, input, inputs: pair, weight, ...options } of graph.nodes) {

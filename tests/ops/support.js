@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { add, conv2d, dequantize, linear, quantize, upsampleNearest2d } from 'embag/ops';
-import { Instance } from '../../js/wasm/instance.js';
+import { Kernel } from '../../generated/ops.js';
+import { Program } from '../../js/ops/program.js';
 import { countOf, reference } from './reference.js';
 
 export const pick = (random, choices) => choices[random.below(choices.length)];
@@ -64,15 +65,17 @@ export function assertOutputs(actual, expected) {
   for (const [name, value] of Object.entries(expected)) assertSame(actual[name], value, name);
 }
 
-/** For the rest of a test, tells `watch` of each call of a kernel, once it has returned. */
-export function watchKernels(t, watch) {
-  const { call } = Instance.prototype;
-  Instance.prototype.call = function (kernel, write, fields, samples = 1) {
-    const status = call.call(this, kernel, write, fields, samples);
-    watch({ instance: this, kernel, write, fields, samples });
-    return status;
+/** For the rest of a test, tells `watch` of the steps of each program that has run, and of its samples. */
+export function watchSteps(t, watch) {
+  const { run } = Program.prototype;
+  Program.prototype.run = function (workspace, request, ...rest) {
+    const failure = run.call(this, workspace, request, ...rest);
+    watch(this.steps, request.samples);
+    return failure;
   };
   t.after(() => {
-    Instance.prototype.call = call;
+    Program.prototype.run = run;
   });
 }
+
+export const kernelOf = ({ kernel }) => Object.keys(Kernel).find((name) => Kernel[name] === kernel);

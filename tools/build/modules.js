@@ -46,7 +46,7 @@ export function emccArguments(module) {
     // The kernels are vectorised and unrolled by hand; doing it again only adds bytes.
     ...['-fno-vectorize', '-fno-slp-vectorize', '-fno-unroll-loops', '-ffp-contract=off', '-fno-math-errno'],
     // Binaryen would otherwise inline any function with one caller, NOINLINE or not.
-    '-sBINARYEN_EXTRA_PASSES=--one-caller-inline-max-function-size=0',
+    '-sBINARYEN_EXTRA_PASSES=--one-caller-inline-max-function-size=0,--converge,-Oz',
     ...['--no-entry', '-sSTANDALONE_WASM', '-sIMPORTED_MEMORY', '-sALLOW_MEMORY_GROWTH', '-sMAXIMUM_MEMORY=4GB'],
     // The linker's stack is never used: the host gives each instance its own.
     ...['-sMALLOC=none', '-sSTACK_SIZE=16', `-sGLOBAL_BASE=${constantsOf(module).start}`],
