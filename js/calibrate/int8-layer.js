@@ -7,7 +7,7 @@ import { LEAST_SCALE } from '../ops/limits.js';
 /** @import { GraphNode } from '../types/graph.js' */
 
 const GREATEST_CODE = 127;
-/** Leaves room for the scale of the inputs to be divided by it. */
+/** A column of zeros still needs a gain. */
 const SHORTEST_COLUMN = 1e-12;
 
 /** @type {GraphNode[]} */

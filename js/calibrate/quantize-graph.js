@@ -6,6 +6,7 @@ import { isScale } from '../ops/encodings.js';
 import { compileRead, graphOf } from '../ops/graph/compile.js';
 import { constantResident } from '../ops/graph/float-layer.js';
 import { readGraph } from '../ops/graph/read.js';
+import { FEWEST_FIXED_OUTPUTS } from '../ops/graph/rewrites.js';
 import { Histogram } from './histogram.js';
 import { roundWeights } from './int8-layer.js';
 import { METHODS } from './params.js';
@@ -16,7 +17,7 @@ import { METHODS } from './params.js';
 /** @import { Tensor } from '../types/index.js' */
 /** @import { GraphValues } from '../types/ops.js' */
 
-/** @typedef {{ index: number, tensors: Record<'data' | 'scale' | 'inputScale', Tensor>, inputZeroPoint: number }} Candidate */
+/** @typedef {{ index: number, tensors: Record<'data' | 'scale' | 'gain', Tensor>, inputScale: number, inputZeroPoint: number }} Candidate */
 
 const OWNER = 'quantizeGraph';
 
@@ -58,7 +59,8 @@ function read(model) {
  * @returns {Candidate[]}
  */
 function calibrate(graph, requests, method) {
-  const layers = graph.nodes.filter(({ layer }) => layer && !layer.int8);
+  // A layer of few outputs would gain no speed, and its sums would take so few values that scores would tie.
+  const layers = graph.nodes.filter(({ layer }) => layer && !layer.int8 && layer.outputs >= FEWEST_FIXED_OUTPUTS);
   if (layers.length === 0) return [];
   const rounded = layers.map(({ layer }) => roundWeights(layer));
   const probes = layers.flatMap(({ inputs: [input], owner }, i) => {
@@ -82,23 +84,19 @@ function calibrate(graph, requests, method) {
   return layers.flatMap(({ index, layer }, i) => {
     const { lengths, scale, data } = rounded[i];
     const { scale: step, zeroPoint } = histograms[i].params({ method, reduceRange: true });
-    const inputScale = lengths.map((length) => step / length);
-    if (!inputScale.every(isScale)) return [];
+    if (!lengths.every(isScale) || !scale.every(isScale)) return [];
     const tensors = {
       data: { dtype: 'I8', shape: [layer.outputs, layer.inputs], data },
       scale: { dtype: 'F32', shape: [layer.outputs], data: scale },
-      inputScale: { dtype: 'F32', shape: [layer.inputs], data: inputScale },
+      gain: { dtype: 'F32', shape: [layer.inputs], data: lengths },
     };
-    return [{ index, tensors, inputZeroPoint: zeroPoint }];
+    return [{ index, tensors, inputScale: step, inputZeroPoint: zeroPoint }];
   });
 }
 
-/** Every tensor's name that a graph's JSON holds is among these strings. @param {unknown} graph */
-function stringsIn(graph) {
-  const found = new Set();
-  JSON.stringify(graph, (_, value) => (typeof value === 'string' ? found.add(value) && value : value));
-  return found;
-}
+/** The tensors that some nodes name, among other strings. @param {any[]} nodes @returns {Set<unknown>} */
+const namedBy = (nodes) =>
+  new Set(nodes.flatMap(({ name, input, inputs, weight, ...fields }) => [fields, weight ?? {}].flatMap(Object.values)));
 
 /** A model on the same tables, in which these layers are int8. @param {Model} model @param {Candidate[]} chosen */
 function withLayers(model, chosen) {
@@ -107,18 +105,18 @@ function withLayers(model, chosen) {
   const tensors = new Map(own);
   /** @type {any[]} */
   const nodes = [...graph.nodes];
-  const replaced = chosen.map(({ index }) => nodes[index].weight);
-  for (const { index, tensors: parts, inputZeroPoint } of chosen) {
-    const [data, scale, inputScale] = Object.entries(parts).map(([part, tensor]) => {
+  const replaced = chosen.map(({ index }) => ({ weight: nodes[index].weight }));
+  for (const { index, tensors: parts, ...rounding } of chosen) {
+    const [data, scale, inputGain] = Object.entries(parts).map(([part, tensor]) => {
       let name = `${nodes[index].weight.data}.int8.${part}`;
       while (tensors.has(name) || tables.has(name)) name += '_';
       tensors.set(name, tensor);
       return name;
     });
-    nodes[index] = { ...nodes[index], weight: { data, scale }, inputScale, inputZeroPoint };
+    nodes[index] = { ...nodes[index], weight: { data, scale }, ...rounding, inputGain };
   }
-  const named = stringsIn(nodes);
-  for (const name of stringsIn(replaced)) if (!named.has(name)) tensors.delete(name);
+  const named = namedBy(nodes);
+  for (const name of namedBy(replaced)) if (!named.has(name)) tensors.delete(String(name));
   return new Model(tables, { tensors, metadata, graph: { ...graph, nodes } });
 }
 

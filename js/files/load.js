@@ -38,7 +38,9 @@ const MOST_GRAPH_BYTES = 256 << 20;
  * @param {boolean} leastError
  */
 async function readRows(reader, { name, tensor, isPacked, storedRows, dim }, store, leastError) {
-  const step = Math.min(Math.ceil((PIECE_BYTES * storedRows) / tensor.byteLength), storedRows);
+  // The search for a range is slow, and other work runs only between pieces.
+  const pieceBytes = leastError ? PIECE_BYTES / 16 : PIECE_BYTES;
+  const step = Math.min(Math.ceil((pieceBytes * storedRows) / tensor.byteLength), storedRows);
   const floats = isPacked || storedRows === 0 ? undefined : allocate(measureTensor(name, tensor).type, step * dim);
   for (let first = 0; first < storedRows; first += step) {
     const count = Math.min(step, storedRows - first);

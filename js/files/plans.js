@@ -89,7 +89,7 @@ function planTable(header, name, given) {
   const tensor = findTensor(header, name, 'its tensor');
   const isValues = holdsValues(tensor);
   if (!isValues && (tensor.dtype !== 'U8' || tensor.shape.length !== 2))
-    throw wrongTensor(tensor, 'a matrix of floats, I8 or U8');
+    throw wrongTensor(tensor, 'a matrix of F64, F32, F16, BF16, I8 or U8');
   if (!isValues && (entry.bits === undefined || entry.dim === undefined)) {
     throw new EmbagError(
       'EMBAG_OPTION',

@@ -10,6 +10,10 @@ import { ioError } from './sources.js';
 export const PIECE_BYTES = 8 << 20;
 /** Bytes that are at hand never make a read wait, so after this long it waits on purpose. */
 const TURN_MS = 10;
+/** So that a loop of short loads waits too. */
+const TURN_BYTES = 4 * PIECE_BYTES;
+
+let bytesThisTurn = 0;
 
 /** Resolves once timers, input and painting have had their turn. A hidden page delays a timer by a second or more. */
 function nextTask() {
@@ -43,6 +47,7 @@ export class Reader {
       if (count === 0) break;
       filled += count;
       this.loaded += count;
+      bytesThisTurn += count;
       if (this.loaded <= this.total) this.report();
     }
     return into.subarray(0, filled);
@@ -60,7 +65,8 @@ export class Reader {
 
   /** @param {Uint8Array} into */
   async #readOnce(into) {
-    if (Math.abs(Date.now() - this.#turnStart) >= TURN_MS) {
+    if (bytesThisTurn >= TURN_BYTES || Math.abs(Date.now() - this.#turnStart) >= TURN_MS) {
+      bytesThisTurn = 0;
       await nextTask();
       this.#turnStart = Date.now();
     }

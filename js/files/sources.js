@@ -11,6 +11,10 @@ import { aborted, EmbagError, kindOf, mustBe, needGlobal, show } from '../errors
 
 /** Opens a file if the source names one. @typedef {(source: string | URL) => Promise<ByteSource> | undefined} FileOpener */
 
+const SAMPLED_BYTES = 256;
+/** Its multiples spread evenly, and fall in step with no row's length. */
+const GOLDEN = 0.618034;
+
 /** An address for a message, without the parts that carry secrets. @param {string | URL} url */
 export const showUrl = (url) =>
   show(
@@ -72,6 +76,27 @@ function chunkReader(first, next) {
     chunk = chunk.subarray(count);
     return count;
   };
+}
+
+/**
+ * Other work runs during a load, and may reuse or transfer the buffer. A few of its bytes tell.
+ * @param {Uint8Array} bytes
+ * @returns {ByteSource}
+ */
+function fromBytes(bytes) {
+  const size = bytes.length;
+  function fingerprint() {
+    let hash = 0;
+    for (let i = 0; i < SAMPLED_BYTES; i++) hash = (hash * 31 + bytes[Math.floor(((i * GOLDEN) % 1) * size)]) | 0;
+    return hash;
+  }
+  const before = fingerprint();
+  function end() {
+    if (fingerprint() !== before)
+      throw new EmbagError('EMBAG_ARGUMENT', 'source was changed or transferred while it was loading');
+    return undefined;
+  }
+  return { size, read: chunkReader(bytes, end), close() {} };
 }
 
 /**
@@ -145,7 +170,7 @@ export async function openSource(source, signal, openFile) {
   }
 
   const bytes = asBytes(source);
-  if (bytes) return { size: bytes.length, read: chunkReader(bytes, () => undefined), close() {} };
+  if (bytes) return fromBytes(bytes);
   const stream = typeof source?.stream === 'function' ? source.stream() : source;
   if (typeof stream?.getReader === 'function') return { ...fromStream(stream, signal), size: source.size };
   if (isBlob(source)) return fromSlices(source, signal);

@@ -81,19 +81,21 @@ export class Model {
 
   /** @type {Public.Model['table']} */
   table(name) {
-    return pick(this.#live().tables, name, 'table');
+    const { tables, tensors } = this.#live();
+    return pick(tables, name, 'table', tensors);
   }
 
   /** @type {Public.Model['tensor']} */
   tensor(name) {
-    return copyTensor(pick(this.#live().tensors, name, 'tensor'));
+    const { tables, tensors } = this.#live();
+    return copyTensor(pick(tensors, name, 'tensor', tables));
   }
 
   /** @type {Public.Model['floats']} */
   floats(name) {
     const { tables, tensors } = this.#live();
     // In a plain file, a dense layer's matrix is a table too.
-    return tables.get(name)?.unpack() ?? widen(name, pick(tensors, name, 'tensor'));
+    return tables.get(name)?.unpack() ?? widen(name, pick(tensors, name, 'tensor', tables));
   }
 
   /** @type {Public.Model['bag']} */

@@ -11,11 +11,13 @@ export const checkTableCount = (/** @type {number} */ count) => checkLimit(count
  * @param {ReadonlyMap<string, T>} entries
  * @param {string | undefined} name
  * @param {'table' | 'tensor'} kind
+ * @param {ReadonlyMap<string, unknown>} [others] the model's entries of the other kind
  */
-export function pick(entries, name, kind) {
+export function pick(entries, name, kind, others) {
   const [only] = name === undefined && kind === 'table' && entries.size === 1 ? entries.values() : [];
   const entry = name === undefined ? only : entries.get(name);
   if (entry !== undefined) return entry;
   const problem = name === undefined ? `${kind}() needs a name` : `there is no ${kind} ${show(name)}`;
-  throw new EmbagError('EMBAG_NAME', `${problem}; the model's ${kind}s are: ${showList([...entries.keys()])}`);
+  const rest = others?.size ? `. It also holds ${showList([...others.keys()])}` : '';
+  throw new EmbagError('EMBAG_NAME', `${problem}; the model's ${kind}s are: ${showList([...entries.keys()])}${rest}`);
 }

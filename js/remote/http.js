@@ -108,7 +108,7 @@ class HttpReader {
       const advice = headers.get('content-type')?.includes('html')
         ? 'It sent an HTML page: check the address'
         : 'Turn on ranges and turn off compression for the file, or use load';
-      throw this.#unfit(`ignored the Range header, answering HTTP ${status} in place of 206. ${advice}`);
+      throw this.#unfit(`ignored the Range header, answering HTTP ${status} in place of 206. ${advice}`, status);
     }
     const encoding = headers.get('content-encoding') ?? 'identity';
     if (encoding !== 'identity') {
@@ -147,8 +147,8 @@ class HttpReader {
   }
 
   /** @param {string} problem */
-  #unfit(problem) {
-    return new EmbagError('EMBAG_HTTP', `the server of ${showUrl(this.#url)} ${problem}`);
+  #unfit(problem, status = PARTIAL_CONTENT) {
+    return new EmbagError('EMBAG_HTTP', `the server of ${showUrl(this.#url)} ${problem}`, { status });
   }
 }
 

@@ -28,8 +28,18 @@ export function floatResult(out, length) {
 
 /** @param {ArrayBufferView} a @param {unknown} b */
 function overlap(a, b) {
-  if (!ArrayBuffer.isView(b) || a.buffer !== b.buffer) return false;
-  return Math.max(a.byteOffset, b.byteOffset) < Math.min(a.byteOffset + a.byteLength, b.byteOffset + b.byteLength);
+  if (!ArrayBuffer.isView(b)) return false;
+  const { buffer } = a;
+  if (buffer !== b.buffer && buffer instanceof ArrayBuffer) return false;
+  const first = Math.max(a.byteOffset, b.byteOffset);
+  if (first >= Math.min(a.byteOffset + a.byteLength, b.byteOffset + b.byteLength)) return false;
+  // Two SharedArrayBuffers may be one memory, and only a write tells.
+  const [written, read] = [buffer, b.buffer].map((each) => new Uint8Array(each, first, 1));
+  const before = read[0];
+  written[0] ^= 1;
+  const isChanged = read[0] !== before;
+  written[0] ^= 1;
+  return isChanged;
 }
 
 /**

@@ -181,7 +181,10 @@ export class Store {
 
   release() {
     releases++;
-    if (--this.#holders === 0) heap.free(this.block);
+    if (--this.#holders > 0) return;
+    heap.free(this.block);
+    // Whatever still has the store, such as a model's plan, must neither hold nor reach its memory.
+    this.block = /** @type {never} */ (undefined);
   }
 
   #writeStruct() {

@@ -28,9 +28,11 @@ type Layer<Options> = Omit<Options, 'bias'> & { weight: Weight | NamedWeight; bi
 interface FloatLinear {
   weight: { data: Float32Array | Float64Array; shape: readonly number[] } | Weight | NamedWeight;
   bias?: Floats | string;
-  /** With these two and int8 weights, inputs are rounded to codes from 0 to 127. One scale, or one for each input. */
-  inputScale?: number | Floats | string;
+  /** With these two and int8 weights, inputs are rounded to codes from 0 to 127. */
+  inputScale?: number;
   inputZeroPoint?: number;
+  /** A factor for each input, applied before it is rounded. */
+  inputGain?: Floats | string;
 }
 
 type Formula = 'relu' | 'sigmoid' | 'tanh' | 'exp' | 'log' | 'sqrt' | 'erf' | 'abs' | 'floor' | 'sin' | 'cos';

@@ -210,18 +210,25 @@ class Heap {
 
   /** @param {number} size */
   #arenaFor(size) {
+    if (this.#crowdedRoom > 0) this.#collectIfDue(size);
     for (const arena of this.#recent) if ((arena.isForAny || size >= arena.room / 2) && arena.fits(size)) return arena;
     if (size > SMALL_ROOM / 2) this.#dropLarge();
-    if (this.#uncollectedBytes >= MOST_UNCOLLECTED) {
-      promptCollection();
-      this.#uncollectedBytes = 0;
-    }
+    this.#collectIfDue(0);
     const arena = this.#newArena(size);
-    this.#uncollectedBytes += arena.room;
+    if (this.#crowdedRoom === 0) this.#uncollectedBytes += arena.room;
     this.#arenaCount++;
     this.#whenCollected?.register(arena, this.#countCollected);
     if (arena.isForAny) this.#remember(arena);
     return arena;
+  }
+
+  /** @param {number} size of a block that is about to be handed out, if its memory does not count as a whole */
+  #collectIfDue(size) {
+    if (this.#uncollectedBytes >= MOST_UNCOLLECTED) {
+      promptCollection();
+      this.#uncollectedBytes = 0;
+    }
+    this.#uncollectedBytes += size;
   }
 
   #countCollected = () => void this.#arenaCount--;

@@ -50,7 +50,7 @@ static embag_status gather_sequence(request *from, embag_sequence *feature) {
   return status ? status : gather_range(feature->table, &from->ids, start, end, &feature->values);
 }
 
-EXPORT("gatherBags") embag_status embag_gather_bags(embag_sequences *job) {
+EXPORT("gatherBags") COMPACT embag_status embag_gather_bags(embag_sequences *job) {
   request from;
   embag_status status = open_request(&from, &job->bags, false);
   for (uint32_t f = 0; !status && f < job->feature_count; f++) {

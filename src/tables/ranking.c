@@ -54,7 +54,7 @@ static NOINLINE void merge_runs(const uint64_t *from, uint32_t count, uint32_t l
   }
 }
 
-NOINLINE void write_ranking(const ranking *best, uint64_t *spare, int32_t exponent, embag_best *out) {
+COMPACT void write_ranking(const ranking *best, uint64_t *spare, int32_t exponent, embag_best *out) {
   const uint32_t count = best->held;
   uint64_t *keys = best->keys;
   for (uint32_t length = 1; length < count; length *= 2) {

@@ -53,7 +53,7 @@ static uint32_t count_sound_rows(const embag_table *table, row_pointer rows, uin
   return first_not_finite((const float *)rows, count * dim) / dim;
 }
 
-embag_status admit_rows(embag_table *table, uint32_t first, uint32_t count) {
+COMPACT embag_status admit_rows(embag_table *table, uint32_t first, uint32_t count) {
   const uint32_t step = piece_rows(table->dim);
   for (const uint32_t end = first + count; first < end; first += step) {
     const uint32_t rows = min_u32(end - first, step);
@@ -67,7 +67,7 @@ embag_status admit_rows(embag_table *table, uint32_t first, uint32_t count) {
   return EMBAG_OK;
 }
 
-EXPORT("admit") embag_status embag_admit(const embag_admission *job) {
+EXPORT("admit") COMPACT embag_status embag_admit(const embag_admission *job) {
   return admit_rows(job->table, job->first, job->count);
 }
 

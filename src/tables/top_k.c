@@ -183,7 +183,7 @@ static embag_status search_blocks(search *state, uint32_t start, uint32_t total)
 }
 
 // Checks the ids of an array, and sets or clears the marks of those in the span.
-static NOINLINE embag_status set_marks(const search *state, const embag_array *array, bool set) {
+static COMPACT embag_status set_marks(const search *state, const embag_array *array, bool set) {
   window *view = state->ids;
   uint8_t *const marks = state->marks;
   const uint32_t start = state->span_start;

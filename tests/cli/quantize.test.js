@@ -1,12 +1,13 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { quantize, save } from 'embag';
+import { compile } from 'embag/ops';
 import { withinSize } from '../../js/cli/convert/widths.js';
 import { embagError } from '../support/errors.js';
 import { seeded } from '../support/random.js';
 import { ALL_BITS, norm, rowBytes, rowsOf } from '../support/reference.js';
 import { makeFile } from '../support/safetensors.js';
-import { convert, npy, readBack } from './support.js';
+import { convert, embag, folderWith, npy, readBack } from './support.js';
 
 const random = seeded(4);
 const users = random.rows(201, 63);
@@ -241,5 +242,35 @@ describe('--labels', () => {
     await rejects(files, { tables, labels: ['l.txt'] }, 'OPTION', 'TABLE=FILE');
     const { model } = await convert(files, { tables, labels: ['items=l.txt'] });
     assert.deepEqual([model.table('users').labels, model.table('items').labels.length], [undefined, 100]);
+  });
+});
+
+describe('a whole model', () => {
+  const graph = {
+    inputs: { user: { shape: [null], dtype: 'int64' } },
+    nodes: [
+      { op: 'embedding', input: 'user', table: 'users' },
+      { op: 'linear', name: 'score', weight: { data: 'layer' } },
+    ],
+    outputs: ['score'],
+  };
+  const tensors = { layer: { dtype: 'F32', shape: [1, 2], data: Float32Array.of(1, 10) } };
+  const files = { 'ranker.safetensors': save({ users: quantize([[0, 255]], { bits: 32 }) }, { tensors, graph }) };
+
+  test('keeps its graph, and still runs', async () => {
+    const { model } = await convert(files, { bits: 8 });
+    assert.deepEqual([model.table().bits, ...compile(model).run({ user: [0] }).score], [8, 2550]);
+  });
+
+  test('keeps the names that the graph reads, unless that is dropped', async () => {
+    await rejects(files, { name: 'people' }, 'OPTION', '--name', 'graph');
+    const { model } = await convert(files, { name: 'people', dropOthers: true });
+    assert.deepEqual([model.names, model.graph], [['people'], undefined]);
+  });
+
+  test('shows its inputs, outputs and layers', () => {
+    const { stdout } = embag(folderWith(files), 'inspect', 'ranker.safetensors');
+    for (const line of [/graph of 2 nodes/, /^user +int64 +N$/m, /^output\nscore$/m, /^linear +layer +1 × 2 +F32$/m])
+      assert.match(stdout.replace(/^ +/gm, ''), line);
   });
 });

@@ -92,6 +92,31 @@ test('a load of bytes that are at hand lets timers run, and so can time out', as
   }
 });
 
+test('so does a loop of short loads', async () => {
+  const file = save({ a: fromPacked(new Uint8Array(1 << 20), { dim: 64, bits: 32 }) });
+  let hasRun = false;
+  setImmediate(() => {
+    hasRun = true;
+  });
+  for (let turn = 0; turn < 100; turn++) (await load(file)).dispose();
+  assert.ok(hasRun);
+});
+
+test('bytes that are reused or transferred during a load are refused', async () => {
+  const changes = [(file) => file.fill(0, 1000), ({ buffer }) => structuredClone(buffer, { transfer: [buffer] })];
+  for (const change of changes) {
+    const file = makeFile({ a: ['F32', [100_000, 64], new Float32Array(6_400_000).fill(1.1)] });
+    const own = new Uint8Array(file);
+    const onProgress = ({ loaded }) => loaded > 1000 && own.length > 0 && change(own);
+    await assert.rejects(load(own, { onProgress }), embagError('ARGUMENT', 'changed or transferred'));
+  }
+});
+
+test('a model with no table says what it holds', async () => {
+  const model = await load(makeFile({ codes: ['U8', [2, 4], new Uint8Array(8)] }));
+  refuses(() => model.table(), 'NAME', 'none', 'also holds "codes"');
+});
+
 test("an HTTP error has the reply's status", () =>
   assert.rejects(load(new Response('', { status: 503 })), { code: 'EMBAG_HTTP', status: 503 }));
 

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { load } from 'embag';
+import { compile } from 'embag/ops';
 
 test('version 1', async () => {
   const model = await load(new URL('fixtures/version-1.safetensors', import.meta.url));
@@ -15,4 +16,16 @@ test('version 1', async () => {
   assert.deepEqual([...full.unpack()], [0, 0, 0, 7, 5, 3]);
   assert.deepEqual([model.tensorNames, model.metadata], [['bias'], { note: 'kept' }]);
   assert.deepEqual(model.tensor('bias'), { dtype: 'F32', shape: [2], data: Float32Array.of(1, 2) });
+});
+
+test('version 2', async () => {
+  const model = await load(new URL('fixtures/version-2.safetensors', import.meta.url));
+  assert.deepEqual(
+    model.names.map((name) => model.table(name).weighted),
+    [true, false],
+  );
+  const request = { features: { clicks: { values: [0, 1], lengths: [2], weights: [1, 2] }, user: [[1]] } };
+  // The bags are [−1 + 14, −0.5 + 10, 6] and [7, 5, 3]. Both outputs sum them, and the first adds a bias of 100.
+  const { floats, int8 } = compile(model, { precision: 'float32' }).run(request);
+  assert.deepEqual([...floats, ...int8], [143.5, 43.5]);
 });

@@ -1,7 +1,8 @@
 // Ways of using tables that must not waste memory. They run in Node and in a browser.
 //
 // `run` may grow the process by `mostMegabytes`: at its peak, or with `isAfterwards` at its end. It gives what it keeps.
-import { fromPacked, load, Model, save } from '../../js/index.js';
+import { fromPacked, load, Model, save, saveStream } from '../../js/index.js';
+import { compile } from '../../js/ops/index.js';
 
 const ROW_BYTES = 4000;
 
@@ -84,6 +85,35 @@ export const HABITS = {
     },
   },
 
+  'the same, beside 100 tables that are kept': {
+    mostMegabytes: 500,
+    prepare() {
+      const tableOf = rowsFor(14);
+      return { file: save({ table: tableOf(14) }), kept: Array.from({ length: 100 }, () => tableOf(4.3)) };
+    },
+    async run({ file, kept }) {
+      for (let turn = 0; turn < 250; turn++) checked([(await load(file)).table()]);
+      return checked(kept);
+    },
+  },
+
+  'keeping 8 models that were used, and disposing of their large tables': {
+    mostMegabytes: 100,
+    isAfterwards: true,
+    prepare: () => smallOfEachModel(true).prepare(),
+    async run(file, collect) {
+      const kept = [];
+      for (let turn = 0; turn < 8; turn++) {
+        kept.push(await load(file));
+        kept[turn].bag({ keys: ['large', 'small'], values: [0, 0], lengths: [1, 1] });
+        kept[turn].table('large').dispose();
+      }
+      await collect();
+      await collect();
+      return kept;
+    },
+  },
+
   'a model of 20 large tables': {
     mostMegabytes: 200,
     prepare() {
@@ -91,6 +121,24 @@ export const HABITS = {
       return Array.from({ length: 20 }, (_, i) => [`${i}`, tableOf(40)]);
     },
     run: (entries) => [new Model(new Map(entries)), checked(entries.map(([, table]) => table))],
+  },
+
+  'compiling a model of large tables': {
+    mostMegabytes: 20,
+    async prepare() {
+      const tableOf = rowsFor(200);
+      const nodes = ['a', 'b'].map((table) => ({ op: 'embedding', name: table, input: 'id', table }));
+      const graph = { inputs: { id: { shape: [null], dtype: 'int64' } }, nodes, outputs: ['a', 'b'] };
+      const tables = { a: tableOf(200), b: tableOf(200) };
+      const model = await load(saveStream(tables, { graph }));
+      compile({ inputs: { x: { shape: [1] } }, nodes: [{ op: 'abs', name: 'y' }], outputs: ['y'] });
+      return { model, tables };
+    },
+    run({ model }) {
+      const graph = compile(model);
+      if (graph.run({ id: [40_000] }).b[0] !== 40_000) throw new Error('the graph reads another row');
+      return graph;
+    },
   },
 
   '60 models that share a table': {

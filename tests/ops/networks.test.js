@@ -9,7 +9,7 @@ import { blocksOf } from '../support/markdown.js';
 import { ROOT } from '../support/needs.js';
 import { runModule } from '../support/scripts.js';
 
-const [CLICK_EXAMPLE, ...SHORT_EXAMPLES] = blocksOf('docs/ops.md').map(({ code }) => code);
+const EXAMPLES = blocksOf('docs/ops.md').map(({ code }) => code);
 
 const fixture = (name) =>
   load(join(ROOT, `tests/ops/fixtures/${name}.safetensors`), name === 'enlarger' ? { tables: [] } : {});
@@ -24,15 +24,31 @@ function errorRatio(t, model, outputs) {
   return ratio;
 }
 
-test("the docs' click model is as close to the float model as PyTorch's int8 version", async (t) => {
-  const printScores = `
-    const [values, lengths] = ['test.values', 'test.lengths'].map((name) => model.tensor(name).data);
-    console.log(JSON.stringify([...score({ keys: model.names, values, lengths })]));`;
-  const lines = runModule(CLICK_EXAMPLE + printScores)
-    .trim()
-    .split('\n');
-  assert.match(lines[0], /^Float32Array\(2\) \[ -?\d/);
-  assert.ok(errorRatio(t, await fixture('clicks'), JSON.parse(lines.at(-1))) <= 1);
+test("a click model is as close to the float model as PyTorch's int8 version", async (t) => {
+  const model = await fixture('clicks');
+  const tensor = (name) => model.tensor(name).data;
+  const calibrated = (name) => new Histogram().add(tensor(`activations.${name}`)).params();
+  const layer = (name) => {
+    const weight = { ...model.tensor(`${name}.weight`), scale: tensor(`${name}.scale`), zeroPoint: 0 };
+    return { op: 'linear', weight, bias: tensor(`${name}.bias`), ...calibrated(name) };
+  };
+  const relu = { op: 'relu' };
+  const nodes = [
+    { op: 'quantize', ...calibrated('input') },
+    layer('fc1'),
+    relu,
+    layer('fc2'),
+    relu,
+    layer('fc3'),
+    { op: 'dequantize', name: 'logits' },
+  ];
+  const { run } = compile({ inputs: { pooled: { shape: [null, 32] } }, nodes, outputs: ['logits'] });
+  const pooled = model.bag({
+    keys: model.names,
+    values: tensor('test.values'),
+    lengths: tensor('test.lengths'),
+  }).values;
+  assert.ok(errorRatio(t, model, run({ pooled }).logits) <= 1);
 });
 
 test("an image network is as close to the float model as PyTorch's int8 version", async (t) => {
@@ -62,7 +78,7 @@ test("an image network is as close to the float model as PyTorch's int8 version"
   }
 });
 
-test("the docs' other examples print what they say", () => {
-  assert.equal(SHORT_EXAMPLES.length, 2);
-  for (const code of SHORT_EXAMPLES) assert.equal(runModule(code).trim(), code.match(/\); \/\/ (.*)/)[1]);
+test("the docs' examples print what they say", () => {
+  assert.equal(EXAMPLES.length, 2);
+  for (const code of EXAMPLES) assert.equal(runModule(code).trim(), code.match(/\); \/\/ (.*)/)[1]);
 });

@@ -122,6 +122,14 @@ describe('an `out` that overlaps an input', () => {
     refuses(() => inModel(table).bag({ ...request(), weights: out }, { out }), 'ARGUMENT', 'overlap weights');
   });
 
+  test('is refused through a second SharedArrayBuffer on the same memory, and only then', () => {
+    const out = new Float32Array(new SharedArrayBuffer(8)).fill(2);
+    refuses(() => table.bag([0, 0], { weights: structuredClone(out), out }), 'ARGUMENT', 'overlap weights');
+    assert.deepEqual([...out], [2, 2]);
+    const weights = new Float32Array(new SharedArrayBuffer(8)).fill(2);
+    assert.deepEqual([...table.bag([0, 0], { weights, out })], [4, 8]);
+  });
+
   test('is not one that only shares its buffer', () => {
     const weights = floats.subarray(2, 4).fill(2);
     assert.deepEqual([...table.bag(integers(4, 2), { weights, out: floats.subarray(0, 2) })], [4, 8]);

@@ -4,7 +4,7 @@ import { quantize } from 'embag';
 import 'embag/ops';
 import { CONSTANTS_END, RESERVED_BYTES, Type } from '../../generated/bridge.js';
 import { layout as cliLayout } from '../../generated/cli.js';
-import { writeConversion } from '../../generated/ops.js';
+import { writeRangeSearch } from '../../generated/ops.js';
 import { Layout, Mode } from '../../generated/tables.js';
 import { opsModule } from '../../js/ops/kernels.js';
 import { tablesModule } from '../../js/tables/kernels.js';
@@ -21,7 +21,7 @@ test('every memory has room for an instance of every module', () => {
 
 test("pooling reads and writes addresses, where another module's kernel goes on", () => {
   const store = storeOf(quantize([1, 2, 10, 20], { dim: 2, bits: 32 }));
-  const [ids, lengths, pooled, codes] = heap.allocate([64, 64, 64, 64]);
+  const [ids, lengths, pooled, range] = heap.allocate([64, 64, 64, 64]);
   assert.equal(ids.arena, store.block.arena);
   const { kernels } = store;
   kernels.words.set([0, 1, 1], ids.address / 4);
@@ -38,8 +38,9 @@ test("pooling reads and writes addresses, where another module's kernel goes on"
     features: [{ table: store.address, key: 0, mode: Mode.SUM, padding: -1 }],
   };
   assert.equal(kernels.run('pool', writePoolingJob, job), undefined);
-  const encoding = { scale: 0.5, zeroPoint: 0 };
-  const conversion = { source: pooled.address, target: codes.address, rows: 1, columns: 6, encoding };
-  assert.equal(ids.arena.instanceOf(opsModule).run('quantize', writeConversion, conversion), undefined);
-  assert.deepEqual([...codes.bytes(0, 6)], [14, 22, 44, 14, 20, 40]);
+  assert.deepEqual([...kernels.floats.subarray(pooled.address / 4).slice(0, 6)], [7, 11, 22, 7, 10, 20]);
+  kernels.floats.set([Infinity, -Infinity], range.address / 4);
+  const search = { values: pooled.address, range: range.address, count: 6 };
+  assert.equal(ids.arena.instanceOf(opsModule).run('widenRange', writeRangeSearch, search), undefined);
+  assert.deepEqual([...kernels.floats.subarray(range.address / 4).slice(0, 2)], [7, 22]);
 });

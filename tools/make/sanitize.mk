@@ -1,6 +1,6 @@
 .PHONY: sanitize
 
-KERNEL_TESTS := $(wildcard $(foreach folder,tables models files ops calibrate fuzz,tests/$(folder)/*.test.js))
+KERNEL_TESTS := $(wildcard $(foreach folder,tables models files ops graphs calibrate fuzz,tests/$(folder)/*.test.js))
 # The operators' test of bounds misaligns buffers on purpose, which UBSan refuses.
 SANITIZED_TESTS ?= $(filter-out tests/ops/bounds.test.js,$(KERNEL_TESTS)) \
 	tests/cli/text.test.js tests/cli/fuzz.test.js tests/pytorch/fixtures.test.js tests/sanitize/caught.js

@@ -2,7 +2,7 @@
 import { tmpdir } from 'node:os';
 import { MAX_DIM } from '../../../generated/tables.js';
 import { show } from '../../errors.js';
-import { MANIFEST_KEY } from '../../files/manifest.js';
+import { graphIn, MANIFEST_KEY } from '../../files/manifest.js';
 import { defaultTables, planTables, realMapping } from '../../files/plans.js';
 import { about } from '../errors.js';
 import { openSource } from '../formats/open.js';
@@ -10,6 +10,7 @@ import { headerOf } from '../formats/source.js';
 import { columns, showBytes, showCount, showShape } from '../terminal.js';
 import { piecesOf, readPiece } from '../work/pieces.js';
 import { Workspace } from '../workspace.js';
+import { describeGraph } from './inspect-graph.js';
 
 /** @import { ReadOptions, Source, SourceTensor } from '../formats/source.js' */
 
@@ -28,6 +29,7 @@ async function describe(source) {
     return readPiece(piece).slice();
   };
   for (const plan of plans) plan.mapping = await realMapping(plan, readFirst);
+  const graph = graphIn(source);
   return {
     format: source.format,
     tables: plans.map(({ name, tensor, bits, dim, storedRows, mapping, labels, settings }) => ({
@@ -56,6 +58,7 @@ async function describe(source) {
       })),
     ],
     metadata,
+    graph: graph ? describeGraph(graph, source.tensors) : undefined,
   };
 }
 
@@ -82,12 +85,12 @@ function extrasOf({ rows, storedRows, labels, paddingIndex, features, weighted }
 }
 
 /** @param {Awaited<ReturnType<typeof run>>} result */
-export function format({ file, format, tables, tensors, metadata }) {
+export function format({ file, format, tables, tensors, metadata, graph }) {
   /** @param {string} alignments @param {string[]} heading @param {(string | number)[][]} rows */
   const section = (alignments, heading, rows) =>
     rows.length > 0 ? ['', ...columns(alignments, [heading, ...rows])] : [];
   return [
-    `${file}: ${format}, ${showCount(tables.length, 'table')}, ${showCount(tensors.length, 'other tensor')}`,
+    `${file}: ${format}, ${showCount(tables.length, 'table')}, ${showCount(tensors.length, 'other tensor')}${graph ? `, a graph of ${showCount(graph.nodes, 'node')}` : ''}`,
     ...section(
       '<>>><<',
       ['table', 'shape', 'type', 'size', 'pooling', ''],
@@ -98,6 +101,31 @@ export function format({ file, format, tables, tensors, metadata }) {
         showBytes(table.bytes),
         table.pooling,
         extrasOf(table).join(', '),
+      ]),
+    ),
+    ...section(
+      '<<<<',
+      ['input', 'type', 'shape', ''],
+      (graph?.inputs ?? []).map(({ name, dtype, shape, keys, offsets }) => [
+        name,
+        dtype,
+        shape?.map((/** @type {number | null} */ size) => size ?? 'N').join(' × ') ?? '',
+        keys ? `keys ${keys.map(show).join(' ')}` : offsets ? `lists divided by ${show(offsets)}` : '',
+      ]),
+    ),
+    ...section(
+      '<',
+      ['output'],
+      (graph?.outputs ?? []).map((name) => [name]),
+    ),
+    ...section(
+      '<<>>',
+      ['layer', 'reads', 'shape', 'type'],
+      (graph?.layers ?? []).map(({ op, reads, key, shape, dtype }) => [
+        key ? `${op} of ${show(key)}` : op,
+        reads,
+        shape ? showShape(shape) : '',
+        dtype ?? '',
       ]),
     ),
     ...section(

@@ -5,7 +5,7 @@ import { allocate, checkInteger, checkLimit, isRecord, typedArrayName } from '..
 import { mustBe } from '../../errors.js';
 import { hostArray } from '../../wasm/arrays.js';
 import { heap } from '../../wasm/heap.js';
-import { checkChannelParams, checkEach, checkScale, isList } from '../encodings.js';
+import { checkChannelParams, checkEach, checkScale } from '../encodings.js';
 import { dequantize } from '../functions.js';
 import { kernelsAt } from '../kernels.js';
 import { MOST_CHANNELS, MOST_WEIGHTS } from '../limits.js';
@@ -34,10 +34,10 @@ export class FloatLayer {
   int8;
 
   /**
-   * @param {{ weight: any, bias: unknown, inputScale: unknown, inputZeroPoint: unknown }} given with names looked up
+   * @param {Record<string, any>} given the node's fields, with names looked up
    * @param {string} owner
    */
-  constructor({ weight, bias, inputScale, inputZeroPoint }, owner) {
+  constructor({ weight, bias, inputScale, inputZeroPoint, inputGain }, owner) {
     if (!isRecord(weight)) throw mustBe(`${owner}: weight`, 'a tensor { data, shape }', weight);
     const shape = checkShape(weight.shape, `${owner}: weight.shape`);
     if (shape.length !== 2 || shape[0] === 0)
@@ -47,7 +47,7 @@ export class FloatLayer {
     checkLimit(shape[0] * shape[1], MOST_WEIGHTS, `${owner}: weight`, 'values');
     const { data } = weight;
     const kind = typedArrayName(data);
-    const isInt8 = inputScale !== undefined || inputZeroPoint !== undefined;
+    const isInt8 = (inputScale ?? inputZeroPoint ?? inputGain) !== undefined;
     if (kind !== 'Int8Array' && (isInt8 || !kind?.startsWith('Float'))) {
       throw mustBe(
         `${owner}: weight.data`,
@@ -75,14 +75,15 @@ export class FloatLayer {
     const codes = { data: weight.isOwn ? data : allocate(Int8Array, data), shape };
     this.#weights = () => dequantize({ ...codes, scale: isInt8 ? 1 : scales, zeroPoint: Int32Array.from(zeroPoints) });
     if (!isInt8) return;
-    const subject = `${owner}: inputScale`;
-    const steps = isList(inputScale)
-      ? checkEach(inputScale, this.inputs, subject, checkScale)
-      : new Float64Array(this.inputs).fill(checkScale(inputScale, subject));
+    const step = checkScale(inputScale, `${owner}: inputScale`);
+    const gains =
+      inputGain === undefined
+        ? new Float64Array(this.inputs).fill(1)
+        : checkEach(inputGain, this.inputs, `${owner}: inputGain`, checkScale);
     const zero = checkInteger(inputZeroPoint, 0, GREATEST_INPUT_CODE, `${owner}: inputZeroPoint`);
     this.int8 = {
-      multipliers: steps.map((step) => 1 / step),
-      units: scales,
+      multipliers: gains.map((gain) => gain / step),
+      units: scales.map((scale) => scale * step),
       least: -zero,
       greatest: GREATEST_INPUT_CODE - zero,
     };

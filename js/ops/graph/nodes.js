@@ -125,9 +125,9 @@ function checkBag([given, weights], { table: name, mode, key }, owner, holdings)
 }
 
 /** @type {Kind['check']} */
-function checkFloatLinear([input], { weight, bias, inputScale, inputZeroPoint }, owner, holdings) {
-  const arrays = { bias: holdings.array(bias, owner), inputScale: holdings.array(inputScale, owner) };
-  const layer = new FloatLayer({ weight: holdings.tensor(weight, owner), ...arrays, inputZeroPoint }, owner);
+function checkFloatLinear([input], { weight, bias, inputGain, ...rounding }, owner, holdings) {
+  const arrays = { bias: holdings.array(bias, owner), inputGain: holdings.array(inputGain, owner) };
+  const layer = new FloatLayer({ weight: holdings.tensor(weight, owner), ...rounding, ...arrays }, owner);
   if (input.shape.at(-1) !== layer.inputs) {
     throw mismatch(owner, `the input must have the shape [N, ..., ${layer.inputs}], got ${showBatch(input.shape)}`);
   }
@@ -189,7 +189,7 @@ export const KINDS = {
     return { table, tableTitle, shape: [...input.shape.slice(0, -1), table.rows] };
   }),
 
-  linear: unary(FLOAT, ['weight', 'bias', 'inputScale', 'inputZeroPoint'], checkFloatLinear),
+  linear: unary(FLOAT, ['weight', 'bias', 'inputScale', 'inputZeroPoint', 'inputGain'], checkFloatLinear),
   matmul: {
     operands: TWO,
     takes: FLOAT,

@@ -86,7 +86,7 @@ function readOffsets(value, { lists, subject, form }, arrays) {
   const [ids, ...others] = lists.map((/** @type {Node} */ { array }) => arrays[array]);
   const { lengths } = ids;
   for (const other of others) {
-    const isAlike = other.length === ids.length && (!lengths || !other.lengths || sameShape(lengths, other.lengths));
+    const isAlike = other.length === ids.length && sameShape(lengths ?? [], other.lengths ?? []);
     if (!isAlike) throw mustBe(other.name, `as long as ${ids.name.slice('run: '.length)}, list for list`, other.given);
   }
   if (lengths ? value !== undefined : value === undefined && ids.length > 0) {

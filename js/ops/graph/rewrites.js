@@ -8,7 +8,9 @@ import { reshaped, withAncestors } from './node.js';
 /** Nodes in order, each after those that it reads, and the ones that are returned. @typedef {{ nodes: Node[], outputs: Node[] }} Flow */
 
 /** With fewer outputs than this, rounding a layer's inputs costs more than it saves. */
-const FEWEST_FIXED_OUTPUTS = 8;
+export const FEWEST_FIXED_OUTPUTS = 8;
+/** A longer row leaves each value so few steps that their rounding could pass the accuracy bound. */
+const MOST_FIXED_INPUTS = 4096;
 /** Raw features may differ little beside a large mean, as years do. Up to this many of them stay in float32. */
 const MOST_RAW_COLUMNS = 64;
 const DEEPEST_CONCAT = 8;
@@ -93,7 +95,8 @@ export function splitLayers(flow, inFloat32) {
   return rewrite(flow, (node, add) => {
     const { layer, shape, dtype, owner } = node;
     if (!layer) return node;
-    const groups = groupColumns(node, !inFloat32 && layer.outputs >= FEWEST_FIXED_OUTPUTS);
+    const mayRound = !inFloat32 && layer.outputs >= FEWEST_FIXED_OUTPUTS && layer.inputs <= MOST_FIXED_INPUTS;
+    const groups = groupColumns(node, mayRound);
     const exactForm = layer.outputs < FEWEST_FIXED_OUTPUTS ? WeightForm.AS_ROWS : WeightForm.AS_COLUMNS;
     /** @type {Node[]} */
     let before = [];

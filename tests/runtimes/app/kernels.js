@@ -1,6 +1,6 @@
 // Runs every kind of kernel, with nothing but the language itself, and gives a digest of each result's bits.
 import { EmbagError, jagged, Model, quantize } from 'embag';
-import { Histogram } from 'embag/calibrate';
+import { Histogram, quantizeGraph } from 'embag/calibrate';
 import * as ops from 'embag/ops';
 
 /** FNV-1a over the bytes of typed arrays. */
@@ -56,6 +56,32 @@ function operatorResults() {
   return digest(...results.map(({ data }) => data), ops.dequantize(convolved));
 }
 
+/** Every formula, after a lookup and layers of each precision. */
+function graphResults() {
+  const formulas = ['sigmoid', 'tanh', 'exp', 'erf', 'sin', 'cos'].map((op) => ({ op, name: op, input: 'layer' }));
+  const graph = {
+    inputs: { x: { shape: [null, 5] }, ids: { shape: [null, 3], dtype: 'int64' } },
+    nodes: [
+      { op: 'bag', name: 'pooled', inputs: ['ids'], table: 'items' },
+      { op: 'concat', inputs: ['x', 'pooled'], axis: 1 },
+      { op: 'linear', name: 'layer', weight: { data: 'weight' } },
+      ...formulas,
+      { op: 'log', name: 'log', input: 'sigmoid' },
+      { op: 'concat', name: 'y', inputs: ['log', ...formulas.map(({ name }) => name)], axis: 1 },
+    ],
+    outputs: ['y'],
+  };
+  const tensors = { weight: { dtype: 'F32', shape: [19, 25], data: numbers(19 * 25, 6) } };
+  const model = new Model({ items: quantize(numbers(200, 7), { dim: 20, bits: 4 }) }, { tensors, graph });
+  const request = { x: numbers(5, 8), ids: Int32Array.from(numbers(99, 9), (value) => 4.9 * (value + 1)) };
+  const graphs = [
+    ops.compile(model),
+    ops.compile(model, { precision: 'float32' }),
+    ops.compile(quantizeGraph(model, [request], { maxError: 1 })),
+  ];
+  return graphs.map((compiled) => digest(compiled.run(request).y));
+}
+
 function calibrationResults() {
   const histogram = new Histogram().add(numbers(20_000, 5).map((value) => value / (1.05 - Math.abs(value))));
   return ['minmax', 'percentile', 'l2', 'kl'].map((method) => histogram.params({ method }));
@@ -79,6 +105,7 @@ export function runKernels() {
     errors: [() => small.bag([2]), () => ops.dequantize(), () => new Histogram({ bin: 1 })].map(attempt),
     tables: [[8], [4], [4, 'mse'], [2], [16], [32]].map((format) => tableResults(...format)),
     operators: operatorResults(),
+    graphs: graphResults(),
     calibration: calibrationResults(),
   };
 }
