@@ -1,11 +1,11 @@
 """What the exporter makes of a model's forward, and what it refuses. graphs.test.js runs this."""
 
 import copy
-import os
 import resource
 import unittest
 from collections import namedtuple
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy
 import operator_cases
@@ -29,7 +29,7 @@ class OperatorTest(GraphCase):
                 self.assert_runs_as(model, *operator_cases.inputs(50))
 
     def test_random_programs(self):
-        for seed in range(int(os.environ.get("EMBAG_FUZZ_RUNS", 100))):
+        for seed in random_programs.SEEDS:
             with self.subTest(seed=seed):
                 model, shape = random_programs.program(seed)
                 self.graph_of(model, torch.randn(1 + seed % 3, *shape))
@@ -68,6 +68,11 @@ class OperatorTest(GraphCase):
         model = Lambda(lambda m, x, last: x[torch.arange(len(x)), last])
         ops = self.ops_of(model, torch.randn(2, 5, 3), torch.tensor([4, 0]))
         self.assertEqual([op for op in ops if op not in ("reshape", "expand")], ["take"])
+
+    def test_the_gates_of_a_recurrent_layer_are_not_joined_again(self):
+        model = Lambda(lambda m, x: m.gru(x)[1][0], gru=nn.GRU(3, 4, batch_first=True))
+        short, long = (self.ops_of(model, torch.randn(2, steps, 3)) for steps in (2, 5))
+        self.assertEqual(long.count("select"), short.count("select"))
 
     def test_int8_models_keep_their_codes_and_scales(self):
         for name in ("int8-eager", "int8-fx"):
@@ -262,7 +267,7 @@ class RefusalTest(GraphCase):
         )
         self.refused_forward(r"aten.lgamma_.default in module '0.0'", lambda m, x: x.clone().lgamma_())
         self.refused_forward(
-            r"pool2d.* in module '0.0.p' \(AvgPool2d\)", lambda m, x: m.p(x[:, None, None]), p=nn.AvgPool2d(1)
+            r"pool2d.* in module '0.0.p' \(AvgPool1d\)", lambda m, x: m.p(x[:, None]), p=nn.AvgPool1d(3, ceil_mode=True)
         )
         self.refused_forward("matrices of integers", lambda m, x: x.long()[:, None] @ x.long()[..., None])
         self.refused_forward("randn_like.* random", lambda m, x: x + torch.randn_like(x))
@@ -291,6 +296,24 @@ class RefusalTest(GraphCase):
         self.refused_forward("disagrees with the model at a batch of 3", lambda m, x: x / len(x))
         self.refused_forward("disagrees with the model", lambda m, x: x if len(x) > 5 else -x)
         self.refused_forward("fails at a batch of 7", lambda m, x: x.view(3, 4))
+
+    def test_sums_that_need_float64(self):
+        self.refused_forward("precision of float64", lambda m, x: x.double() + 1e9 - 1e9)
+
+    def test_a_graph_that_is_too_large_to_compile(self):
+        def chain(length):
+            return lambda m, x: reduce(lambda x, _: x.sin(), range(length), x)
+
+        def joins(m, x):
+            return tuple(torch.cat([x] * count, 1) for count in range(2, 182))
+
+        self.refused_forward("the graph has 4,097 nodes, and the limit is 4,096", chain(4097))
+        self.refused_forward("the graph has 16,470 operands, and the limit is 16,384", joins)
+        self.refused_forward("concat node has 4,097 operands", lambda m, x: torch.cat([x] * 4097, 1))
+        self.refused_forward("has 9 axes, and the limit is 8", lambda m, x: x.view(-1, 4, *[1] * 7))
+        wide = (torch.ones(1, 65537),)
+        self.refused("has 65,537 inputs, and the limit is 65,536", nn.Linear(65537, 1), example_inputs=wide)
+        self.refused("has 1,048,577 outputs", nn.Linear(1, 2**20 + 1), example_inputs=(torch.ones(1, 1),))
 
     def test_too_few_dense_bits(self):
         model = nn.Linear(2, 1, bias=False)

@@ -37,6 +37,14 @@ def top_experts(m, x, i, h):
     return torch.full_like(x, -math.inf).scatter(-1, chosen, values).softmax(-1), x.sort(1, descending=True)[0]
 
 
+def written_in_chunks(m, x, i, h):
+    x = x * 2
+    (left, right), middle = x.chunk(2, -1), x[..., 2:4]
+    left.sigmoid_()
+    right.add_(left).tanh_()
+    return x, left, right, middle, x[..., :3]
+
+
 def attention(m, x, i, h):
     heads = x.view(-1, 4, 2, 3).transpose(1, 2)
     mask = (x[:, None, None, :, 0] > 0) | (torch.arange(4) == 0)
@@ -84,6 +92,21 @@ FUNCTIONS = {
         lambda x: x ** torch.tensor([3.0]),
         lambda x: x.double().long() * 0.5,
     ),
+    "buckets": of_floats(
+        lambda x: (x * 40).round() / 10 // 0.1,
+        lambda x: x * 1e9 % 60,
+        lambda x: (x * 1e7).fmod(-7.3),
+        lambda x: x * 1e5 % (x[..., :1].abs() + 0.5) + 7 // x.abs().clamp(min=0.1) + x // -0.3,
+        lambda x: (x[:, 0, :1] * 0 + 2.0 ** torch.arange(-30, 31)).log2().floor(),
+        lambda x: (x[:, 0, :1] * 0 + torch.tensor([10.0**power for power in range(11)])).log10().floor(),
+        lambda x: (x.relu() * 1e30).log2(),
+    ),
+    "pooling": of_floats(
+        lambda x: fn.max_pool1d(x, 6) + fn.avg_pool1d(x, 6) + fn.adaptive_max_pool1d(x, 1),
+        lambda x: fn.max_pool2d(x[:, None], (2, 3), (1, 2), padding=1, dilation=(2, 1)),
+        lambda x: fn.avg_pool1d(x, 3, 2, 1) + fn.avg_pool1d(x, 3, 2, 1, count_include_pad=False),
+        lambda x: fn.avg_pool2d(x[:, None], 2, divisor_override=3) + fn.adaptive_avg_pool2d(x[:, None], (2, 3)),
+    ),
     "logic": lambda m, x, i, h: (
         torch.where((x > 0) & ~(x >= 1) | (x <= -1), x, 0.0),
         (i == 1) ^ (i != 2),
@@ -93,6 +116,8 @@ FUNCTIONS = {
         fn.one_hot(i, 4),
         torch.zeros(len(i), 4).scatter_add(1, i, x[:, 0, :3]),
         torch.bucketize(x, torch.tensor([-1.0, 0.0, 0.5])),
+        torch.searchsorted(torch.tensor([0, 2, 2]), i, side="right") + torch.searchsorted(i.cumsum(1), i),
+        torch.isin(i, torch.tensor([1, 3])) + 2 * torch.isin(i, torch.tensor([0]), invert=True),
         x.tril() + x.triu(2),
     ),
     "integers": of_hashes(
@@ -111,6 +136,7 @@ FUNCTIONS = {
         lambda x: x.max(1).values + x.max(1).indices + x.argmin(1) + x.relu().count_nonzero(1),
         lambda x: x.softmax(1) + x.log_softmax(-1) + x.cumsum(2) + fn.normalize(x, dim=1),
         lambda x: fn.cosine_similarity(x[:, 0], x[:, 1]) + fn.pairwise_distance(x[:, 2], x[:, 3]),
+        lambda x: torch.cdist(x[:, :1], x[:, 1:]) + torch.cdist(x[:, :1], x[:, 1:], p=1),
         lambda x: x.permute(1, 2, 0).sum(0).mean(0),
     ),
     "arranging": of_floats(
@@ -172,6 +198,7 @@ FUNCTIONS = {
     ),
     "attention": attention,
     "writes in place": written_in_parts,
+    "writes in chunks": written_in_chunks,
     "two batches through one layer": through_both,
     "top experts": top_experts,
 }

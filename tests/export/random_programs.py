@@ -1,5 +1,6 @@
 """Random chains of operators that move the batch from axis to axis but never mix samples, so that all must export."""
 
+import os
 import random
 
 import torch
@@ -8,6 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 MAX_AXES, MAX_SIZE = 5, 8
+SEEDS = range(int(os.environ.get("EMBAG_FUZZ_RUNS", 100)))
 
 
 def ramp(*shape):

@@ -66,7 +66,7 @@ def capture(
                 cause = (
                     f"dense_bits={bits} is too few"
                     if bits
-                    else "forward may depend on the batch's size, or on earlier calls"
+                    else "forward may depend on the batch's size, on earlier calls, or on the precision of float64"
                 )
                 raise ExportError(f"the graph disagrees with the model at a batch of {batch}: {fault}; {cause}")
     return graph, store.tensors

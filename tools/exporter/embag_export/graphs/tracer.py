@@ -48,6 +48,16 @@ def _geometry(tensor: Tensor) -> object:
     )
 
 
+def _views_apart_from(target: Tensor, memory: _Memory) -> dict[object, Outcome]:
+    is_written = torch.zeros(target.untyped_storage().nbytes() // target.element_size(), dtype=torch.bool)
+    is_written.as_strided(target.shape, target.stride(), target.storage_offset()).fill_(True)
+    return {
+        (*place, dtype): outcome
+        for (*place, dtype), outcome in memory.views.items()
+        if dtype == target.dtype and not is_written.as_strided(*place).any()
+    }
+
+
 class Tracer(Interceptor):
     def __init__(self, model: nn.Module, weights: TableWeights, batch: int) -> None:
         super().__init__()
@@ -246,22 +256,24 @@ class Tracer(Interceptor):
             return
         for target in written:
             if functional and name.endswith("_") and torch.Tag.nondeterministic_seeded not in op.tags:
-                outcome = self._attempt(self._overwrite, target, self.retrace(functional, *args, **kwargs))
+                views = self._attempt(self._views_after, target, self.retrace(functional, *args, **kwargs))
             else:
-                outcome = self.refusal(rules.NO_GRAPH)
+                views = self.refusal(rules.NO_GRAPH)
             memory = self._remember(target)
-            memory.views = {_geometry(memory.whole): outcome} if outcome else {}
+            memory.views = {_geometry(memory.whole): views} if isinstance(views, ExportError) else views
 
-    def _overwrite(self, target: Tensor, values: Tensor) -> Value | None:
-        """What all of the target's memory will hold once it is given the values."""
+    def _views_after(self, target: Tensor, values: Tensor) -> dict[object, Outcome]:
+        """What is known of the target's memory once it is given the values."""
         memory = self._memory.get(storage_of(target))
         if not memory:
             raise UnsupportedError("it writes to a tensor from outside forward")
         if values.dtype != target.dtype:
             values = self.retrace(values.to, target.dtype)
-        whole = memory.whole
+        whole, own = memory.whole, {} if self.is_constant(values) else {_geometry(target): self.value(values)}
         if _geometry(target) == _geometry(whole):
-            return None if self.is_constant(values) else self.value(values)
+            return own
         if target.is_contiguous() and whole.is_contiguous() and target.numel() == whole.numel():
-            return self._overwrite(whole, self.retrace(values.reshape, whole.shape))
-        return rules.strided_write(self, whole, target, values)
+            return self._views_after(whole, self.retrace(values.reshape, whole.shape))
+        # Parts that are known on their own, such as a recurrent layer's gates, need not be cut from the whole again.
+        written = rules.strided_write(self, whole, target, values)
+        return {**_views_apart_from(target, memory), **own, _geometry(whole): written}

@@ -8,13 +8,12 @@ from typing import Any
 
 from torch import Tensor
 
-from ..errors import ExportError
 from ..file import free_name
 from .inputs import Form
+from .limits import check_graph, check_node
 from .nodes import INTEGER, Node, Weight, ordered
 from .storing import TensorStore
 
-MAX_AXES = 8
 MAX_EXACT_INTEGER = 2**53 - 1
 
 
@@ -29,11 +28,13 @@ def write_graph(forms: Mapping[str, Form], outputs: Mapping[str, Node], store: T
     for name, node in zip(output_names, outputs.values(), strict=True):
         writer.name_output(node, name)
     nodes = writer.nodes()
-    return {
+    graph = {
         "inputs": {name: _as_read(name, form, nodes) for name, form in forms.items()},
         "nodes": nodes,
         "outputs": output_names,
     }
+    check_graph(graph)
+    return graph
 
 
 def _as_read(name: str, form: Form, nodes: list[dict[str, Any]]) -> Form:
@@ -52,8 +53,7 @@ class _Writer:
         self._renamed: dict[str, str] = {}
 
     def add(self, node: Node) -> None:
-        if len(node.shape) >= MAX_AXES:
-            raise ExportError(f"the result of a {node.op} has {len(node.shape) + 1} axes, and the limit is {MAX_AXES}")
+        check_node(node)
         if node.op == "input":
             self._names[node] = node.fields["name"]
         elif node.op == "either":

@@ -3,10 +3,12 @@
 from . import (  # noqa: F401 (they register their rules)
     activations,
     arithmetic,
+    buckets,
     elementwise,
     images,
     indexing,
     logic,
+    pooling,
     products,
     reductions,
     shapes,

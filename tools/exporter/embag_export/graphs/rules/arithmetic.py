@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..values import UnsupportedError
+from .buckets import float_fmod
 from .registry import spelling, spellings
 
 
@@ -54,7 +55,7 @@ def _clamp(x: Tensor, low: Tensor | float | None = None, high: Tensor | float | 
 def _round(x: Tensor, decimals: int = 0) -> Tensor:
     x = x * 10**decimals
     below = x.floor()
-    return (below + ((x - below > 0.5) | ((x - below == 0.5) & (below % 2 == 1)))) / 10**decimals
+    return (below + ((x - below > 0.5) | ((x - below == 0.5) & ((below / 2).floor() * 2 != below)))) / 10**decimals
 
 
 @spelling("nan_to_num")
@@ -66,6 +67,13 @@ def _nan_to_num(
     most = torch.finfo(x.dtype).max
     finite = x.masked_fill(x == math.inf, most if posinf is None else posinf)
     return finite.masked_fill(x == -math.inf, -most if neginf is None else neginf).masked_fill(x.isnan(), nan or 0)
+
+
+@spelling("fmod")
+def _fmod(a: Tensor, b: Tensor | float) -> Tensor:
+    if torch.result_type(a, b).is_floating_point:
+        return float_fmod(a, b)
+    return a - torch.div(a, b, rounding_mode="trunc") * b
 
 
 @spelling("logit")
@@ -82,14 +90,11 @@ spellings(
         "rsqrt": lambda x: x.sqrt().reciprocal(),
         "exp2": lambda x: 2**x,
         "expm1": lambda x: (x / 2).tanh() * (x.exp() + 1),  # Unlike exp(x) - 1, it keeps the digits of a small x.
-        "log2": lambda x: x.log() / math.log(2),
-        "log10": lambda x: x.log() / math.log(10),
         "sign": lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype),
         "sgn": torch.sign,
         "ceil": lambda x: -(-x).floor(),
         "trunc": lambda x: torch.where(x < 0, x.ceil(), x.floor()),
         "floor_divide": lambda a, b: torch.div(a, b, rounding_mode="floor"),
-        "fmod": lambda a, b: a - torch.div(a, b, rounding_mode="trunc") * b,
         "clamp_max": lambda x, high: _clamp(x, None, high),
         "lerp": lambda start, end, weight: start + (end - start) * weight,
         "addcmul": lambda x, a, b, value=1: x + a * b * value,

@@ -11,6 +11,7 @@ from torch import Tensor
 from .. import codes, nodes
 from ..nodes import FLOAT, INTEGER, Node, dtype_of
 from ..values import UnsupportedError, Value, unbroadcast
+from .buckets import float_divmod
 from .registry import rule
 
 if TYPE_CHECKING:
@@ -101,14 +102,14 @@ def _divide(tracer: Tracer, result: Tensor, a: Operand, b: Operand, rounding_mod
     if rounding_mode == (None if dtype == FLOAT else "floor"):
         return _apply(tracer, result, "div", dtype, a, b)
     if dtype == FLOAT:
-        return tracer.retrace(lambda: getattr(torch, rounding_mode)(a / b))
+        return tracer.retrace(lambda: float_divmod(a, b)[0] if rounding_mode == "floor" else (a / b).trunc())
     return tracer.retrace(lambda: a // b + ((a % b != 0) & ((a < 0) != (b < 0))))
 
 
 @rule("remainder")
 def _remainder(tracer: Tracer, result: Tensor, a: Operand, b: Operand) -> Value | Tensor:
     if dtype_of(result.dtype) == FLOAT:
-        return tracer.retrace(lambda: a - (a / b).floor() * b)
+        return tracer.retrace(lambda: float_divmod(a, b)[1])
     return _apply(tracer, result, "remainder", INTEGER, a, b)
 
 

@@ -40,7 +40,27 @@ def _masked_fill(x: Tensor, mask: Tensor, value: Tensor | float) -> Tensor:
 
 @spelling("bucketize")
 def _bucketize(x: Tensor, boundaries: Tensor, out_int32: bool = False, right: bool = False) -> Tensor:
-    return len(boundaries) - (x[..., None] < boundaries if right else x[..., None] <= boundaries).sum(-1)
+    beyond = x[..., None] < boundaries if right else x[..., None] <= boundaries
+    return boundaries.shape[-1] - beyond.float().sum(-1).long()
+
+
+@spelling("searchsorted")
+def _searchsorted(
+    boundaries: Tensor,
+    x: Tensor | float,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Tensor | None = None,  # Counting needs no order.
+) -> Tensor:
+    rows = boundaries if boundaries.dim() == 1 else boundaries[..., None, :]
+    return _bucketize(torch.as_tensor(x), rows, out_int32, right or side == "right")
+
+
+@spelling("isin")
+def _isin(x: Tensor, members: Tensor | float, assume_unique: bool = False, invert: bool = False) -> Tensor:
+    found = (torch.as_tensor(x)[..., None] == torch.as_tensor(members).flatten()).any(-1)
+    return ~found if invert else found
 
 
 spellings(

@@ -142,6 +142,8 @@ spellings(
         "argmax": partial(_position, torch.amax),
         "argmin": partial(_position, torch.amin),
         "sort": lambda x, dim=-1, descending=False, stable=False: _top(x, x.shape[dim], dim, descending),
+        "_cdist_forward": lambda a, b, order, _mode: _norm(a[..., :, None, :] - b[..., None, :, :], order, -1),
+        "_euclidean_dist": lambda a, b: _norm(a[..., :, None, :] - b[..., None, :, :], 2, -1),
         "std": lambda *args, **options: _variance(*args, **options).sqrt(),
         "var_mean": lambda x, dims=None, correction=None, keepdim=False: (
             _variance(x, dims, correction, keepdim),
