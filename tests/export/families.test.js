@@ -1,4 +1,5 @@
-// Each family of models, exported whole: embag must give PyTorch's outputs on the unpacked tables.
+// Families of models, single operators and random programs, exported whole:
+// embag must give PyTorch's outputs on the unpacked tables.
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -40,7 +41,9 @@ const inputsAs = (form, inputs) => mapValues(inputs, (input) => (input.dtype ? f
 function largestOutputs(requests) {
   const largest = {};
   for (const [name, { data }] of requests.flatMap(({ outputs }) => Object.entries(outputs))) {
-    largest[name] = floatsOf(data).reduce((most, value) => Math.max(most, Math.abs(value)), largest[name] ?? 0);
+    largest[name] = floatsOf(data)
+      .filter(Number.isFinite)
+      .reduce((most, value) => Math.max(most, Math.abs(value)), largest[name] ?? 0);
   }
   return largest;
 }
@@ -51,7 +54,8 @@ function assertOutputsClose(actual, { title, outputs }, bounds) {
     const [got, expected] = [actual[name], floatsOf(data)];
     assert.ok(got instanceof Float32Array);
     assert.equal(got.length, expected.length, `${title}: the length of ${name}`);
-    const at = expected.findIndex((value, index) => !(Math.abs(got[index] - value) <= bounds[name]));
+    const isClose = (value, index) => Object.is(got[index], value) || Math.abs(got[index] - value) <= bounds[name];
+    const at = expected.findIndex((value, index) => !isClose(value, index));
     assert.equal(at, -1, `${title}: ${name}[${at}] is ${got[at]}, and PyTorch gives ${expected[at]}`);
   }
 }
@@ -70,13 +74,17 @@ async function checkFamily(path, { options, tolerance }) {
   model.dispose();
 }
 
-test('whole models', { skip: withoutTorchRec() }, async (t) => {
+async function checkCases(t, script, known) {
   const folder = temporaryFolder();
-  const names = runScript(TORCHREC_PYTHON, 'family_cases.py', folder).trim().split('\n');
-  assert.ok(names.includes('dlrm'));
+  const names = runScript(TORCHREC_PYTHON, script, folder).trim().split('\n');
+  assert.ok(names.includes(known));
   for (const name of names) {
     for (const precision of PRECISIONS) {
       await t.test(`${name}, ${precision.title}`, () => checkFamily(join(folder, name), precision));
     }
   }
-});
+}
+
+const skip = withoutTorchRec();
+test('whole models', { skip }, (t) => checkCases(t, 'family_cases.py', 'dlrm'));
+test('operators and random programs', { skip }, (t) => checkCases(t, 'program_cases.py', 'activations'));

@@ -68,14 +68,14 @@ def jagged_for_one_user(one, many, shared):
     return by_key, type(many)(keys=many.keys(), **{field: torch.cat(tensors) for field, tensors in parts.items()})
 
 
-def write_family(name, folder):
+def write_family(name, build, folder, batches):
     torch.manual_seed(0)
-    family, path = FAMILIES[name](), folder / f"{name}.safetensors"
+    family, path = build(), folder / f"{name}.safetensors"
     export(family.model, path, example_inputs=tuple(family.inputs(4).values()), **family.options)
     unpack_tables_into(family.model, path)
 
     calls = {}
-    for batch in BATCHES:
+    for batch in batches:
         arguments = family.inputs(batch)
         calls[f"a batch of {batch}"] = (encoded_inputs(arguments), arguments)
     if family.shared:
@@ -83,16 +83,21 @@ def write_family(name, folder):
     requests = []
     for title, (inputs, arguments) in calls.items():
         outputs = named_outputs(family.model(*arguments.values()))
-        requests.append({"title": title, "inputs": inputs, "outputs": encoded_inputs(outputs)})
+        outputs = {name: encoded(output.float()) for name, output in outputs.items()}
+        requests.append({"title": title, "inputs": inputs, "outputs": outputs})
     path.with_suffix(".json").write_text(json.dumps({"isInt8": family.is_int8, "requests": requests}))
 
 
-if __name__ == "__main__":
+def main(families, batches):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     folder, names = Path(sys.argv[1]), sys.argv[2:]
     folder.mkdir(parents=True, exist_ok=True)
-    for name in names or FAMILIES:
-        write_family(name, folder)
+    for name in names or families:
+        write_family(name, families[name], folder, batches)
         print(name)
+
+
+if __name__ == "__main__":
+    main(FAMILIES, BATCHES)
