@@ -78,7 +78,10 @@ function calibrate(graph, requests, method) {
   });
   const outputs = layers.map((_, i) => ({ name: `${i}`, node: probes[2 * i + 1] }));
   const histograms = layers.map(() => new Histogram());
-  const collect = (/** @type {Float32Array[]} */ values) => values.map((each, i) => histograms[i].add(each).count);
+  const collect = (/** @type {Float32Array[]} */ values) =>
+    values.map((each, i) =>
+      within(`the input of ${layers[i].owner.replace(/^compile: /, '')}`, () => histograms[i].add(each).count),
+    );
   runAll({ ...graph, nodes: [...graph.nodes, ...probes], outputs }, requests, collect, true);
 
   return layers.flatMap(({ index, layer }, i) => {
@@ -157,7 +160,7 @@ export function quantizeGraph(model, given, options) {
   if (!expected.some(([first]) => first.length > 0))
     throw new EmbagError('EMBAG_ARGUMENT', `${OWNER}: requests has no sample`);
 
-  const candidates = calibrate(graph, requests, method);
+  const candidates = calibrate(read(model), requests, method);
   const errorWith = (/** @type {Candidate[]} */ chosen) => errorOf(withLayers(model, chosen), requests, expected);
   if (errorWith(candidates) <= maxError) return withLayers(model, candidates);
 

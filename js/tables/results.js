@@ -12,11 +12,11 @@ export const OUT_OPTION = ['out'];
 export const checkResultLength = (/** @type {number} */ length) =>
   checkLimit(length, MAX_FLOATS, 'the result', 'floats');
 
-/** @param {Float32Array | undefined} out @param {number} length @param {string} [name] if `out` has several */
+/** @param {Float32Array | undefined} out @param {number} length @param {string} [name] of an output of a graph */
 export function checkOut(out, length, name) {
   checkResultLength(length);
   if (out !== undefined && (typedArrayName(out) !== 'Float32Array' || out.length !== length)) {
-    throw mustBe(name === undefined ? 'out' : `out[${show(name)}]`, `a Float32Array of length ${length}`, out);
+    throw mustBe(name === undefined ? 'out' : `run: out[${show(name)}]`, `a Float32Array of length ${length}`, out);
   }
 }
 

@@ -80,7 +80,7 @@ NOINLINE embag_status take_along(const Picking *job, uint32_t samples, Failure *
     const int64_t *indices = (const int64_t *)own.indices.data + sample * own.indices.stride;
     uint32_t *to = (uint32_t *)own.target.data + sample * own.target.stride;
     for (uint32_t i = 0; i < count; i++) {
-      const uint64_t index = (uint64_t)indices[i] + (indices[i] < 0 ? own.size : 0);
+      const uint64_t index = (uint64_t)indices[i];
       if (index >= own.size) return fail_at(failure, EMBAG_BAD_ID, sample * count + i, indices[i]);
       const uint32_t at = (i / (own.picks * own.inner) * own.size + (uint32_t)index) * own.inner + i % own.inner;
       for (uint32_t word = 0; word < own.words; word++) to[i * own.words + word] = from[at * own.words + word];

@@ -104,6 +104,19 @@ test('an int8 layer rounds its inputs to seven bits, and its sums are exact', ()
   );
 });
 
+test('a model may have layers on codes already', () => {
+  const codes = { dtype: 'I8', shape: [16, 7], data: Int8Array.from({ length: 112 }, () => random.below(200) - 100) };
+  const nodes = [
+    { op: 'quantize', scale: 0.03, zeroPoint: 128 },
+    { op: 'linear', weight: { data: 'codes', scale: 0.005, zeroPoint: 0 }, scale: 0.03, zeroPoint: 128 },
+    { op: 'dequantize' },
+    { op: 'linear', name: 'y', weight: { data: 'floats' } },
+  ];
+  const graph = { inputs: { x: { shape: [null, 7] } }, nodes, outputs: ['y'] };
+  const mixed = new Model({}, { tensors: { codes, floats: matrix(8, 16) }, graph });
+  assert.deepEqual(int8Layers(quantizeGraph(mixed, [{ x: random.normals(700) }], { maxError: 0.05 })), ['y']);
+});
+
 test('bad arguments are named', () => {
   refuses(() => quantizeGraph(model, []), 'ARGUMENT', 'no sample');
   refuses(() => quantizeGraph(model, requests[0]), 'ARGUMENT', 'requests must be an array');

@@ -11,6 +11,7 @@ import numpy
 import operator_cases
 import random_programs
 import torch
+from embag_export.graphs.interpreter import interpret
 from exported import manifest_of
 from families import PLAIN_FAMILIES, mlp
 from graph_case import GraphCase, Lambda
@@ -47,6 +48,20 @@ class OperatorTest(GraphCase):
         self.graph_of(model, torch.randn(7, 7, 11, 13))
         self.assert_runs_as(model, torch.randn(13, 7, 11, 13))
 
+    def test_only_indexing_counts_a_negative_index_from_the_end(self):
+        x, good, negative = torch.randn(2, 3), torch.tensor([[0], [2]]), torch.tensor([[0], [-1]])
+        indexing = Lambda(lambda m, x, i: x[torch.arange(len(x))[:, None], i])
+        self.graph_of(indexing, x, good)
+        self.assert_runs_as(indexing, x, negative)
+        for forward in (
+            lambda m, x, i: x.gather(1, i),
+            lambda m, x, i: x + m.table(i[:, 0]),
+            lambda m, x, i: x + m.table.weight.index_select(0, i[:, 0]),
+        ):
+            graph = self.graph_of(Lambda(forward, table=nn.Embedding(5, 3)), x, good, exclude=["table"])
+            with self.assertRaisesRegex(Exception, "index -1 is out of bounds"):
+                interpret(graph, [], load_file(self.path), {"x": x, "y": negative})
+
     def test_layers_read_plain_concatenations(self):
         def forward(m, x, ids):
             return m.head(torch.stack([m.table(ids), m.layer(x).relu()], 1).flatten(1))
@@ -67,7 +82,9 @@ class OperatorTest(GraphCase):
     def test_the_last_step_of_each_sample_is_a_take(self):
         model = Lambda(lambda m, x, last: x[torch.arange(len(x)), last])
         ops = self.ops_of(model, torch.randn(2, 5, 3), torch.tensor([4, 0]))
-        self.assertEqual([op for op in ops if op not in ("reshape", "expand")], ["take"])
+        self.assertEqual(
+            [op for op in ops if op not in ("reshape", "expand", "constant")], ["less", "add", "where", "take"]
+        )
 
     def test_the_gates_of_a_recurrent_layer_are_not_joined_again(self):
         model = Lambda(lambda m, x: m.gru(x)[1][0], gru=nn.GRU(3, 4, batch_first=True))

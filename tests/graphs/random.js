@@ -181,12 +181,9 @@ const MOVES = {
     const [own, axis] = someAxis(to, shape);
     const wanted = shape.with(own, between(to.random, 1, 3));
     const count = countOf(to.shapeOf('ids'));
-    const flat = to.add('reshape', to.hashed('ids', 2 * shape[own]), { shape: [null, count] });
+    const flat = to.add('reshape', to.hashed('ids', shape[own]), { shape: [null, count] });
     const chosen = to.add('select', flat, { axis: 1, indices: times(countOf(wanted), () => to.random.below(count)) });
-    const indices = to.add('sub', [
-      to.add('reshape', chosen, { shape: [null, ...wanted] }),
-      to.number(shape[own], 'int64'),
-    ]);
+    const indices = to.add('reshape', chosen, { shape: [null, ...wanted] });
     return to.add('take', [x, indices], { axis });
   },
   reshape: (to, x, shape) =>

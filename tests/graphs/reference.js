@@ -130,10 +130,7 @@ const NODES = {
   sum: reduction(total),
   max: reduction((values) => Math.max(...values)),
   take(node, [x, indices]) {
-    const size = x.shape[axisOf(node, x)];
-    return along(node, x, indices.shape[axisOf(node, x)], (get, _, index) =>
-      get(remainder(Number(at(indices, index)), size)),
-    );
+    return along(node, x, indices.shape[axisOf(node, x)], (get, _, index) => get(Number(at(indices, index))));
   },
   reshape: ({ shape }, [{ data }]) => ({ shape: shape.slice(1), data }),
   expand: ({ shape }, [x]) => build(shape.slice(1), (index) => at(x, index)),

@@ -212,6 +212,7 @@ describe('a bad request names', () => {
     refuses(() => lookUp.run({ a: [2, 9], b: [1] }), 'ID', '(embedding "y")', 'inputs "a", "b"', 'got 9 in sample 1');
     refuses(() => lookUp.run({ a: [2], b: [0] }), 'ARGUMENT', '(div "quotient")', 'input "b"', 'is 0');
     const take = graphOf(inputs, { op: 'take', inputs: ['a', 'b'], axis: 1 }, { op: 'cast', dtype: 'float32' });
-    refuses(() => take.run({ a: [2], b: [-1, 1] }), 'ID', 'input "b"[1]', 'from -1 to 0');
+    for (const wrong of [-1, 1])
+      refuses(() => take.run({ a: [2], b: [0, wrong] }), 'ID', 'input "b"[1]', 'from 0 to 0');
   });
 });

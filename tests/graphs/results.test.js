@@ -1,6 +1,7 @@
 // Graphs of floats and ids, against the float64 reference.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { Model, quantize } from 'embag';
 import { compile } from 'embag/ops';
 import fc from 'fast-check';
 import { pick } from '../ops/support.js';
@@ -116,9 +117,17 @@ test("integers wrap around, and divide as Python's do", () => {
 });
 
 /** The greatest error of a layer, as a share of its largest output. */
-function layerError(x, data, [outputs, inputs], bias) {
-  const nodes = [{ op: 'linear', name: 'y', weight: { data, shape: [outputs, inputs] }, bias }];
-  const { y } = compile({ inputs: { x: { shape: [null, inputs] } }, nodes, outputs: ['y'] }).run({ x });
+function layerError(x, data, [outputs, inputs], bias, isRaw = false) {
+  const tensors = {
+    weight: { dtype: 'F32', shape: [outputs, inputs], data },
+    bias: { dtype: 'F32', shape: [outputs], data: Float32Array.from({ length: outputs }, (_, i) => bias?.[i] ?? 0) },
+  };
+  const nodes = [{ op: 'linear', name: 'y', weight: { data: 'weight' }, bias: 'bias' }];
+  if (!isRaw) nodes.unshift({ op: 'embedding', input: 'id', table: 'x' });
+  const form = isRaw ? { x: { shape: [null, inputs] } } : { id: { shape: [null], dtype: 'int64' } };
+  const table = quantize(x, { dim: inputs, bits: 32 });
+  const graph = compile(new Model({ x: table }, { graph: { inputs: form, nodes, outputs: ['y'] }, tensors }));
+  const { y } = graph.run(isRaw ? { x } : { id: Array.from({ length: table.rows }, (_, id) => id) });
   const expected = Array.from(y, (_, i) => {
     const [row, output] = [Math.floor(i / outputs), i % outputs];
     const products = Array.from({ length: inputs }, (_, k) => x[row * inputs + k] * data[output * inputs + k]);
@@ -140,9 +149,16 @@ test('a layer in fixed point keeps its accuracy', async (t) => {
       );
     },
     'on raw features with a large mean': () => {
-      const weights = random.normals(16 * 2);
-      const bias = Array.from({ length: 16 }, (_, i) => Math.fround(-2000 * weights[2 * i]));
-      return layerError(Float32Array.of(2001, 0.5, 1999, -1), weights, [16, 2], bias);
+      const weights = random.normals(16 * 100);
+      const sumOfRow = (i) => weights.subarray(100 * i, 100 * i + 100).reduce((sum, weight) => sum + weight);
+      const bias = Array.from({ length: 16 }, (_, i) => Math.fround(-200 * sumOfRow(i)));
+      return layerError(
+        random.normals(500).map((value) => value + 200),
+        weights,
+        [16, 100],
+        bias,
+        true,
+      );
     },
     'where every sum is as large as it can be': () =>
       Math.max(

@@ -24,10 +24,10 @@ function originOf(node) {
 
 /** @param {Failure} failure @param {Request} request */
 function explainList(failure, { sources }) {
-  const { bags, subject, keys } = sources[Number(failure.list?.source)];
+  const { bags, subject, keys, listSubject } = sources[Number(failure.list?.source)];
   if (failure.status === Status.TOO_LONG) {
     const problem = `sample ${failure.first} has ${failure.value} ids; the limit is ${MOST_LIST_VALUES}`;
-    return new EmbagError('EMBAG_LIMIT', `${subject}: ${problem}`);
+    return new EmbagError('EMBAG_LIMIT', `${listSubject ?? subject}: ${problem}`);
   }
   if (!keys) return inContext(subject, explainBags(failure, bags, 0));
   return inContext(subject.slice(0, subject.lastIndexOf(', key "')), explainBound(failure, { keys, bags }));
@@ -59,7 +59,9 @@ function explainOperand({ status, first, index, value, listFirst }, { arrays, so
       wrongElement(/** @type {Input} */ (code === 'EMBAG_ID' ? bags.ids : bags.weights), position, expected, code),
     );
   }
-  const place = isList ? `at position ${position}` : `in sample ${Math.floor(position / count)}`;
+  const place = isList
+    ? `at position ${position}`
+    : `in sample ${Math.floor(position / count)}${count > 1 ? `, at position ${position % count}` : ''}`;
   const got = code === 'EMBAG_ID' ? `, got ${value}` : ', got another';
   return new EmbagError(code, `${role}${originOf(source)} must be ${expected}${got} ${place}`, { position });
 }
@@ -73,13 +75,7 @@ export function explainFailure(failure, request) {
   if (step.kernel === Kernel.READ) return explainOperand(failure, request, node, '', 'a number');
   if (step.kernel === Kernel.TAKE) {
     const size = node.inputs[0].shape[node.axis];
-    return explainOperand(
-      failure,
-      request,
-      node.inputs[1],
-      `${title}: each index`,
-      `an integer from ${-size} to ${size - 1}`,
-    );
+    return explainOperand(failure, request, node.inputs[1], `${title}: each index`, `an integer from 0 to ${size - 1}`);
   }
   if (status === Status.BAD_ID) {
     const { rows } = node.table;

@@ -17,7 +17,7 @@ import { readValues } from './values.js';
 /** @import { Node } from './node.js' */
 /** @import { Graph } from './read.js' */
 
-/** `keys` is present if the bags are those of several. @typedef {{ bags: Bags, key: number, subject: string, keys?: readonly string[] }} Source */
+/** `keys` is present if the bags are those of several. @typedef {{ bags: Bags, key: number, subject: string, listSubject?: string, keys?: readonly string[] }} Source */
 /** `counts` is the number of samples of each array. @typedef {{ samples: number, arrays: Input[], counts: number[], sources: Source[] }} Request */
 
 const KEY_FIELDS = ['values', 'lengths', 'weights'];
@@ -97,7 +97,7 @@ function readOffsets(value, { lists, subject, form }, arrays) {
     );
   }
   const bags = flatBags(ids, lengths ? undefined : (value ?? []), lengths, undefined, form.includeLastOffset === true);
-  return { bags, key: 0, subject };
+  return { bags, key: 0, subject, listSubject: ids.name };
 }
 
 /** An input's value. One that is named `a.b` may also be given as `{ a: { b } }`. @param {Record<string, any>} values @param {string} name */

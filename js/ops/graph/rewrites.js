@@ -11,8 +11,6 @@ import { reshaped, withAncestors } from './node.js';
 export const FEWEST_FIXED_OUTPUTS = 8;
 /** A longer row leaves each value so few steps that their rounding could pass the accuracy bound. */
 const MOST_FIXED_INPUTS = 4096;
-/** Raw features may differ little beside a large mean, as years do. Up to this many of them stay in float32. */
-const MOST_RAW_COLUMNS = 64;
 const DEEPEST_CONCAT = 8;
 const MOST_PARTS = 256;
 const TAKE_RELU = ['quantize', 'add', 'conv2d', 'linear'];
@@ -72,12 +70,12 @@ function partsOf(node, rows, depth = 0) {
 function groupColumns({ inputs: [input], layer }, mayRound) {
   const rows = countOf(input.shape) / layer.inputs;
   const parts = partsOf(input, rows).map((node) => ({ node, width: countOf(node.shape) / rows }));
-  const rawColumns = parts.reduce((total, { node, width }) => total + (node.isRaw ? width : 0), 0);
   /** @type {{ parts: Node[], columns: number[], isExact: boolean }[]} */
   const groups = [true, false, true, false].map((isExact) => ({ parts: [], columns: [], isExact }));
   let column = 0;
   for (const { node, width } of parts) {
-    const isExact = !layer.int8 && (!mayRound || (node.isRaw && rawColumns <= MOST_RAW_COLUMNS));
+    // Raw features may differ little beside a large mean, as years do.
+    const isExact = !layer.int8 && (!mayRound || node.isRaw);
     const group = groups[(node.isShared ? 0 : 2) + (isExact ? 0 : 1)];
     group.parts.push(reshaped(node, [rows, width]));
     for (let i = 0; i < width; i++) group.columns.push(column++);

@@ -129,7 +129,7 @@ class _Interpreter:
                 return x.amax(axis, keepdim=True)
             case "take":
                 x, indices = _one_batch(operands)
-                return x.gather(axis, torch.where(indices < 0, indices + x.shape[axis], indices))
+                return x.gather(axis, indices)
             case "reshape":
                 return x.reshape(len(x), *node["shape"][1:])
             case "expand":

@@ -36,14 +36,23 @@ def _gather(tracer: Tracer, _result: Tensor, x: Tensor, dim: int, index: Tensor,
 
 @rule("index_select")
 def _index_select(tracer: Tracer, _result: Tensor, x: Tensor, dim: int, index: Tensor) -> Tensor:
-    return tracer.retrace(lambda: torch.ops.aten.index(x, [*[None] * (dim % x.dim()), index.reshape(-1)]))
+    def selected() -> Tensor:
+        # Indexing counts a negative index from the end. Here it must stay negative, and so be refused.
+        flat = index.reshape(-1)
+        return torch.ops.aten.index(x, [*[None] * (dim % x.dim()), torch.where(flat < 0, flat - x.shape[dim], flat)])
+
+    return tracer.retrace(selected)
+
+
+def _from_start(index: Tensor, size: int) -> Tensor:
+    return torch.where(index < 0, index + size, index)
 
 
 @rule("index")
 def _index(tracer: Tracer, _result: Tensor, x: Tensor, indices: Sequence[Tensor | None]) -> Value | Tensor:
     given = {dim: index for dim, index in enumerate(indices) if index is not None}
     if list(given) == [0] and given[0].dtype in (torch.int32, torch.int64) and tracer.weights.is_whole(x):
-        return tracer.retrace(lambda: torch.embedding(x, torch.where(given[0] < 0, given[0] + len(x), given[0])))
+        return tracer.retrace(lambda: torch.embedding(x, _from_start(given[0], len(x))))
     traced = [dim for dim, index in given.items() if not tracer.is_constant(index)]
     if not traced:
         return NotImplemented
@@ -51,7 +60,7 @@ def _index(tracer: Tracer, _result: Tensor, x: Tensor, indices: Sequence[Tensor 
     if len(traced) > 1 or len(given) > 2 or (len(given) == 2 and not own):
         raise UnsupportedError("it takes one index that depends on the inputs, beside arange(batch) for the samples")
     shape = torch.broadcast_shapes(*(index.shape for index in given.values()))
-    index = tracer.retrace(given[dim].expand, shape)
+    index = tracer.retrace(lambda: _from_start(given[dim], x.shape[dim]).expand(shape))
     layout = tracer.layout(index)
     if own and not (layout and own.axis != dim and _counts_samples(tracer, x, given.get(own.axis), index, layout)):
         raise UnsupportedError(MIXES)

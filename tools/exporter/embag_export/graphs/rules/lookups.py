@@ -52,7 +52,7 @@ def scores(tracer: Tracer, queries: Node, columns: Tensor) -> Node:
 @rule("embedding")
 def _embedding(tracer: Tracer, _result: Tensor, weight: Tensor, ids: Tensor, *_: Any) -> Value | Tensor:
     if not tracer.weights.is_whole(weight):
-        return tracer.retrace(lambda: weight[ids])
+        return tracer.retrace(lambda: weight.index_select(0, ids.reshape(-1)).reshape(*ids.shape, -1))
     layout = tracer.common_layout([ids])
     return Value(_rows(tracer, weight, tracer.sample(ids, layout)), layout)
 
