@@ -146,7 +146,8 @@ function errorOf(model, requests, expected) {
 
 /** @type {typeof Api.quantizeGraph} */
 export function quantizeGraph(model, given, options) {
-  const { maxError = 0.02, method = 'l2' } = checkOptions(options, ['maxError', 'method'], OWNER);
+  // The other methods clip the largest activations, which in a ranker often belong to the best candidates.
+  const { maxError = 0.02, method = 'minmax' } = checkOptions(options, ['maxError', 'method'], OWNER);
   if (typeof maxError !== 'number' || !(maxError >= 0))
     throw mustBe(`${OWNER}: maxError`, 'a number from 0', maxError, 'EMBAG_OPTION');
   checkChoice(method, METHODS, `${OWNER}: method`);

@@ -52,7 +52,7 @@ export class Histogram {
 export interface QuantizeGraphOptions {
   /** The most that ‖y − ŷ‖ / ‖y‖ may be for any output, over all the requests. Default 0.02. */
   maxError?: number;
-  /** How the range of each layer's inputs is chosen. Default `'l2'`. */
+  /** How the range of each layer's inputs is chosen. Default `'minmax'`. */
   method?: Method;
 }
 

@@ -133,7 +133,7 @@ export interface CompiledGraph<Output = Float32Array | QTensor> {
 }
 
 export interface CompileOptions {
-  /** How linear layers on floats are computed. Default `'int16'`, which is about twice as fast. */
+  /** How linear layers on floats are computed. Default `'int16'`, which is faster. */
   precision?: 'int16' | 'float32';
 }
 
