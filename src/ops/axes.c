@@ -35,7 +35,7 @@ INLINE void reduce_as(bool max, const float *from, uint32_t size, uint32_t inner
   }
   const uint32_t whole = size / FLOATS;
   const v128_t rest =
-      wasm_v128_bitselect(wasm_v128_load(from + whole * FLOATS), nothing(max), first_lanes(size % FLOATS));
+      wasm_v128_bitselect(wasm_v128_load(from + whole * FLOATS), nothing(max), first_lanes((int32_t)(size % FLOATS)));
   v128_t lanes = combine(max, combine_vectors(max, from, whole, FLOATS), rest);
   lanes = combine(max, lanes, swap_halves(lanes));
   wasm_v128_store32_lane(to, combine(max, lanes, swap_neighbours(lanes)), 0);

@@ -67,6 +67,13 @@ static NOINLINE void map_vectors(Formula formula, const Row *row, uint32_t count
 
 INLINE uint32_t operands_of(Formula formula) { return 1 + (formula >= ADD) + (formula == WHERE); }
 
+// Copies `length` floats that lie `step` bytes apart, or the one that stands for all of them.
+INLINE void gather_floats(const uint8_t *from, uint32_t step, uint32_t length, float *to) {
+  // Whole vectors are worked on, and what the stack held could be subnormal, which is slow.
+  wasm_v128_store(to + (step ? (length - 1) & ~3U : 0), wasm_v128_load32_splat(from));
+  for (uint32_t i = 0; step && i < length; i++) to[i] = *(const float *)(from + i * step);
+}
+
 // Brings what is not side by side into vectors, a stretch at a time.
 static void map_floats(Formula formula, const Row *row, uint32_t count) {
   _Alignas(16) float gathered[PLACES][STRETCH];
@@ -82,14 +89,11 @@ static void map_floats(Formula formula, const Row *row, uint32_t count) {
       uint8_t *const from = row->at[place] + done * step;
       vectors.at[place] = step == sizeof(float) ? from : (uint8_t *)gathered[place];
       vectors.step[place] = step ? sizeof(v128_t) : 0;
-      if (place == 0 || step == sizeof(float)) continue;
-      // Whole vectors are worked on, and what the stack held could be subnormal, which is slow.
-      wasm_v128_store(gathered[place] + (step ? (length - 1) & ~3U : 0), wasm_v128_load32_splat(from));
-      for (uint32_t i = 0; step && i < length; i++) gathered[place][i] = *(const float *)(from + i * step);
+      if (place > 0 && step != sizeof(float)) gather_floats(from, step, length, gathered[place]);
     }
     map_vectors(formula, &vectors, length);
     for (uint32_t i = 0; row->step[0] != sizeof(float) && i < length; i++) {
-      *(float *)(row->at[0] + (done + i) * row->step[0]) = gathered[0][i];
+      __builtin_memcpy(row->at[0] + (done + i) * row->step[0], gathered[0] + i, sizeof(float));
     }
   }
 }

@@ -42,7 +42,7 @@ static embag_status pack_floats(Picker *from) {
 // Finds the length of each column, and its inverse. A column too short to invert counts as zeros.
 static COMPACT embag_status measure_columns(Picker *from, float *lengths, float *inverses) {
   double squares[MOST_DENSE_INPUTS];
-  for (uint32_t i = 0; i < from->inputs; i++) squares[i] = 0;
+  __builtin_memset(squares, 0, from->inputs * sizeof(double));
   for (uint32_t output = 0; output < from->job->outputs; output++) {
     const embag_status status = pick_row(from, &from->job->weights, output);
     if (status) return status;
