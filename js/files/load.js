@@ -11,7 +11,7 @@ import { checkPadding } from '../tables/settings.js';
 import { Store } from '../tables/store.js';
 import { Table } from '../tables/table.js';
 import { whilePinned } from '../wasm/heap.js';
-import { graphIn, userMetadata } from './manifest.js';
+import { userMetadata } from './manifest.js';
 import { planTables } from './plans.js';
 import { PIECE_BYTES, Reader } from './reader.js';
 import { checkSize, MAX_TENSOR_BYTES, readHeader } from './safetensors.js';
@@ -127,11 +127,10 @@ async function readModel(source, options) {
   const header = await readHeader((length) =>
     reader.readSome(allocate(Uint8Array, Math.min(length, source.size ?? length))),
   );
-  const plans = planTables(header, options);
+  const { plans, graph } = planTables(header, options);
   if (source.size !== undefined) checkSize(source.size, header.total);
   checkLimits(header, plans);
 
-  const graph = graphIn(header);
   const shapes = plans.map((plan) => ({ ...plan, mappedIds: plan.mapping?.shape[0] }));
   const stores = Store.create(shapes, graph && roomForGraph(header, plans));
   try {

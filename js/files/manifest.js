@@ -52,10 +52,6 @@ export function parseManifest(text) {
   return { entries, graph };
 }
 
-/** The graph of a file whose tables have been planned. @param {{ metadata: Record<string, string> }} header */
-export const graphIn = ({ metadata: { [MANIFEST_KEY]: text } }) =>
-  text === undefined ? undefined : parseManifest(text).graph;
-
 /**
  * It says the oldest version whose readers understand all of it.
  * @param {(TableEntry & { name: string })[]} tables

@@ -121,24 +121,25 @@ function planTable(header, name, given) {
 
 /** @param {Header} header @param {string} text */
 function readManifest(header, text) {
-  const { entries } = parseManifest(text);
-  for (const [name, entry] of entries) {
+  const manifest = parseManifest(text);
+  for (const [name, entry] of manifest.entries) {
     const { tensor, bits } = within(`table ${show(name)}`, () => planTable(header, name, entry));
     if (tensor.dtype !== FORMATS[bits].dtype) throw wrongTensor(tensor, `${FORMATS[bits].dtype} at ${bits} bits`);
   }
-  return entries;
+  return manifest;
 }
 
 /**
- * The file's tables, in order.
+ * The file's tables, in order, and its graph if it has one.
  * @param {Header} header
  * @param {Pick<LoadOptions, 'bits' | 'tables'>} options
- * @returns {TablePlan[]}
+ * @returns {{ plans: TablePlan[], graph: any }}
  */
 export function planTables(header, { bits, tables }) {
   const text = header.metadata[MANIFEST_KEY];
-  const listed =
+  const manifest =
     text === undefined ? undefined : within('the embag metadata', () => readManifest(header, text), 'EMBAG_FORMAT');
+  const listed = manifest?.entries;
   const names = listed ? [...listed.keys()] : defaultTables(header.tensors).map(({ name }) => name);
   if (!listed && !tables && bits !== undefined && names.length > 1) {
     const advice = 'so that no dense layer is quantized by accident, bits needs `tables` to choose among';
@@ -163,7 +164,7 @@ export function planTables(header, { bits, tables }) {
       return planTable(header, name, entry);
     }),
   );
-  return checkTotalDim(plans);
+  return { plans: checkTotalDim(plans), graph: manifest?.graph };
 }
 
 /**

@@ -51,7 +51,7 @@ async function readVersion(reader, { requests, cacheBytes, tables: chosen }, sig
     offset += bytes.length;
     return bytes;
   });
-  const plans = planTables(header, { tables: chosen });
+  const { plans } = planTables(header, { tables: chosen });
   if (reader.size !== undefined) checkSize(reader.size, header.total);
 
   const records = new Records(reader, requests, cacheBytes);

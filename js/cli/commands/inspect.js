@@ -2,7 +2,7 @@
 import { tmpdir } from 'node:os';
 import { MAX_DIM } from '../../../generated/tables.js';
 import { show } from '../../errors.js';
-import { graphIn, MANIFEST_KEY } from '../../files/manifest.js';
+import { MANIFEST_KEY } from '../../files/manifest.js';
 import { defaultTables, planTables, realMapping } from '../../files/plans.js';
 import { about } from '../errors.js';
 import { openSource } from '../formats/open.js';
@@ -19,7 +19,7 @@ async function describe(source) {
   const { [MANIFEST_KEY]: manifest, ...metadata } = source.metadata;
   const tensors = [...source.tensors.values()];
   const matrices = defaultTables(source.tensors).filter(({ shape }) => shape[1] > 0 && shape[1] <= MAX_DIM);
-  const plans = planTables(headerOf(source), {
+  const { plans, graph } = planTables(headerOf(source), {
     tables: manifest === undefined ? matrices.map(({ name }) => name) : undefined,
   });
   const used = new Set(plans.flatMap(({ tensor, mapping, labels }) => [tensor, mapping, labels]));
@@ -29,7 +29,6 @@ async function describe(source) {
     return readPiece(piece).slice();
   };
   for (const plan of plans) plan.mapping = await realMapping(plan, readFirst);
-  const graph = graphIn(source);
   return {
     format: source.format,
     tables: plans.map(({ name, tensor, bits, dim, storedRows, mapping, labels, settings }) => ({

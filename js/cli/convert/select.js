@@ -1,7 +1,7 @@
 // Decides from the flags which of an input's tensors become tables, with what, and which are copied.
 import { allocate } from '../../arguments.js';
 import { EmbagError, show, showList, within } from '../../errors.js';
-import { graphIn, MANIFEST_KEY, userMetadata } from '../../files/manifest.js';
+import { MANIFEST_KEY, userMetadata } from '../../files/manifest.js';
 import { defaultTables, planTables } from '../../files/plans.js';
 import { graphText } from '../../models/graph.js';
 import { measureTensor } from '../../models/tensors.js';
@@ -60,11 +60,12 @@ function planAll(source, { tables, bits, dropOthers }) {
         `choose with --tables among ${listed.join(', ')}${more}`,
     );
   }
-  const chosen = planTables(header, { bits, tables });
+  const { plans: chosen, graph } = planTables(header, { bits, tables });
   if (chosen.length === 0) throw tables ? ask('--tables names no table') : noTable(source);
   const byName = new Map(chosen.map((plan) => [plan.name, plan]));
-  const listed = isEmbag && !dropOthers ? planTables(header, {}) : [];
+  const listed = isEmbag && !dropOthers ? planTables(header, {}).plans : [];
   return {
+    graph,
     chosen: new Set(chosen),
     all: [...new Set([...listed.map((plan) => byName.get(plan.name) ?? plan), ...chosen])],
   };
@@ -110,7 +111,7 @@ function assignLabels(flags, names) {
  * @returns {Promise<{ tables: OutputTable[], others: SourceTensor[], metadata: Record<string, string>, graph?: string }>}
  */
 export async function selectTensors(source, options, workspace) {
-  const { chosen, all } = planAll(source, options);
+  const { chosen, all, graph } = planAll(source, options);
   if (options.name !== undefined && chosen.size > 1) throw ask(`--name is for one table, but there are ${chosen.size}`);
   const entries = new Map(
     /** @type {[string, TableEntry][]} */ (Array.isArray(options.tables) ? [] : Object.entries(options.tables ?? {})),
@@ -179,7 +180,6 @@ export async function selectTensors(source, options, workspace) {
   }
   const metadata = userMetadata(source);
   if (options.dropOthers) return { tables, others: [], metadata };
-  const graph = graphIn(source);
   if (graph && tables.some(({ name }, i) => name !== all[i].name)) {
     throw ask(
       'its graph reads tables by their names, so --name would break it. Leave out --name, or the graph with --drop-others',
