@@ -2,6 +2,7 @@
 import { checkChoice, checkOptions } from '../arguments.js';
 import { EmbagError, mustBe, within } from '../errors.js';
 import { contentsOf, Model } from '../models/model.js';
+import { freeName } from '../models/names.js';
 import { isScale } from '../ops/encodings.js';
 import { compileRead, graphOf } from '../ops/graph/compile.js';
 import { constantResident } from '../ops/graph/float-layer.js';
@@ -106,13 +107,13 @@ function withLayers(model, chosen) {
   const { tables, tensors: own, metadata } = contentsOf(model);
   const { graph } = graphOf(model, OWNER);
   const tensors = new Map(own);
+  const taken = { has: (/** @type {string} */ name) => tensors.has(name) || tables.has(name) };
   /** @type {any[]} */
   const nodes = [...graph.nodes];
   const replaced = chosen.map(({ index }) => ({ weight: nodes[index].weight }));
   for (const { index, tensors: parts, ...rounding } of chosen) {
     const [data, scale, inputGain] = Object.entries(parts).map(([part, tensor]) => {
-      let name = `${nodes[index].weight.data}.int8.${part}`;
-      while (tensors.has(name) || tables.has(name)) name += '_';
+      const name = freeName(`${nodes[index].weight.data}.int8.${part}`, taken);
       tensors.set(name, tensor);
       return name;
     });
@@ -161,6 +162,7 @@ export function quantizeGraph(model, given, options) {
   if (!expected.some(([first]) => first.length > 0))
     throw new EmbagError('EMBAG_ARGUMENT', `${OWNER}: requests has no sample`);
 
+  // A graph that was read can be compiled only once.
   const candidates = calibrate(read(model), requests, method);
   const errorWith = (/** @type {Candidate[]} */ chosen) => errorOf(withLayers(model, chosen), requests, expected);
   if (errorWith(candidates) <= maxError) return withLayers(model, candidates);

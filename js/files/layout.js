@@ -1,5 +1,6 @@
 // Where the parts of a model go in a file that is to be written.
 import { EmbagError } from '../errors.js';
+import { freeName } from '../models/names.js';
 import { FORMATS, rowBytes } from '../tables/formats.js';
 import { checkTotalDim, MANIFEST_KEY, manifestText } from './manifest.js';
 import { layOutFile } from './safetensors.js';
@@ -38,8 +39,7 @@ export function layOutTables(tables, others, metadata, graph) {
   /** @param {T} owner @param {'mapping' | 'labels'} part @param {string} dtype @param {number | undefined} length */
   function addVector(owner, part, dtype, length) {
     if (length === undefined) return undefined;
-    let name = `${owner.name}.${part}`;
-    while (taken.has(name)) name += '_';
+    const name = freeName(`${owner.name}.${part}`, taken);
     taken.add(name);
     tensors.push({ name, dtype, shape: [length], part, owner });
     return name;

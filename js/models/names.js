@@ -21,3 +21,9 @@ export function pick(entries, name, kind, others) {
   const rest = others?.size ? `. It also holds ${showList([...others.keys()])}` : '';
   throw new EmbagError('EMBAG_NAME', `${problem}; the model's ${kind}s are: ${showList([...entries.keys()])}${rest}`);
 }
+
+/** The name, with `_` added until nothing has it. @param {string} name @param {{ has(name: string): boolean }} taken */
+export function freeName(name, taken) {
+  while (taken.has(name)) name += '_';
+  return name;
+}

@@ -6,7 +6,7 @@ import { WasmModule } from '../wasm/module.js';
 
 export const opsModule = new WasmModule(layout);
 
-export const ELEMENTS = { float32: Float32Array, int32: Int32Array, quint8: Uint8Array, qint8: Int8Array };
+const ELEMENTS = { float32: Float32Array, int32: Int32Array, quint8: Uint8Array, qint8: Int8Array };
 
 /** The instance that runs on a block's memory. @param {Block} block */
 export const kernelsAt = ({ arena }) => arena.instanceOf(opsModule);

@@ -58,7 +58,7 @@ export class Instance {
 
     const host = { read: this.#read, write: this.#write, blame: this.#blame, call: this.#callHost };
     const { exports } = new WebAssembly.Instance(module.compile(), { env: { memory }, host });
-    this.exports = /** @type {Record<string, (job: number, count?: number) => number>} */ ({ ...exports });
+    this.exports = /** @type {Record<string, (job: number) => number>} */ ({ ...exports });
     this.#job = scratch + module.stackBytes;
     this.#resetStack();
   }
@@ -69,17 +69,16 @@ export class Instance {
    * @param {string} kernel
    * @param {Writer<Fields>} write
    * @param {Fields} fields
-   * @param {number} [count] for kernels that take a number of samples
    * @returns {number} what the kernel does
    */
-  call(kernel, write, fields, count = 1) {
+  call(kernel, write, fields) {
     // Only a subclass of a typed array can run code during a call.
     if (this.#isRunning) throw new EmbagError('EMBAG_ARGUMENT', 'an array called embag while it was being read');
     const job = this.#job;
     this.#isRunning = true;
     try {
       write(this, job, fields);
-      return this.exports[kernel](job, count);
+      return this.exports[kernel](job);
     } catch (error) {
       // It may have been thrown past C frames, which cannot unwind themselves.
       this.#resetStack();
@@ -96,11 +95,10 @@ export class Instance {
    * @param {string} kernel
    * @param {Writer<Fields>} write
    * @param {Fields} fields
-   * @param {number} [count]
    * @returns {Fault | undefined}
    */
-  run(kernel, write, fields, count) {
-    const status = this.call(kernel, write, fields, count);
+  run(kernel, write, fields) {
+    const status = this.call(kernel, write, fields);
     if (status === Status.OK) return undefined;
     const fault = { status, array: this.#blamed, position: this.#blamedPosition };
     this.#blamed = undefined;

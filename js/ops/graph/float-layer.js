@@ -66,12 +66,8 @@ export class FloatLayer {
       this.#weights = () => copy;
       return;
     }
-    const { scales, zeroPoints } = checkChannelParams(
-      { zeroPoint: 0, ...withoutAbsent(weight) },
-      this.outputs,
-      'qint8',
-      `${owner}: weight.`,
-    );
+    const { scale, zeroPoint = 0 } = weight;
+    const { scales, zeroPoints } = checkChannelParams({ scale, zeroPoint }, this.outputs, 'qint8', `${owner}: weight.`);
     const codes = { data: weight.isOwn ? data : allocate(Int8Array, data), shape };
     this.#weights = () => dequantize({ ...codes, scale: isInt8 ? 1 : scales, zeroPoint: Int32Array.from(zeroPoints) });
     if (!isInt8) return;
@@ -127,6 +123,3 @@ export class FloatLayer {
     return { sizes: [bytes + GRAPH_SLACK], blocks: [], fill };
   }
 }
-
-/** @param {Record<string, unknown>} fields */
-const withoutAbsent = (fields) => Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined));

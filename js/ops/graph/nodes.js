@@ -6,6 +6,7 @@ import { checkEncoding, checkQType, isList } from '../encodings.js';
 import { MOST_CHANNELS } from '../limits.js';
 import { checkAdd, checkUpsample, defineConv2d, defineLinear, OPTIONS, showBatch } from '../operators.js';
 import { checkLength, checkShape, countOf, sameShape } from '../tensors.js';
+import { sum } from '../workspace.js';
 import { constantResident, FloatLayer } from './float-layer.js';
 
 /** @import { Options } from '../operators.js' */
@@ -139,7 +140,7 @@ const codeLayer = (define, fields) =>
   unary(CODES, ['weight', ...fields], ([input], options, owner, holdings) => {
     const named = { ...options, bias: holdings.array(options.bias, owner) };
     const result = define(holdings.tensor(options.weight, owner), named, owner).apply(input);
-    return { ...result, keptBytes: result.weights.sizes.reduce((a, b) => a + b) };
+    return { ...result, keptBytes: sum(result.weights.sizes) };
   });
 
 /** For operands that hold codes. @type {Record<string, Kind>} */
