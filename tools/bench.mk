@@ -6,6 +6,7 @@ PEERS := tests/bench/peers/node_modules/.package-lock.json
 SUITES ?= bag pack search model ops graphs
 # The Node that runs them. NODE=.cache/runtimes/bin/node is the newest, which is installed if need be.
 NODE := node
+HNSWLIB := tests/bench/peers/node_modules/hnswlib-node/build/Release/addon.node
 ONNX := .cache/onnx/installed
 RANKERS := .cache/rankers/index.json
 TRANSFORMERS := .cache/transformers/installed
@@ -20,11 +21,16 @@ DICTIONARIES := .cache/sentences/dictionaries
 $(PEERS): tests/bench/peers/package-lock.json
 	cd tests/bench/peers && npm ci --no-audit --no-fund
 
+# It comes as C++, and is compiled against the headers of the Node that is installed.
+$(HNSWLIB): $(PEERS)
+	cd tests/bench/peers && npm_config_nodedir="$$(node -p 'path.resolve(process.execPath, "../..")')" \
+		npm rebuild --ignore-scripts=false hnswlib-node
+
 bench: ## Times embag beside its peers (SUITES= ONLY= NODE= ENGINE=)
 bench: wasm $(NODE_MODULES) $(PEERS) $(ORACLE) $(filter .cache/%,$(NODE)) \
 		$(if $(filter limits,$(SUITES)),.cache/limits.wasm) $(if $(filter graphs,$(SUITES)),$(RANKERS)) \
 		$(if $(filter search,$(SUITES)),$(SENTENCES)) $(if $(filter text,$(SUITES)),$(TORCHREC)) \
-		$(if $(filter index,$(SUITES)),$(firstword $(SENTENCES)) $(STATIC_SENTENCES) $(FAISS))
+		$(if $(filter index,$(SUITES)),$(firstword $(SENTENCES)) $(STATIC_SENTENCES) $(FAISS) $(HNSWLIB))
 	@for suite in $(SUITES); do $(NODE) tests/bench/$$suite.bench.js || exit 1; done
 
 # What PyTorch needs to write ONNX files, in a folder that goes on the PYTHONPATH.

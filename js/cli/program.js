@@ -1,7 +1,7 @@
 // The commands and their flags. Each command's code is loaded only when it runs.
 import { createRequire } from 'node:module';
 import { Command, CommanderError, Option } from 'commander';
-import { MAX_LISTS } from '../../generated/search.js';
+import { MAX_BUILT_LISTS } from '../../generated/search.js';
 import { EmbagError } from '../errors.js';
 import { MODES } from '../tables/settings.js';
 import * as parse from './flags.js';
@@ -133,11 +133,12 @@ function addIndex(program) {
     .option(
       '--lists <count>',
       'how many lists to group the rows into (default: by the number of rows)',
-      parse.integerFrom(1, MAX_LISTS / 2),
+      parse.integerFrom(1, MAX_BUILT_LISTS),
     )
+    .option('--remote', "lay the file out for embag/remote's openIndex: fewer reads, at about twice the size")
     .option(
       '--queries <file>',
-      'typical queries to tune for: a file, or the name of a table in the input (default: some of the rows)',
+      'typical queries to measure recall with: a file, or the name of a table in the input (default: some of the rows)',
     );
   return addReadingFlags(command)
     .addHelpText(
@@ -178,7 +179,11 @@ function addSimilar(program) {
     .option('--table <name>', 'the table to search, if there are several')
     .option('-k, --count <count>', 'how many rows to list (default: 10)', parse.integerFrom(1))
     .addOption(new Option('--metric <metric>', "the score (default: cosine, or an index's own)").choices(METRICS))
-    .option('--probes <count>', "how many lists of an index to scan (default: the index's own)", parse.integerFrom(1))
+    .option(
+      '--probes <count>',
+      'how many lists of an index to scan (default: as many as the query needs)',
+      parse.integerFrom(1),
+    )
     .option('--ids', 'take ids, though the table has labels')
     .addHelpText('after', '\nExample:\n  embag similar glove.safetensors paris rome -k 5')
     .action(action(() => import('./commands/similar.js')));

@@ -1,4 +1,4 @@
-import './index.js';
+import './search.js';
 import { Task } from '../remote/task.js';
 
 // This runtime is built on workerd.

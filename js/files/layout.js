@@ -77,7 +77,7 @@ export function layOutTables(tables, others, metadata, graph) {
       forgotten,
     };
   });
-  const hasNewParts =
-    INDEX_KEY in metadata || tables.some(({ labelOutline }) => labelOutline && labelOutline.form !== 'U8');
-  return layOutFile(tensors, { ...metadata, [MANIFEST_KEY]: manifestText(entries, graph, indexes, hasNewParts) });
+  const hasIntegerLabels = tables.some(({ labelOutline }) => labelOutline && labelOutline.form !== 'U8');
+  const version = INDEX_KEY in metadata ? 3 : hasIntegerLabels ? 2 : 1;
+  return layOutFile(tensors, { ...metadata, [MANIFEST_KEY]: manifestText(entries, graph, indexes, version) });
 }

@@ -23,6 +23,8 @@ import { openSource } from './sources.js';
 /** @import { Header, TensorInfo } from './safetensors.js' */
 /** @import { ByteSource, FileOpener } from './sources.js' */
 
+/** The bytes that an index needs in the memory of its tables. @typedef {(plans: TablePlan[]) => number} RoomForIndex */
+
 const OPTIONS = ['signal', 'onProgress', 'bits', 'range', 'tables', 'shared'];
 /** Memory is set aside on the header's word, before a stream has shown that it is that long. */
 const MAX_FILE_BYTES = 2 ** 38;
@@ -140,20 +142,22 @@ const roomForLabels = (plans) =>
 
 /**
  * @param {ByteSource} source
- * @param {LoadOptions & { isIndex?: boolean }} options
+ * @param {LoadOptions} options
+ * @param {RoomForIndex} [roomForIndex]
  */
-async function readModel(source, options) {
+async function readModel(source, options, roomForIndex) {
   const reader = new Reader(source, options);
   const header = await readHeader((length) =>
     reader.readSome(allocate(Uint8Array, Math.min(length, source.size ?? length))),
   );
-  const { plans, graph } = planTables(header, options);
+  const { plans, graph } = planTables(header, { ...options, isIndex: !!roomForIndex });
   if (source.size !== undefined) checkSize(source.size, header.total);
   checkLimits(header, plans);
 
   const shapes = plans.map((plan) => ({ ...plan, mappedIds: plan.mapping?.shape[0] }));
   const { shared } = options;
-  const spare = shared ? roomForLabels(plans) : graph && roomForGraph(header, plans);
+  const spare =
+    (shared ? roomForLabels(plans) : graph ? roomForGraph(header, plans) : 0) + (roomForIndex?.(plans) ?? 0);
   const stores = Store.create(shapes, { spare, shared });
   try {
     reader.total = header.total;
@@ -185,10 +189,10 @@ async function readModel(source, options) {
  * @param {Source} source
  * @param {LoadOptions | undefined} given
  * @param {FileOpener} [openFile]
- * @param {boolean} [isIndex] whether the file must be an index, or must not
+ * @param {RoomForIndex} [roomForIndex] if the file must be an index. Otherwise it must not be one
  */
-export async function loadFrom(source, given, openFile, isIndex) {
-  const options = { ...checkOptions(given, OPTIONS, 'load'), isIndex };
+export async function loadFrom(source, given, openFile, roomForIndex) {
+  const options = { ...checkOptions(given, OPTIONS, 'load') };
   const { signal, onProgress, bits, range } = options;
   checkSignal(signal);
   checkCallback(onProgress, 'onProgress');
@@ -198,7 +202,7 @@ export async function loadFrom(source, given, openFile, isIndex) {
 
   const opened = await openSource(source, signal, openFile);
   try {
-    return await readModel(opened, options);
+    return await readModel(opened, options, roomForIndex);
   } finally {
     await opened.close();
   }

@@ -10,7 +10,7 @@ import { checkBits, checkDim } from '../tables/formats.js';
 export const MANIFEST_KEY = 'embag';
 /** The metadata key that makes a file an index of `embag/search`. */
 export const INDEX_KEY = 'embag.index';
-const NEWEST_VERSION = 2;
+const NEWEST_VERSION = 3;
 /** Each table has a row of zeros in memory, which costs a file nothing. */
 const MAX_TOTAL_DIM = 2 ** 24;
 
@@ -59,12 +59,12 @@ export function parseManifest(text) {
  * @param {(TableEntry & { name: string })[]} tables
  * @param {string | undefined} graph as JSON
  * @param {[string, string][]} indexes the name of each table that has one, and that of the index
- * @param {boolean} hasNewParts whether the rest of the file needs version 2
+ * @param {number} leastVersion what the rest of the file needs
  */
-export function manifestText(tables, graph, indexes, hasNewParts) {
-  const isNew = hasNewParts || graph || tables.some(({ weighted, forgotten }) => (weighted ?? forgotten) !== undefined);
+export function manifestText(tables, graph, indexes, leastVersion) {
+  const needsVersion2 = graph || tables.some(({ weighted, forgotten }) => (weighted ?? forgotten) !== undefined);
   const text = JSON.stringify({
-    version: isNew ? 2 : 1,
+    version: Math.max(leastVersion, needsVersion2 ? 2 : 1),
     tables,
     indexes: indexes.length > 0 ? Object.fromEntries(indexes) : undefined,
     graph: graph && JSON.parse(graph),

@@ -146,7 +146,7 @@ export function planTables(header, { bits, tables, isIndex = false }) {
   const text = header.metadata[MANIFEST_KEY];
   const manifest =
     text === undefined ? undefined : within('the embag metadata', () => readManifest(header, text), 'EMBAG_FORMAT');
-  if (isIndex !== (INDEX_KEY in header.metadata && manifest?.version === 2)) {
+  if (isIndex !== (INDEX_KEY in header.metadata && (manifest?.version ?? 0) >= 2)) {
     throw new EmbagError('EMBAG_FORMAT', `the file is ${isIndex ? 'no index. Use load' : 'an index. Use loadIndex'}`);
   }
   const listed = manifest?.entries;

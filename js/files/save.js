@@ -11,6 +11,8 @@ import { layOutTables } from './layout.js';
 
 /** The next `size` bytes of a file, which `fill` writes. @typedef {{ size: number, fill: (into: Uint8Array) => void }} Piece */
 
+/** The stored rows that a file is to hold, in its order, and their mapping. @typedef {{ rows: Int32Array, mapping: Int32Array }} Arrangement */
+
 const PIECE_BYTES = 1 << 20;
 
 const bytesOf = (/** @type {ArrayBufferView} */ view) => new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
@@ -19,8 +21,9 @@ const bytesOf = (/** @type {ArrayBufferView} */ view) => new Uint8Array(view.buf
  * @param {Public.Tables | Public.Model} source
  * @param {Public.SaveOptions | undefined} options
  * @param {'save' | 'saveStream'} owner
+ * @param {Map<Public.Table, Arrangement>} [arrangements] for tables that are not saved as they lie
  */
-function plan(source, options, owner) {
+export function planFile(source, options, owner, arrangements) {
   const { tensors = {}, metadata = {}, graph } = checkOptions(options, MODEL_OPTIONS, owner);
   // A stream outlives this call, and the caller may change its arrays by then.
   const check = owner === 'saveStream' ? ownTensor : checkTensor;
@@ -35,8 +38,10 @@ function plan(source, options, owner) {
 
   const tables = [...own.tables].map(([name, table]) => {
     const store = compact(storeOf(table, `table ${show(name)}`));
-    const { bits, dim, storedRows, labels, changes } = store;
-    const mappedIds = store.isMapped ? store.rows : undefined;
+    const { bits, dim, labels, changes } = store;
+    const arrangement = arrangements?.get(table);
+    const storedRows = arrangement?.rows.length ?? store.storedRows;
+    const mappedIds = store.isMapped || arrangement ? store.rows : undefined;
     return {
       ...settingsOf(table),
       name,
@@ -46,6 +51,7 @@ function plan(source, options, owner) {
       mappedIds,
       labelOutline: labels?.forFile().outline,
       store,
+      arrangement,
       changes,
     };
   });
@@ -57,7 +63,7 @@ function plan(source, options, owner) {
 }
 
 /**
- * @param {ReturnType<typeof plan>} file
+ * @param {ReturnType<typeof planFile>} file
  * @returns {Generator<Piece>}
  */
 function* piecesOf({ header, tensors }) {
@@ -68,19 +74,21 @@ function* piecesOf({ header, tensors }) {
     for (let start = 0; start < byteLength; start += step) {
       /** @param {Uint8Array} into */
       const fill = (into) => {
-        if (part === 'rows') return owner.store.export(into, start / unit);
-        const whole =
-          part === 'tensor' ? owner.data : part === 'mapping' ? owner.store.mapping() : owner.store.labels?.parts[part];
-        return into.set(bytesOf(/** @type {ArrayBufferView} */ (whole)).subarray(start, start + step));
+        /** @param {ArrayBufferView | undefined} whole */
+        const copy = (whole) => into.set(bytesOf(/** @type {ArrayBufferView} */ (whole)).subarray(start, start + step));
+        if (part === 'tensor') return copy(owner.data);
+        const { store, arrangement } = owner;
+        if (part === 'mapping') return copy(arrangement?.mapping ?? store.mapping());
+        if (part !== 'rows') return copy(store.labels?.parts[part]);
+        return store.export(into, start / unit, arrangement?.rows.subarray(start / unit, (start + step) / unit));
       };
       yield { size: Math.min(step, byteLength - start), fill };
     }
   }
 }
 
-/** @type {typeof Public.save} */
-export function save(tables, options) {
-  const file = plan(tables, options, 'save');
+/** @param {ReturnType<typeof planFile>} file */
+export function writeFile(file) {
   const bytes = allocate(Uint8Array, file.total);
   let at = 0;
   for (const { size, fill } of piecesOf(file)) {
@@ -90,9 +98,8 @@ export function save(tables, options) {
   return bytes;
 }
 
-/** @type {typeof Public.saveStream} */
-export function saveStream(tables, options) {
-  const file = plan(tables, options, 'saveStream');
+/** @param {ReturnType<typeof planFile>} file @returns {ReadableStream<Uint8Array>} */
+export function streamFile(file) {
   const pieces = piecesOf(file);
   const Stream = needGlobal('ReadableStream');
   const held = file.tables;
@@ -120,3 +127,9 @@ export function saveStream(tables, options) {
     cancel: release,
   });
 }
+
+/** @type {typeof Public.save} */
+export const save = (tables, options) => writeFile(planFile(tables, options, 'save'));
+
+/** @type {typeof Public.saveStream} */
+export const saveStream = (tables, options) => streamFile(planFile(tables, options, 'saveStream'));

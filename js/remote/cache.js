@@ -1,4 +1,4 @@
-// Records of a file, by their offset in it.
+// Records of a file, by a number that tells where they are.
 //
 // An array for each record would cost several times a row's own size, so records are packed into pages. They are
 // dropped a generation at a time: when the young one is full it becomes the old one, and a hit there is copied back.
@@ -23,16 +23,16 @@ class Generation {
     this.#pageBytes = Math.min(PAGE_BYTES, Math.floor(budget / 16));
   }
 
-  /** @param {number} offset @param {number} length */
-  get(offset, length) {
-    const place = this.#places.get(offset);
+  /** @param {number} key @param {number} length */
+  get(key, length) {
+    const place = this.#places.get(key);
     if (place === undefined) return undefined;
     const start = place % PAGE_BYTES;
     return this.#pages[(place - start) / PAGE_BYTES].subarray(start, start + length);
   }
 
-  /** Copies a record in, and returns whether it fitted. @param {number} offset @param {Uint8Array} record */
-  add(offset, record) {
+  /** Copies a record in, and returns whether it fitted. @param {number} key @param {Uint8Array} record */
+  add(key, record) {
     const newPageBytes = record.length > this.#freeInPage ? Math.max(this.#pageBytes, record.length) : 0;
     if (newPageBytes + ENTRY_BYTES > this.#budget) return false;
     if (newPageBytes > 0) {
@@ -42,7 +42,7 @@ class Generation {
     const last = this.#pages.length - 1;
     const start = this.#pages[last].length - this.#freeInPage;
     this.#pages[last].set(record, start);
-    this.#places.set(offset, last * PAGE_BYTES + start);
+    this.#places.set(key, last * PAGE_BYTES + start);
     this.#freeInPage -= record.length;
     this.#budget -= newPageBytes + ENTRY_BYTES;
     return true;
@@ -61,20 +61,20 @@ export class RecordCache {
     this.#old = new Generation(0);
   }
 
-  /** A view of the record, if it is here. @param {number} offset @param {number} length */
-  get(offset, length) {
-    const young = this.#young.get(offset, length);
+  /** A view of the record, if it is here. @param {number} key @param {number} length */
+  get(key, length) {
+    const young = this.#young.get(key, length);
     if (young) return young;
-    const old = this.#old.get(offset, length);
-    if (old) this.add(offset, old);
+    const old = this.#old.get(key, length);
+    if (old) this.add(key, old);
     return old;
   }
 
-  /** @param {number} offset @param {Uint8Array} record */
-  add(offset, record) {
-    if (this.#young.add(offset, record)) return;
+  /** @param {number} key @param {Uint8Array} record */
+  add(key, record) {
+    if (this.#young.add(key, record)) return;
     const next = new Generation(this.#half);
-    if (next.add(offset, record)) [this.#old, this.#young] = [this.#young, next];
+    if (next.add(key, record)) [this.#old, this.#young] = [this.#young, next];
   }
 
   clear() {

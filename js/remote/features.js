@@ -5,12 +5,11 @@ import { show, within } from '../errors.js';
 import { Collection, featuresOf } from '../models/collection.js';
 import { BAG_FIELDS, numberKeys, readJagged } from '../models/jagged.js';
 import { checkApartFromBags } from '../tables/bags.js';
-import { copyIds } from '../tables/ids.js';
-import { input, integers } from '../tables/inputs.js';
+import { copyIds, localPadding, renumber } from '../tables/ids.js';
+import { detachAll, input, integers } from '../tables/inputs.js';
 import { checkBagCall } from '../tables/pool.js';
 import { Table } from '../tables/table.js';
 import { readExcerpt, withStores } from './excerpt.js';
-import { detachAll, localPadding, renumber } from './ids.js';
 
 /** @import { Bags } from '../tables/bags.js' */
 /** @import { Input } from '../tables/inputs.js' */

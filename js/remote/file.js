@@ -150,7 +150,7 @@ export class RemoteFile {
     this.#disposed = true;
     const { records, overview } = this.latest;
     records.cache.clear();
-    // Calls that have begun still hold the centres.
+    // Calls that have begun still hold the centroids.
     this.latest = { ...this.latest, overview: /** @type {Overview} */ ({ fields: overview?.fields }) };
   }
 

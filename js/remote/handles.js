@@ -11,6 +11,12 @@ import { idsOf, labelsOf } from './labels.js';
  * @typedef {<T>(signal: AbortSignal | undefined, given: unknown[], action: (scope: Scope) => Promise<T>) => Promise<T>} Caller
  */
 
+/** @type {WeakMap<object, Caller>} */
+const callers = new WeakMap();
+
+/** How to make a call on a remote table or index; undefined for anything else. @param {any} handle */
+export const callerOf = (handle) => callers.get(handle);
+
 /**
  * @param {RemoteFile} file
  * @param {string} name of the table
@@ -28,5 +34,6 @@ export function handleOf(file, name, own, fields) {
   for (const key of Reflect.ownKeys(methods)) methods[key] = methods[key].bind(undefined, call);
   const handle = Object.create(methods);
   for (const key in fields()) Object.defineProperty(handle, key, { enumerable: true, get: () => fields()[key] });
+  callers.set(handle, call);
   return Object.freeze(handle);
 }

@@ -1,3 +1,3 @@
-import '../index.js';
+import '../search/inlined.js';
 
 export * from './api.js';

@@ -3,13 +3,13 @@ import { AMBIGUOUS, UNKNOWN } from '../../generated/tables.js';
 import { checkOptions } from '../arguments.js';
 import { EmbagError } from '../errors.js';
 import { parseJson } from '../json.js';
+import { distinct, positionIn, renumber } from '../tables/ids.js';
 import { detached, integers } from '../tables/inputs.js';
 import { withKernels } from '../tables/kernels.js';
 import { encodeLabels } from '../tables/label-lists.js';
 import { labelsIn, readIdsOfCall, settleIds } from '../tables/label-lookups.js';
-import { indexWords, Labels, SEED, SLOTS, slotCount } from '../tables/labels.js';
+import { CHECKSUM, indexWords, Labels, SEED, SLOTS, slotCount } from '../tables/labels.js';
 import { heap } from '../wasm/heap.js';
-import { distinct, positionIn, renumber } from './ids.js';
 
 /** @import { TensorInfo } from '../files/safetensors.js' */
 /** @import { Form, Label } from '../tables/label-lists.js' */
@@ -141,6 +141,17 @@ function openLabels({ records, plan, task }, owner) {
     return other ? find(list, other) : ids;
   }
   return { labelsOf, find };
+}
+
+/**
+ * What it takes to compare a table's labels with another's, if it has any.
+ * @param {Scope} scope
+ */
+export async function outlineLabels(scope) {
+  const { labels, index } = scope.plan;
+  if (!labels) return undefined;
+  const [checksum] = index?.byteLength ? await scope.records.read(index, [CHECKSUM], scope.task) : [];
+  return { checksum, labelsOf: openLabels(scope, 'rerank').labelsOf };
 }
 
 /** @param {Caller} makeCall @param {unknown} given @param {(IdsOfOptions & SignalOption) | undefined} options */

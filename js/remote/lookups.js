@@ -6,14 +6,13 @@ import { EmbagError } from '../errors.js';
 import { checkApartFromBags } from '../tables/bags.js';
 import { explainLookup } from '../tables/faults.js';
 import { gather as gatherLoaded } from '../tables/gather.js';
-import { copyIds } from '../tables/ids.js';
-import { detached, floats, integers } from '../tables/inputs.js';
+import { copyIds, localPadding, renumber } from '../tables/ids.js';
+import { detachAll, detached, floats, integers } from '../tables/inputs.js';
 import { BAG_OPTIONS, checkBagCall, pool, readBagCall } from '../tables/pool.js';
 import { checkApart, checkOut } from '../tables/results.js';
 import * as search from '../tables/search.js';
 import { readBias } from '../tables/table.js';
 import { readExcerpt, withStores } from './excerpt.js';
-import { detachAll, localPadding, renumber } from './ids.js';
 
 /** @import { Input } from '../tables/inputs.js' */
 /** @import { Store } from '../tables/store.js' */

@@ -35,20 +35,22 @@ export class Records {
    * @param {TensorInfo} tensor
    * @param {ArrayLike<number>} firsts ascending and distinct
    * @param {Task} task
-   * @param {(first: number) => number} countOf how many to read from each. The cache needs it to be the same in every call
+   * @param {(first: number) => number} [countOf] how many to read from each, if not one. The cache needs it to be the same in every call
    */
-  async read(tensor, firsts, task, countOf = () => 1) {
+  async read(tensor, firsts, task, countOf) {
+    // One row and the stretch that starts with it are different records.
+    const keyOf = (/** @type {number} */ offset) => (countOf ? -offset : offset);
     const unit = tensor.byteLength / tensor.shape[0];
     let total = 0;
-    for (let i = 0; i < firsts.length; i++) total += countOf(firsts[i]) * unit;
+    for (let i = 0; i < firsts.length; i++) total += (countOf?.(firsts[i]) ?? 1) * unit;
     const bytes = allocate(Uint8Array, total);
 
     /** @type {Range[]} */
     const ranges = [];
     for (let i = 0, at = 0; i < firsts.length; i++) {
       const offset = tensor.start + firsts[i] * unit;
-      const size = countOf(firsts[i]) * unit;
-      const cached = this.cache.get(offset, size);
+      const size = (countOf?.(firsts[i]) ?? 1) * unit;
+      const cached = this.cache.get(keyOf(offset), size);
       if (cached) bytes.set(cached, at);
       else extend(ranges, offset, size, at);
       at += size;
@@ -66,7 +68,7 @@ export class Records {
           const [offset, size, at] = [records[i], records[i + 1], records[i + 2]];
           const record = reply.subarray(offset - start, offset - start + size);
           bytes.set(record, at);
-          if (!this.cache.get(offset, size)) this.cache.add(offset, record);
+          if (!this.cache.get(keyOf(offset), size)) this.cache.add(keyOf(offset), record);
         }
       }
     };

@@ -1,104 +1,179 @@
-// A remote index. Its centres are in memory, and each search fetches the lists that it scans.
+// A remote index. Its centroids are in memory, and each search fetches the lists that the kernel asks for.
 import { MAX_LISTS } from '../../generated/search.js';
-import { Tag_factor, Tag_id } from '../../generated/tables.js';
-import { checkLimit, checkOptions, DISPOSE } from '../arguments.js';
-import { within } from '../errors.js';
+import { allocate, checkLimit, DISPOSE } from '../arguments.js';
 import { pick } from '../models/names.js';
-import { planSearch, readCall, SEARCH_OPTIONS } from '../search/calls.js';
-import { checkLists, checkShapes, describe } from '../search/checks.js';
-import { Directory, WIDENING } from '../search/directory.js';
-import { badTag, tableOf } from '../search/tags.js';
-import { checkQuery, checkTopKCall } from '../tables/search.js';
-import { storeFrom, withStores } from './excerpt.js';
-import { handleOf } from './handles.js';
-import { detachAll } from './ids.js';
+import { checkTags, taggedFormat } from '../search/codes.js';
+import { checkLists, describe, inIndex, TABLE_NAMES, TENSOR_NAMES, upgradeTags } from '../search/file.js';
+import { beside, InvertedFile, tableOf } from '../search/inverted-file.js';
+import { checkLabels, checkShape, rankOnTable } from '../search/rerank.js';
+import { planSearch, readSearchCall, runSearch, SEARCH_OPTIONS, withoutLowScores } from '../search/search.js';
+import { countUp } from '../search/vectors.js';
+import { distinct, PRUNED, positionIn } from '../tables/ids.js';
+import { detachAll } from '../tables/inputs.js';
+import { checkQuery } from '../tables/search.js';
+import { withNewStore } from '../tables/store.js';
+import { storeOf } from '../tables/table.js';
+import { readRowNumbers, storeFrom, withStores } from './excerpt.js';
+import { callerOf, handleOf } from './handles.js';
+import { outlineLabels } from './labels.js';
 
-/** @import { Call } from '../search/calls.js' */
+/** @import { Best, Plan, Progress, SearchCall } from '../search/search.js' */
+/** @import { Store } from '../tables/store.js' */
 /** @import * as Public from '../types/remote.js' */
 /** @import { RemoteFile, Version } from './file.js' */
 /** @import { Caller, Scope } from './handles.js' */
 /** @import { Task } from './task.js' */
 
-/** @typedef {{ directory: Directory, fields: Public.IndexFields }} Overview */
+/** @typedef {{ index: InvertedFile, starts: Int32Array, hasOldTags: boolean, fields: Public.IndexFields }} Overview */
+/** Rows as the file holds them, and the number that each has there. @typedef {{ bytes: Uint8Array, rowOf: (row: number) => number }} Fetched */
 
-/** @template T @param {() => T} action */
-const inIndex = (action) => within('the index', action, 'EMBAG_FORMAT');
+const OPTIONS = [...SEARCH_OPTIONS, 'signal'];
 
-/** @param {Version} version @param {Task} task @returns {Promise<Overview>} */
+/**
+ * @param {Version} version
+ * @param {Task} task
+ * @returns {Promise<Overview>}
+ */
 export async function readOverview({ records, tables, tensors, metadata }, task) {
-  const about = inIndex(() => describe(metadata));
-  const { space, ...settings } = about;
-  const [plan, centres] = ['rows', 'centres'].map((name) => pick(tables, name, 'table'));
-  inIndex(() => checkShapes(about, plan, centres, tables.size === 2 && !centres.mapping));
-  const parts = [centres.tensor, ...['starts', 'reaches'].map((name) => pick(tensors, name, 'tensor'))];
+  const [plan, centroids] = TABLE_NAMES.map((name) => pick(tables, name, 'table'));
+  const arePlain = tables.size === 2 && !centroids.mapping;
+  const { hasOldTags, ...about } = inIndex(() => describe(metadata, plan, centroids, arePlain));
+  const parts = [centroids.tensor, ...TENSOR_NAMES.map((name) => pick(tensors, name, 'tensor'))];
   for (const { byteLength, name } of parts.slice(1)) checkLimit(byteLength, 4 * MAX_LISTS + 4, name, 'bytes');
   const [packed, ...vectors] = await Promise.all(parts.map((tensor) => records.readAll(tensor, task)));
-  const directory = inIndex(() => {
-    const lists = checkLists(vectors, centres.rows, plan.storedRows);
-    return new Directory({ space, ...lists, centres: tableOf(storeFrom(centres, packed)) });
-  });
-  const bits = /** @type {Public.IndexFields['bits']} */ (plan.bits);
-  return { directory, fields: { rows: plan.rows, dim: space.dim, bits, lists: centres.rows, ...settings } };
-}
+  const lists = inIndex(() => checkLists(vectors, centroids.rows, plan.storedRows));
+  const index = new InvertedFile(about, tableOf(inIndex(() => storeFrom(centroids, packed)))).outline(lists);
 
-/** Fetches some lists and scans them. @param {Scope} scope @param {Directory} directory @param {Call} call @param {Int32Array} lists */
-async function scanLists({ records, plan, task }, directory, call, lists) {
-  const { starts } = directory;
-  const sizeOf = (/** @type {number} */ list) => starts[list + 1] - starts[list];
-  const sizes = new Map(Array.from(lists.filter(sizeOf).sort(), (list) => [starts[list], sizeOf(list)]));
-  const bytes = await records.read(
-    plan.tensor,
-    [...sizes.keys()],
-    task,
-    (first) => /** @type {number} */ (sizes.get(first)),
-  );
-
-  // Among the rows that were fetched, the other lists are empty.
-  const ownStarts = new Int32Array(starts.length);
-  for (const list of lists) ownStarts[list + 1] = sizeOf(list);
-  for (let list = 1; list < starts.length; list++) ownStarts[list] += ownStarts[list - 1];
-  /** @param {number} row */
-  function rowOf(row) {
-    for (const [first, size] of sizes) {
-      if (row < size) return first + row;
-      row -= size;
-    }
-    return row;
-  }
-  function make() {
-    const view = new DataView(bytes.buffer);
-    const rowBytes = plan.tensor.shape[1];
-    for (let at = 0; at < bytes.length; at += rowBytes) {
-      const isSound =
-        view.getUint32(at + Tag_id, true) < plan.rows && Number.isFinite(view.getFloat32(at + Tag_factor, true));
-      if (!isSound) throw badTag(rowOf(at / rowBytes));
-    }
-    return Object.assign(storeFrom(plan, bytes, rowOf), { rows: plan.rows });
-  }
-  return withStores([() => records.checked(make)], ([store]) =>
-    directory.aim(call).scan(call, lists, store, ownStarts),
-  );
+  const { space, bits, probes, recall } = about;
+  const metric = space.cosine ? 'cosine' : 'dot';
+  const fields = { rows: plan.rows, dim: space.dim, bits, metric, lists: index.count, probes, recall };
+  return { index, starts: lists.starts, hasOldTags, fields: /** @type {Public.IndexFields} */ (fields) };
 }
 
 const overviewOf = (/** @type {Version} */ { overview }) => /** @type {Overview} */ (overview);
 
-/** @param {Caller} makeCall @param {any} query @param {number} k @param {any} options */
+/**
+ * Fetches the rows of those ids that have any, and puts the ids in the order of their rows.
+ * @param {Scope} scope
+ * @param {Int32Array} ids ascending and distinct
+ * @returns {Promise<Fetched & { shortlist: Int32Array }>}
+ */
+async function readShortlist(scope, ids) {
+  const rowOfId = await readRowNumbers(scope, ids);
+  const rows = distinct(rowOfId).filter((row) => row !== PRUNED);
+  const shortlist = new Int32Array(rows.length);
+  // A typed array ignores a write at −1.
+  for (const [i, row] of rowOfId.entries()) shortlist[positionIn(rows, row)] = ids[i];
+  return { bytes: await scope.records.read(scope.plan.tensor, rows, scope.task), rowOf: (row) => rows[row], shortlist };
+}
+
+/**
+ * Fetches the lists that a search wants, and puts them in its order.
+ * @param {Scope} scope
+ * @param {Progress} progress
+ * @returns {Promise<Fetched & { progress: Progress }>}
+ */
+async function readLists(scope, progress) {
+  const { records, plan, task } = scope;
+  const { starts } = overviewOf(scope);
+  const rowBytes = plan.tensor.shape[1];
+  const sizeAt = new Map(Array.from(progress.wanted, (list) => [starts[list], starts[list + 1] - starts[list]]));
+  const sizeOf = (/** @type {number} */ first) => /** @type {number} */ (sizeAt.get(first));
+  const firsts = [...sizeAt.keys()];
+  const inFileOrder = distinct(Int32Array.from(firsts));
+  const read = await records.read(plan.tensor, inFileOrder, task, sizeOf);
+
+  const places = new Map();
+  let place = 0;
+  for (const first of firsts) {
+    places.set(first, place);
+    place += sizeOf(first);
+  }
+  const bytes = allocate(Uint8Array, read.length);
+  const rows = new Int32Array(place);
+  let at = 0;
+  for (const first of inFileOrder) {
+    const size = sizeOf(first);
+    bytes.set(read.subarray(at * rowBytes, (at + size) * rowBytes), places.get(first) * rowBytes);
+    rows.set(countUp(size, first), places.get(first));
+    at += size;
+  }
+  return { bytes, rowOf: (row) => rows[row], progress };
+}
+
+/**
+ * Runs the kernel on fetched rows, once they are checked.
+ * @param {Scope} scope
+ * @param {Plan} plan
+ * @param {Fetched & { shortlist?: Int32Array, progress?: Progress }} fetched
+ */
+function searchFetched(scope, plan, { bytes, rowOf, ...round }) {
+  const { index, starts, hasOldTags, fields } = overviewOf(scope);
+  const { about, centroidTable } = index;
+  /** @param {Store} store */
+  function fill(store) {
+    store.space().set(hasOldTags ? upgradeTags(bytes, about, starts, rowOf) : bytes);
+    store.admit(0, store.storedRows, { rowOf });
+    checkTags(store, { idCount: fields.rows, listCount: fields.lists, hasCopies: about.isRemote }, rowOf);
+    return store;
+  }
+  const shape = { ...taggedFormat(about.space, about.bits), storedRows: bytes.length / scope.plan.tensor.shape[1] };
+  const make = () =>
+    scope.records.checked(() => withNewStore(shape, fill, beside(storeOf(centroidTable, 'the index'))));
+  return withStores([make], ([rows]) => runSearch(plan, index, { ...round, rows }));
+}
+
+/**
+ * @param {Scope} scope
+ * @param {SearchCall} call
+ */
+async function search(scope, call) {
+  const { index, fields } = overviewOf(scope);
+  checkQuery(call.query, fields.dim);
+  const plan = planSearch(call, index, fields.rows, index.about.isRemote);
+  let progress = searchFetched(scope, plan, await readShortlist(scope, plan.shortlist ?? new Int32Array(0)));
+  while (!progress.best) progress = searchFetched(scope, plan, await readLists(scope, progress));
+  return progress.best;
+}
+
+/**
+ * Labels with the same checksum are the same. Otherwise those that a search found are compared, since all are too many
+ * to read.
+ * @param {Scope} scope
+ * @param {SearchCall} call
+ * @param {Int32Array} found
+ * @param {AbortSignal | undefined} signal
+ * @returns {Promise<Best>}
+ */
+async function rerank(scope, call, found, signal) {
+  const { index, fields } = overviewOf(scope);
+  const makeCall = callerOf(call.rerank);
+  const store = makeCall ? undefined : storeOf(call.rerank, 'rerank');
+  checkShape(call.rerank, fields);
+  const own = await outlineLabels(scope);
+  const others = own && (store ? store.labels : await makeCall?.(signal, [], outlineLabels));
+  if (own && others && (own.checksum === undefined || own.checksum !== others.checksum)) {
+    const ids = distinct(found);
+    checkLabels(ids, await own.labelsOf(ids), await call.rerank.labelsOf(ids, { signal }));
+  }
+  return rankOnTable(call, index, found, signal);
+}
+
+/** @type {(makeCall: Caller, query: any, k: number, options: any) => Promise<Best>} */
 async function topK(makeCall, query, k, options) {
-  const given = { ...checkOptions(options, [...SEARCH_OPTIONS, 'signal'], 'topK') };
-  const call = detachAll(readCall(query, k, given, query?.length), ['query', 'excluded', 'mask']);
-  return makeCall(given.signal, [given.exclude], async (scope) => {
-    const { directory, fields } = overviewOf(scope);
-    checkQuery(call.query, fields.dim);
-    checkTopKCall(call, fields.rows);
-    const { asked, probes, finish } = planSearch(call, given, fields);
-    for (let count = probes; ; count *= WIDENING) {
-      const best = await scanLists(scope, directory, asked, directory.aim(asked).choose(asked, count));
-      if (best.ids.length === asked.k || count >= fields.lists) return finish(best);
-    }
+  const call = readSearchCall(query, k, options, query?.length, OPTIONS);
+  detachAll(call, ['query', 'excluded', 'ids', 'mask', 'bias']);
+  const { signal, exclude, candidates } = options ?? {};
+  return makeCall(signal, [exclude, candidates], async (scope) => {
+    const best = await search(scope, call);
+    return call.rerank === undefined ? withoutLowScores(best, call.minScore) : rerank(scope, call, best.ids, signal);
   });
 }
 
-/** @param {RemoteFile} file @returns {Public.RemoteIndex} */
+/**
+ * @param {RemoteFile} file
+ * @returns {Public.RemoteIndex}
+ */
 export function indexIn(file) {
   const dispose = () => file.dispose();
   return handleOf(file, 'rows', { topK, dispose, [DISPOSE]: dispose }, () => overviewOf(file.latest).fields);

@@ -1,131 +1,280 @@
-// Builds an index in four steps: train centres on a sample, find each row's list, pack the rows into their places, and
-// measure the result. Each of the first three reads the input once, a piece at a time.
-import { MAX_LISTS } from '../../generated/search.js';
+// Builds an index in four steps: train centroids on a sample, encode the rows, make the lists, and measure the result.
+// Each of the first two reads the input once, a piece at a time, in tasks that a pool of threads may share.
+import { MAX_BUILT_LISTS, MAX_LISTS } from '../../generated/search.js';
 import { allocate, checkInteger } from '../arguments.js';
-import { fromPacked } from '../tables/create.js';
-import { floats } from '../tables/inputs.js';
+import { PRUNED } from '../tables/ids.js';
+import { floats, integers } from '../tables/inputs.js';
 import { Labels } from '../tables/labels.js';
 import { layOut, Store } from '../tables/store.js';
-import { divide } from './dividing.js';
-import { Lists, mapTags } from './lists.js';
-import { pointsOf } from './points.js';
-import { scatter, sort, spread } from './sorting.js';
-import { newSpace } from './space.js';
-import { tableOf, taggedFormat } from './tags.js';
-import { chooseSample, defaultLists, TRAINING_ROUNDS, train } from './training.js';
-import { countFound, enoughProbes, MOST_TRIALS, noteBest, probesNeeded, recallOf } from './tuning.js';
-import { COSTS, Work } from './work.js';
+import { defaultLists, guideTo, KMeans, merge, pointsOfRound, SAMPLE_PER_LIST, TRAINING_ROUNDS } from './clustering.js';
+import { checkTags, restoreCodes, taggedFormat } from './codes.js';
+import { beside, centroidTable, checkSize, InvertedFile, roomForLists, tableOf } from './inverted-file.js';
+import { MOST_TRIALS, noteBest, runTrial, summarize } from './recall.js';
+import { fitUnit, newSpace, pointBytes, pointsOf } from './space.js';
+import { countUp, spread } from './vectors.js';
 
 /** @import { IndexBits } from '../types/search.js' */
+/** @import { Guide } from './clustering.js' */
+/** @import { Trial } from './recall.js' */
 /** @import { Space } from './space.js' */
-/** @import { Centres } from './training.js' */
-/** @import { Trial } from './tuning.js' */
-/** @import { Team } from './work.js' */
+/** @import { TASKS } from './tasks.js' */
+/** @import { Piece, Vectors } from './vectors.js' */
 
-/** Cutting a long list may add a few. */
-const MOST_LISTS = MAX_LISTS / 2;
+/** @template {keyof typeof TASKS} Name @typedef {Parameters<(typeof TASKS)[Name]>[0]} Task */
+/** @template {keyof typeof TASKS} Name @typedef {ReturnType<(typeof TASKS)[Name]>} Result */
 
-/** Gives each row's list, and notes each trial's truly best rows. @param {Work} work @param {Space} space @param {Centres} centres @param {Trial[]} trials */
-async function place(work, space, { guide }, trials) {
-  const { ids } = work.vectors;
-  const keys = allocate(Int32Array, ids.length);
-  const queries = floats(Float32Array.from(trials.flatMap(({ query }) => [...query])), 'queries');
-  const task = { space, guide, queries: pointsOf({ ...space, cosine: true }, queries, {}) };
-  for await (const [{ lists, matches }, first, end] of work.pass('placeRows', () => task)) {
-    keys.set(lists, first);
-    noteBest(trials, matches, ids.subarray(first, end));
+/**
+ * The vectors, and what runs the tasks on them: this thread, or the command line's.
+ * @typedef {object} Runner
+ * @property {Omit<Vectors, 'read'>} vectors
+ * @property {<Name extends keyof typeof TASKS>(name: Name, tasks: Iterable<Task<Name> & { piece?: Piece }>) =>
+ *   AsyncIterable<Result<Name>>} map gives the results in order
+ * @property {(done: number, total: number) => Promise<void> | void} report may throw, to end the build
+ */
+
+const MOST_SAMPLE_BYTES = 1 << 30;
+/** More would slow the ranking of the lists. */
+const MOST_ANCHORS_PER_LIST = 3;
+const TASK_POINTS = 2048;
+/** The time for each row or point, in proportion. */
+const COSTS = { pickRows: 1, assignPoints: 4, encodeRows: 16, link: 1, trials: 1 };
+
+/** Runs the tasks of a build, and reports its progress. */
+class Progress {
+  #done = 0;
+  #total;
+
+  /**
+   * @param {Runner} runner
+   * @param {number} points about how many will be assigned in training
+   */
+  constructor(runner, points) {
+    this.runner = runner;
+    const perRow = COSTS.pickRows + COSTS.encodeRows + COSTS.link + COSTS.trials;
+    this.#total = 1 + points * COSTS.assignPoints + runner.vectors.ids.length * perRow;
   }
-  return keys;
+
+  /** @param {number} cost */
+  advance(cost) {
+    this.#done = Math.min(this.#done + cost, this.#total);
+    return this.runner.report(Math.floor(this.#done), this.#total);
+  }
+
+  /**
+   * Runs a task on each piece of the vectors, and gives each result with its piece.
+   * @template {keyof typeof TASKS} Name
+   * @param {Name} name
+   * @param {(first: number, end: number) => Task<Name>} taskOf
+   * @returns {AsyncGenerator<[Result<Name>, Piece]>}
+   */
+  async *pass(name, taskOf) {
+    const { pieces } = this.runner.vectors;
+    function* tasks() {
+      for (const piece of pieces) yield { ...taskOf(piece.firstRow, piece.firstRow + piece.rows), piece };
+    }
+    let number = 0;
+    for await (const result of this.runner.map(name, tasks())) {
+      const piece = pieces[number++];
+      yield [result, piece];
+      await this.advance(COSTS[name] * piece.rows);
+    }
+  }
 }
 
 /**
- * @param {Work} work
+ * The rows to train on.
  * @param {Space} space
- * @param {Store} store
- * @param {Centres} centres
- * @param {Int32Array} keys
- * @param {number} wanted how many lists
+ * @param {number} rows
+ * @param {number} lists
+ * @param {Int32Array} trialRows
  */
-async function fill(work, space, store, { packed, count }, keys, wanted) {
-  const { ids, idCount, labels } = work.vectors;
-  const bits = /** @type {IndexBits} */ (store.bits);
-  const sorted = sort(keys, count);
-  let reaches = new Float32Array(count);
-  /** @param {number} first @param {number} end */
-  const taskOf = (first, end) => ({
+function chooseSample({ width }, rows, lists, trialRows) {
+  const size = Math.min(lists * SAMPLE_PER_LIST, rows, Math.floor(MOST_SAMPLE_BYTES / pointBytes(width)));
+  const sample = spread(size, rows);
+  // A query that the centroids were trained on would flatter them.
+  const heldOut = new Set(trialRows);
+  return size > 2 * (lists + heldOut.size) ? sample.filter((row) => !heldOut.has(row)) : sample;
+}
+
+/**
+ * Gives those of some sorted rows that lie in each next stretch, counted from its start.
+ * @param {Int32Array} rows
+ */
+function cutter(rows) {
+  let at = 0;
+  return (/** @type {number} */ first, /** @type {number} */ end) => {
+    const start = at;
+    while (rows[at] < end) at++;
+    return rows.subarray(start, at).map((row) => row - first);
+  };
+}
+
+/**
+ * Reads the sample as points, and the trials' rows as they are.
+ * @param {Progress} progress
+ * @param {Space} space
+ * @param {Int32Array} sample
+ * @param {Int32Array} trialRows
+ */
+async function readSample(progress, space, sample, trialRows) {
+  // With no rows, the one centroid is zeros.
+  const points = allocate(Uint8Array, Math.max(sample.length, 1) * pointBytes(space.width));
+  const [sampled, asked] = [cutter(sample), cutter(trialRows)];
+  const picked = [];
+  let filled = 0;
+  const results = progress.pass('pickRows', (first, end) => ({
+    space,
+    sampled: sampled(first, end),
+    asked: asked(first, end),
+  }));
+  for await (const [result] of results) {
+    points.set(result.points, filled);
+    filled += result.points.length;
+    picked.push(...result.queries);
+  }
+  return { points, picked };
+}
+
+/**
+ * @param {Progress} progress
+ * @param {Space} space
+ * @param {Uint8Array} points
+ * @param {number} count of the centroids
+ */
+async function train(progress, space, points, count) {
+  const { width } = space;
+  const pointCount = points.length / pointBytes(width);
+  const step = TASK_POINTS * pointBytes(width);
+  const parts = Array.from({ length: Math.ceil(points.length / step) }, (_, i) =>
+    points.subarray(i * step, (i + 1) * step),
+  );
+  const kMeans = new KMeans(points, count, space);
+  for (let round = 0; round < TRAINING_ROUNDS; round++) {
+    const guide = guideTo(kMeans.nextMeans(), space, pointCount);
+    const used = parts.map((part) => pointsOfRound(part, round, width, pointCount / count));
+    const tasks = used.map((part) => ({ guide, points: part, width }));
+    let next = 0;
+    for await (const lists of progress.runner.map('assignPoints', tasks)) {
+      kMeans.add(used[next++], lists);
+      await progress.advance(COSTS.assignPoints * lists.length);
+    }
+  }
+  return kMeans.finish();
+}
+
+/**
+ * Whether an index that is grouped again can keep its rows' codes, since packing them anew would lose as much again. They
+ * need their anchors, which then stay beside the new centroids as empty lists.
+ * @param {InvertedFile} earlier
+ * @param {{ bits: IndexBits, cosine: boolean, lists?: number }} options
+ * @param {number} count of the new centroids
+ */
+function canKeepCodes(earlier, { bits, cosine, lists }, count) {
+  const { about, liveRows } = earlier;
+  if (about.bits !== bits || about.space.cosine !== cosine || lists !== undefined || liveRows === 0) return false;
+  const anchors = earlier.view('anchored').filter(Boolean).length;
+  return anchors <= MOST_ANCHORS_PER_LIST * count && anchors + count <= MAX_LISTS;
+}
+
+/**
+ * The centroids of the index, and the guide to those that rows may join.
+ * @param {Progress} progress
+ * @param {Space} space
+ * @param {{ sample: Int32Array, trialRows: Int32Array, count: number }} plan
+ * @param {InvertedFile} [source] whose anchors and unit are kept. Without one, this sets the space's unit
+ */
+async function findCentroids(progress, space, { sample, trialRows, count }, source) {
+  const { points, picked } = await readSample(progress, space, sample, trialRows);
+  if (!source) space.unit = fitUnit(points, space.width);
+  const trained = await train(progress, space, points, count);
+  const guide = guideTo(trained.points, space, progress.runner.vectors.ids.length);
+  if (!source) return { centroids: trained.rows, guide, picked };
+  const anchored = source.view('anchored').slice();
+  const { centroids, places } = merge(source.centroids, trained, space, (list) => anchored[list] > 0);
+  const lists = (guide.lists ?? countUp(count)).map((number) => places[number]);
+  return { centroids: centroids.rows, guide: { ...guide, lists }, picked };
+}
+
+/**
+ * Fills the index's table, and notes each trial's truly best rows.
+ * @param {Progress} progress
+ * @param {InvertedFile} index
+ * @param {{ centroids: Uint8Array, guide: Guide }} found
+ * @param {Trial[]} trials
+ * @param {InvertedFile} [source] whose codes are kept
+ */
+async function encodeAll(progress, { about: { space, bits }, store }, { centroids, guide }, trials, source) {
+  const { ids, idCount, labels } = progress.runner.vectors;
+  const values = floats(Float32Array.from(trials.flatMap(({ query }) => [...query])), 'queries');
+  const queries = pointsOf({ ...space, cosine: true }, values, {});
+  const results = progress.pass('encodeRows', (first, end) => ({
     space,
     bits,
-    centres: packed,
+    centroids,
+    guide,
+    queries,
     ids: ids.slice(first, end),
-    lists: keys.slice(first, end),
-  });
-  for await (const [encoded, first, end] of work.pass('encodeRows', taskOf)) {
-    scatter(encoded.bytes, sorted.places.subarray(first, end), store.space(), store);
-    reaches = reaches.map((reach, list) => Math.max(reach, encoded.reaches[list]));
+  }));
+  for await (const [{ bytes, matches }, { firstRow, rows }] of results) {
+    const own = ids.subarray(firstRow, firstRow + rows);
+    if (source) restoreCodes(bytes, own, source.store);
+    store.space(firstRow, rows).set(bytes);
+    noteBest(trials, matches, own);
   }
-  mapTags(store, idCount);
+  if (ids.length < idCount) {
+    const mapping = allocate(Int32Array, idCount).fill(PRUNED);
+    for (let row = 0; row < ids.length; row++) mapping[ids[row]] = row;
+    store.setMapping(integers(mapping, 'mapping'));
+  }
   const parts = labels?.();
   store.labels = parts && Labels.from(parts);
-
-  const { starts, origins } = divide(sorted.starts, wanted);
-  const size = packed.length / count;
-  const rows = allocate(Uint8Array, origins.length * size);
-  for (const [list, origin] of origins.entries())
-    rows.set(packed.subarray(origin * size, (origin + 1) * size), list * size);
-  const centres = fromPacked(rows, { bits: 8, dim: space.width });
-  const ownReaches = Float32Array.from(origins, (origin) => reaches[origin]);
-  return new Lists({ space, centres, starts, reaches: ownReaches }, tableOf(store));
-}
-
-/** @param {Work} work @param {Lists} lists @param {Trial[]} trials */
-async function tune(work, lists, trials) {
-  const share = (COSTS.tuning * work.vectors.ids.length) / (2 * trials.length);
-  const needed = [];
-  for (const trial of trials) {
-    needed.push(...probesNeeded(lists, trial));
-    await work.advance(share);
-  }
-  const probes = enoughProbes(needed);
-  const counts = [];
-  for (const trial of trials) {
-    counts.push(countFound(lists, trial, probes));
-    await work.advance(share);
-  }
-  await work.advance(Infinity);
-  return { probes, recall: recallOf(counts) };
 }
 
 /**
- * @param {Team} team
- * @param {{ bits: IndexBits, cosine: boolean, lists?: number, queries?: Float32Array[] }} options
+ * @param {Runner} runner
+ * @param {{ bits: IndexBits, cosine: boolean, isRemote: boolean, lists?: number, queries?: Float32Array[],
+ *   earlier?: InvertedFile }} options `earlier` is the index that the vectors are of, if any
  */
-export async function build(team, { bits, cosine, lists: given, queries }) {
-  const { dim, ids, idCount } = team.vectors;
+export async function build(runner, { bits, cosine, isRemote, lists, queries, earlier }) {
+  const { dim, ids, idCount } = runner.vectors;
   const rows = ids.length;
-  const space = newSpace(dim, cosine);
+  const asked = lists === undefined ? defaultLists(rows, isRemote) : checkInteger(lists, 1, MAX_BUILT_LISTS, 'lists');
+  const count = Math.max(1, Math.min(asked, rows));
+  const source = earlier && canKeepCodes(earlier, { bits, cosine, lists }, count) ? earlier : undefined;
+  const space = newSpace(dim, cosine, source?.about.space.unit);
   const shape = { ...taggedFormat(space, bits), storedRows: rows, mappedIds: idCount };
+  const spare = roomForLists(space.width, count + (source?.count ?? 0), rows);
   // An index that will not fit is refused before any work.
-  layOut(shape, 0);
-  const asked = given === undefined ? defaultLists(rows) : checkInteger(given, 1, MOST_LISTS, 'lists');
-  const wanted = Math.max(1, Math.min(asked, rows, MOST_LISTS));
-  const trialRows = spread(queries ? 0 : Math.min(MOST_TRIALS, rows), rows, 0.5);
-  const sample = chooseSample(space, rows, wanted, trialRows);
-  const work = new Work(team, sample.length * TRAINING_ROUNDS);
-  await work.advance(0);
+  checkSize(layOut(shape, 0).size + spare);
 
-  const { centres, picked } = await train(work, space, wanted, sample, trialRows);
-  const trials = (queries ?? picked)
+  const trialRows = spread(queries ? 0 : Math.min(MOST_TRIALS, rows), rows, 0.5);
+  const sample = chooseSample(space, rows, count, trialRows);
+  const progress = new Progress(runner, 2 * sample.length);
+  await progress.advance(0);
+  const found = await findCentroids(progress, space, { sample, trialRows, count }, source);
+  const trials = (queries ?? found.picked)
     .map((query, i) => ({ query, own: queries ? [] : [ids[trialRows[i]]], best: [] }))
     .filter(({ query }) => query.some(Boolean));
-  const keys = await place(work, space, centres, trials);
-  const [store] = Store.create([shape]);
-  let lists;
+
+  const [store] = Store.create([shape], { spare });
+  const about = { space, bits, isRemote, probes: 1, recall: undefined };
+  const index = new InvertedFile(about, centroidTable(found.centroids, space.width, beside(store)), tableOf(store));
   try {
-    lists = await fill(work, space, store, centres, keys, wanted);
-    return { lists, trials, ...(await tune(work, lists, trials)) };
+    await encodeAll(progress, index, found, trials, source);
+    const sizes = checkTags(store, { idCount, listCount: index.count, hasCopies: false });
+    await index.fill(/** @type {Int32Array} */ (sizes), (linked) =>
+      progress.advance((COSTS.link * linked * rows) / idCount),
+    );
+    const outcomes = [];
+    for (const trial of trials) {
+      outcomes.push(runTrial(index, trial));
+      await progress.advance((COSTS.trials * rows) / trials.length);
+    }
+    Object.assign(about, summarize(outcomes));
+    await progress.advance(Infinity);
+    return { index, trials };
   } catch (error) {
-    if (lists) lists.dispose();
-    else store.release();
+    index.dispose();
     throw error;
   }
 }

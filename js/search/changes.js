@@ -1,117 +1,227 @@
-// Index.add and remove. A new row goes to the end of the table, and a removed one is struck out where it lies, until
-// there are enough of them to be worth grouping all rows again.
-import { writeTagged } from '../../generated/search.js';
+// Index.add, set and remove. All that can fail comes first, as for a table.
+//
+// Lists that grow too long are split: their rows are clustered, and then put in the nearest of all lists, old and new.
+// That moves only entries. A row's codes stay as they are, so no other row's score ever changes.
+import { MAX_LISTS } from '../../generated/search.js';
 import { allocate } from '../arguments.js';
-import { EmbagError } from '../errors.js';
 import * as tables from '../tables/changes.js';
-import { copyIds } from '../tables/ids.js';
+import { copyIds, distinct, positionIn } from '../tables/ids.js';
 import { integers } from '../tables/inputs.js';
 import { withNewStore } from '../tables/store.js';
-import { asPoints, assign, guideTo } from './clustering.js';
-import { encode } from './encoding.js';
-import { kernelsAt, own } from './kernels.js';
-import { mapTags } from './lists.js';
-import { pointsOf } from './points.js';
-import { scatter, sort } from './sorting.js';
-import { tableOf } from './tags.js';
-import { countUp } from './vectors.js';
+import { asPoints, assign, defaultLists, guideTo, KMeans, merge, pickPoints, SAMPLE_PER_LIST } from './clustering.js';
+import { encode, taggedFormat } from './codes.js';
+import { fitUnit, pointBytes, pointsOf, rotate } from './space.js';
+import { countUp, spread } from './vectors.js';
 
+/** @import { Origin } from '../tables/faults.js' */
 /** @import { Input } from '../tables/inputs.js' */
 /** @import { LabelList } from '../tables/label-lists.js' */
-/** @import { IndexBits } from '../types/search.js' */
-/** @import { Lists } from './lists.js' */
+/** @import { Store } from '../tables/store.js' */
+/** @import { Centroids } from './clustering.js' */
+/** @import { InvertedFile } from './inverted-file.js' */
+/** @import { Space } from './space.js' */
 /** @import { Vectors } from './vectors.js' */
 
-const MOST_UNTIDY_SHARE = 1 / 8;
+/**
+ * Where new rows go. `lists` has two for each of them, and `movedLists` two for each id that a split moves.
+ * @typedef {{ space: Space, centroids: Centroids, lists: Int32Array, moved: Int32Array, movedLists: Int32Array,
+ *   regrouped: Int32Array }} Placement
+ */
 
-/** How many stored rows are removed. @param {Lists} lists */
-const gapsOf = ({ store: { storedRows, usedRows = storedRows } }) => storedRows - usedRows;
+/** A list is split at this many times the size that a build would give it. */
+const MOST_CROWDING = 2;
+const NONE = new Int32Array(0);
 
-/** How many stored rows are removed, or lie apart from their lists. @param {Lists} lists */
-const untidyRows = (lists) => gapsOf(lists) + lists.store.storedRows - lists.starts[lists.count];
-
-/** Puts each list in one piece again, without its removed rows. @param {Lists} lists */
-export function regroup(lists) {
-  if (untidyRows(lists) === 0) return;
-  const { store: old, count } = lists;
-  const keys = allocate(Int32Array, old.storedRows);
-  for (let list = 0; list < count; list++) {
-    keys.fill(list, lists.starts[list], lists.starts[list + 1]);
-    for (const row of lists.added.get(list) ?? []) keys[row] = list;
-  }
-  const { starts, places } = sort(keys, count, old);
-  const table = withNewStore(
-    { bits: old.bits, dim: old.dim, storedRows: starts[count], mappedIds: old.rows },
-    (store) => {
-      scatter(old.space(), places, store.space(), store);
-      mapTags(store, old.rows);
-      [store.labels, old.labels] = [old.labels, undefined];
-      return tableOf(store);
-    },
+/** @param {Uint8Array[]} parts */
+function joined(parts) {
+  const whole = allocate(
+    Uint8Array,
+    parts.reduce((sum, { length }) => sum + length, 0),
   );
-  lists.table.dispose();
-  Object.assign(lists, { table, starts, added: new Map() });
-}
-
-/** The change is made, and searches are right without this. @param {Lists} lists */
-function regroupIfDue(lists) {
-  try {
-    if (untidyRows(lists) > MOST_UNTIDY_SHARE * lists.store.rows) regroup(lists);
-  } catch (error) {
-    if (!(error instanceof EmbagError)) throw error;
+  let at = 0;
+  for (const part of parts) {
+    whole.set(part, at);
+    at += part.length;
   }
+  return whole;
 }
 
-/** @param {Lists} lists @param {Vectors} vectors @param {LabelList | undefined} labels */
-export function add(lists, { ids: { length }, pieces, read }, labels) {
-  const { space, centres } = lists;
-  const { bits, dim, rows: firstId } = tables.changeable(lists.store);
-  const reaches = lists.reaches.slice();
-  const keys = allocate(Int32Array, length);
-  lists.guide ??= guideTo(asPoints(centres.unpack(), space.width), space.width);
-  const { guide } = lists;
-  const ids = withNewStore({ bits, dim, storedRows: length }, (packed) => {
-    for (const piece of pieces) {
-      const [values, origin] = read(piece);
-      const { firstRow, rows } = piece;
-      const nearest = assign(guide, pointsOf(space, values, origin), space.width);
-      const task = {
-        space,
-        bits: /** @type {IndexBits} */ (bits),
-        ids: countUp(rows, firstId + firstRow),
-        lists: nearest,
-        reaches,
-      };
-      const bytes = encode(task, centres.gather(nearest), values, origin);
-      packed.space(firstRow, rows).set(bytes);
-      keys.set(nearest, firstRow);
+/**
+ * @param {Uint8Array} points
+ * @param {Int32Array} chosen the points to cluster
+ * @param {number} count of clusters
+ * @param {Space} space
+ */
+function cluster(points, chosen, count, space) {
+  const sampled = spread(Math.min(count * SAMPLE_PER_LIST, chosen.length), chosen.length).map((i) => chosen[i]);
+  return KMeans.of(pickPoints(points, sampled, space.width), count, space).finish();
+}
+
+/**
+ * The two lists of each point.
+ * @param {Centroids} centroids
+ * @param {Uint8Array} points
+ * @param {Space} space
+ */
+function listsOf(centroids, points, space) {
+  const guide = guideTo(centroids.points, space, points.length / pointBytes(space.width));
+  return assign(guide, points, space.width, 2);
+}
+
+/**
+ * How many entries each list gets.
+ * @param {number} count of lists
+ * @param {Int32Array[]} placements two lists for each row
+ */
+function countEntries(count, ...placements) {
+  const counts = new Int32Array(count);
+  for (const lists of placements) {
+    for (let i = 0; i < lists.length; i++) if (i % 2 === 0 || lists[i] !== lists[i - 1]) counts[lists[i]]++;
+  }
+  return counts;
+}
+
+/**
+ * An index with no rows takes its unit and its centroids from the first that come.
+ * @param {InvertedFile} index
+ * @param {[Input, Origin][]} pieces
+ * @param {number} rows
+ * @returns {Placement}
+ */
+function placeFirstRows({ about }, pieces, rows) {
+  const space = { ...about.space, unit: 1 };
+  const points = joined(pieces.map((piece) => pointsOf(space, ...piece)));
+  space.unit = fitUnit(points, space.width);
+  const count = defaultLists(rows, about.isRemote);
+  const centroids = cluster(points, countUp(rows), count, space);
+  const lists = listsOf(centroids, points, space);
+  return { space, centroids, lists, moved: NONE, movedLists: NONE, regrouped: countUp(count) };
+}
+
+/**
+ * @param {InvertedFile} index
+ * @param {[Input, Origin][]} pieces
+ * @param {Int32Array} ids ascending and distinct: those that get the new rows
+ * @returns {Placement}
+ */
+function placeRows(index, pieces, ids) {
+  const { about, count, groupedSizes, centroids: own } = index;
+  const { space } = about;
+  const points = joined(pieces.map((piece) => pointsOf(space, ...piece)));
+  const lists = listsOf(own, points, space);
+
+  const rows = index.liveRows + ids.length;
+  const usualSize = (2 * rows) / defaultLists(rows, about.isRemote);
+  const [added, sizes] = [countEntries(count, lists), index.view('sizes').slice()];
+  // A list of equal rows is no shorter for being split, so it is tried again only once it has doubled.
+  const isCrowded = (/** @type {number} */ list) =>
+    sizes[list] + added[list] > Math.max(MOST_CROWDING * usualSize, 2 * groupedSizes[list]);
+  const crowded = distinct(lists).filter(isCrowded);
+  const crowd = crowded.reduce((sum, list) => sum + sizes[list] + added[list], 0);
+  const newCount = Math.min(Math.round(crowd / usualSize), MAX_LISTS - count);
+  if (newCount === 0) return { space, centroids: own, lists, moved: NONE, movedLists: NONE, regrouped: NONE };
+
+  const moved = distinct(index.members(crowded, true).ids).filter((id) => positionIn(ids, id) < 0);
+  const movedPoints = asPoints(index.decode(moved, { isRotated: true }), space.width);
+  const newRows = lists.length / 2;
+  const isInCrowd = (/** @type {number} */ i) => i >= newRows || isCrowded(lists[2 * i]) || isCrowded(lists[2 * i + 1]);
+  const chosen = countUp(newRows + moved.length).filter(isInCrowd);
+  const clusters = Math.min(newCount, chosen.length);
+  const found = cluster(joined([points, movedPoints]), chosen, clusters, space);
+  const anchored = index.view('anchored');
+  const { centroids, places } = merge(own, found, space, (list) => sizes[list] + anchored[list] > 0);
+  const [newLists, movedLists] = [points, movedPoints].map((some) => listsOf(centroids, some, space));
+  return { space, centroids, lists: newLists, moved, movedLists, regrouped: Int32Array.from([...crowded, ...places]) };
+}
+
+/**
+ * Gives some ids new rows.
+ * @param {InvertedFile} index
+ * @param {[Input, Origin][]} pieces
+ * @param {Int32Array} ids
+ * @param {(packed: Store, unlink: () => void) => void} write puts the rows in the table, which has room. Nothing that it
+ *   does after `unlink` can fail
+ */
+function putRows(index, pieces, ids, write) {
+  const changed = distinct(ids);
+  const placement =
+    index.liveRows === 0 ? placeFirstRows(index, pieces, ids.length) : placeRows(index, pieces, changed);
+  const { space, centroids, lists, moved, movedLists, regrouped } = placement;
+  const { bits } = index.about;
+  withNewStore({ ...taggedFormat(space, bits), storedRows: ids.length }, (packed) => {
+    let first = 0;
+    for (const [values, origin] of pieces) {
+      const end = first + values.length / space.dim;
+      const rows = allocate(Float32Array, (end - first) * space.width);
+      rotate(space, values, { rows }, origin);
+      const some = { rows, ids: ids.subarray(first, end), lists: lists.subarray(2 * first, 2 * end) };
+      const bytes = encode({ space, bits, centroids: centroids.rows }, some, origin);
+      packed.space(first, end - first).set(bytes);
+      first = end;
     }
-    // Reading the rows can run the caller's code.
-    if (lists.store.rows !== firstId) throw new EmbagError('EMBAG_CHANGED', 'the index grew while add read its rows');
-    // A table that runs out of room closes its gaps, which would shift the lists.
-    if (gapsOf(lists) > 0 && !tables.hasRoom(lists.store, length, length)) regroup(lists);
-    const ids = tables.add(lists.store, packed, labels);
+    const count = centroids.points.length / pointBytes(space.width);
+    index.reserve(countEntries(count, lists, movedLists));
+    if (centroids !== index.centroids) index.setCentroids(centroids, space);
+    index.bind();
+    write(packed, () => index.unlink(changed));
     packed.release();
-    return ids;
   });
+  index.link(changed);
+  if (regrouped.length === 0) return;
+  index.unlink(moved);
+  index.link(moved, movedLists);
+  const sizes = index.view('sizes').slice();
+  const grouped = sizes.map((/** @type {number} */ _, /** @type {number} */ list) => index.groupedSizes[list]);
+  for (const list of regrouped) grouped[list] = sizes[list];
+  index.groupedSizes = grouped;
+}
 
-  lists.reaches = reaches;
-  const first = lists.store.storedRows - length;
-  for (const [i, list] of keys.entries()) {
-    if (!lists.added.get(list)?.push(first + i)) lists.added.set(list, [first + i]);
-  }
-  regroupIfDue(lists);
+/** Reading the rows can run the caller's code, so all are read before the index is used. @param {Vectors} vectors */
+const readAll = ({ pieces, read }) => pieces.map(read);
+
+/**
+ * @param {InvertedFile} index
+ * @param {Vectors} vectors
+ * @param {LabelList | undefined} labels
+ */
+export function add(index, vectors, labels) {
+  const pieces = readAll(vectors);
+  const store = tables.changeable(index.store);
+  const ids = countUp(vectors.ids.length, store.rows);
+  tables.checkAddedLabels(store, labels, ids.length);
+  if (ids.length === 0) return ids;
+  tables.makeRoom(store, ids.length, ids.length);
+  putRows(index, pieces, ids, (packed) => tables.add(store, packed, labels));
   return ids;
 }
 
-/** @param {Lists} lists @param {Input} given */
-export function remove(lists, given) {
-  const store = tables.changeable(lists.store);
-  const ids = copyIds(given, store.rows);
-  // The table forgets which rows they had.
-  const mapping = store.mapping();
-  const rows = ids.map((id) => mapping[id]);
+/**
+ * @param {InvertedFile} index
+ * @param {Input} given
+ * @param {Vectors} vectors
+ */
+export function set(index, given, vectors) {
+  const pieces = readAll(vectors);
+  const store = tables.changeable(index.store);
+  const ids = tables.idsToSet(store, given, vectors.ids.length);
+  if (ids.length === 0) return;
+  tables.makeRoomToSet(store, ids.length);
+  putRows(index, pieces, ids, (packed, unlink) => {
+    unlink();
+    tables.set(store, integers(ids, 'ids'), packed);
+  });
+}
+
+/**
+ * @param {InvertedFile} index
+ * @param {Input} given
+ */
+export function remove(index, given) {
+  const store = tables.changeable(index.store);
+  const ids = distinct(copyIds(given, store.rows));
+  if (ids.length === 0) return;
+  tables.makeRoom(store, 0, 0);
+  store.labels?.index();
+  index.unlink(ids);
   tables.remove(store, integers(ids, 'ids'));
-  kernelsAt(store).run('strike', writeTagged, { table: store.address, rows: own(rows) });
-  regroupIfDue(lists);
 }

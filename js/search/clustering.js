@@ -1,88 +1,222 @@
-// The two steps of k-means, and the guide that makes the first quick.
-
-import { ArrayStruct } from '../../generated/bridge.js';
-import { Centring, MAX_GROUPS, writeAssignment, writeCentring, writeSumming } from '../../generated/search.js';
+// The centroids of the lists, found by k-means, and the lists that each row belongs in.
+import {
+  MATCHES,
+  MAX_BUILT_LISTS,
+  MAX_GROUPS,
+  writeAssignment,
+  writeAveraging,
+  writeSumming,
+} from '../../generated/search.js';
 import { allocate } from '../arguments.js';
-import { kernelsAt, owned, run } from './kernels.js';
-import { pointBytes } from './points.js';
-import { scatter, sort, spread } from './sorting.js';
+import { quantize } from '../tables/create.js';
+import { gather } from '../tables/gather.js';
+import { storeOf } from '../tables/table.js';
+import { owned, run, withCopy } from './kernels.js';
+import { pointBytes } from './space.js';
+import { countUp, spread } from './vectors.js';
 
-/** An embag_guide. @typedef {{ centres: Uint8Array, groups?: Uint8Array, starts?: Int32Array }} Guide */
+/** @import { Store } from '../tables/store.js' */
+/** @import { Space } from './space.js' */
 
-/** Fewer centres are compared one by one. */
-const LEAST_GROUPED = 128;
+/** As the stored rows of an 8-bit table, and as points. @typedef {{ rows: Uint8Array, points: Uint8Array }} Centroids */
+/**
+ * An embag_guide. `lists`, if present, has the list of each of its centroids.
+ * @typedef {{ centroids: Uint8Array, groups?: Uint8Array, starts?: Int32Array, lists?: Int32Array }} Guide
+ */
 
-const GROUPING_ROUNDS = 3;
+export const TRAINING_ROUNDS = 4;
+export const SAMPLE_PER_LIST = 48;
+const LISTS_PER_ROOT = 8;
+/** Each list is a request, so a remote index has fewer. */
+const REMOTE_LISTS_PER_ROOT = 4;
+const LEAST_ROWS_PER_LIST = 24;
+/** With fewer centroids or points than this, grouping the centroids saves no time. */
+const LEAST_GROUPED = 512;
+/** Training can do with a centroid that is nearly the nearest. */
+const NEAR_GROUPS_IN_TRAINING = 4;
+/** After each sum come its count and three zeros. */
 const SUM_EXTRA = 4;
 
-/** The number of the nearest centre for each point. @param {Guide} guide @param {Uint8Array} points @param {number} width */
-export function assign(guide, points, width) {
-  const numbers = allocate(Int32Array, points.length / pointBytes(width));
-  run('assign', writeAssignment, { guide: owned(guide), width, ...owned({ points, numbers }) });
-  return numbers;
+/**
+ * @param {number} rows
+ * @param {boolean} isRemote
+ */
+export function defaultLists(rows, isRemote) {
+  const perRoot = isRemote ? REMOTE_LISTS_PER_ROOT : LISTS_PER_ROOT;
+  return Math.ceil(Math.min(perRoot * Math.sqrt(rows), rows / LEAST_ROWS_PER_LIST, MAX_BUILT_LISTS));
 }
 
 /**
- * @param {Float32Array} rows rotated; or sums, whose means then go to `means`
+ * The points of some numbers, in that order.
+ * @param {Uint8Array} points
+ * @param {Int32Array} numbers
  * @param {number} width
- * @param {Float32Array} [means]
  */
-export function asPoints(rows, width, means) {
-  const points = allocate(Uint8Array, ((means ?? rows).length / width) * pointBytes(width));
-  const kernels = kernelsAt();
-  const job = { width, areSums: !!means, ...owned({ rows, means, points }) };
-  kernels.run('centre', writeCentring, job);
-  return points.subarray(0, kernels.field(Centring.points + ArrayStruct.length));
+export function pickPoints(points, numbers, width) {
+  const size = pointBytes(width);
+  const picked = allocate(Uint8Array, numbers.length * size);
+  for (const [i, number] of numbers.entries())
+    picked.set(points.subarray(number * size, (number + 1) * size), i * size);
+  return picked;
 }
 
-/** The points of each cluster, added up. */
-export class Sums {
-  #sums;
+/**
+ * If there are enough points, each early round takes its own part of them, and only the last takes all. For the same
+ * work, that gives better centroids than a smaller sample does.
+ * @param {Uint8Array} points
+ * @param {number} round
+ * @param {number} width
+ * @param {number} pointsPerCluster
+ */
+export function pointsOfRound(points, round, width, pointsPerCluster) {
+  const earlyRounds = TRAINING_ROUNDS - 1;
+  if (round === earlyRounds || pointsPerCluster < (2 / 3) * SAMPLE_PER_LIST) return points;
+  const numbers = countUp(points.length / pointBytes(width)).filter((number) => number % earlyRounds === round);
+  return pickPoints(points, numbers, width);
+}
+
+/**
+ * The first list of each point, or its first and its second.
+ * @param {Guide} guide
+ * @param {Uint8Array} points
+ * @param {number} width
+ * @param {1 | 2} listsEach
+ */
+export function assign({ lists: numbers, ...guide }, points, width, listsEach) {
+  const lists = allocate(Int32Array, (listsEach * points.length) / pointBytes(width));
+  const nearGroups = listsEach === 1 ? NEAR_GROUPS_IN_TRAINING : MATCHES;
+  const job = { guide: owned(guide), width, nearGroups, listsEach, ...owned({ points, lists }) };
+  // With many points, the kernel reads the centroids so often that a copy in its own memory pays.
+  withCopy(guide.groups && guide.centroids, (kernels, copy) => {
+    job.guide.centroids = copy ?? job.guide.centroids;
+    kernels.run('assign', writeAssignment, job);
+  });
+  return numbers ? lists.map((position) => numbers[position]) : lists;
+}
+
+/**
+ * @param {Uint8Array} centroids as points
+ * @param {Space} space
+ * @param {number} pointCount how many are to be assigned
+ * @returns {Guide}
+ */
+export function guideTo(centroids, space, pointCount) {
+  const { width } = space;
+  const count = centroids.length / pointBytes(width);
+  if (Math.min(count, pointCount) <= LEAST_GROUPED) return { centroids };
+  const groupCount = Math.min(Math.round(3 * Math.sqrt(count)), MAX_GROUPS);
+  const groups = KMeans.of(centroids, groupCount, space).nextMeans();
+  const groupOf = assign({ centroids: groups }, centroids, width, 1);
+  const lists = countUp(count).sort((a, b) => groupOf[a] - groupOf[b] || a - b);
+  const starts = new Int32Array(groupCount + 1);
+  for (const group of groupOf) starts[group + 1]++;
+  for (let group = 0; group < groupCount; group++) starts[group + 1] += starts[group];
+  return { centroids: pickPoints(centroids, lists, width), groups, starts, lists };
+}
+
+/**
+ * @param {Float32Array} rows rotated already
+ * @param {number} width
+ * @param {Float32Array} [sums] whose means first replace the rows
+ * @param {number} [length] to give those means
+ */
+export function asPoints(rows, width, sums, length = 0) {
+  const points = allocate(Uint8Array, (rows.length / width) * pointBytes(width));
+  run('average', writeAveraging, { width, length, ...owned({ sums, rows, points }) });
+  return points;
+}
+
+/**
+ * @param {Store} store
+ * @returns {Centroids}
+ */
+export const centroidsIn = (store) => ({
+  rows: store.space().slice(),
+  points: asPoints(gather(undefined, undefined, store), store.dim),
+});
+
+/**
+ * Some centroids with more, which first take the places of those that are not needed. `places` says where they went.
+ * @param {Centroids} own
+ * @param {Centroids} added
+ * @param {Space} space
+ * @param {(list: number) => boolean} isNeeded
+ */
+export function merge(own, added, { width }, isNeeded) {
+  const [ownCount, addedCount] = [own, added].map(({ points }) => points.length / pointBytes(width));
+  const free = countUp(ownCount + addedCount).filter((list) => list >= ownCount || !isNeeded(list));
+  const places = free.subarray(0, addedCount);
+  /** @param {keyof Centroids} form */
+  function mergeAs(form) {
+    const size = added[form].length / addedCount;
+    const all = allocate(Uint8Array, Math.max(ownCount, places[addedCount - 1] + 1) * size);
+    all.set(own[form]);
+    for (const [i, list] of places.entries()) all.set(added[form].subarray(i * size, (i + 1) * size), list * size);
+    return all;
+  }
+  return { centroids: { rows: mergeAs('rows'), points: mergeAs('points') }, places };
+}
+
+/** A build runs the rounds itself, so that other threads can find the nearest means. */
+export class KMeans {
   #width;
-  #count;
+  #length;
+  #rows;
+  #sums;
 
-  /** @param {number} count @param {number} width */
-  constructor(count, width) {
-    this.#sums = allocate(Float32Array, count * (width + SUM_EXTRA));
-    this.#width = width;
-    this.#count = count;
-  }
-
-  /** Clusters of one point each, from all over the points. @param {Uint8Array} points @param {number} count @param {number} width */
-  static seeded(points, count, width) {
-    const numbers = allocate(Int32Array, points.length / pointBytes(width)).fill(-1);
-    for (const [number, point] of spread(count, numbers.length).entries()) numbers[point] = number;
-    return new Sums(count, width).add(points, numbers);
-  }
-
-  /** @param {Uint8Array} points @param {Int32Array} numbers */
-  add(points, numbers) {
-    run('addPoints', writeSumming, { width: this.#width, ...owned({ points, numbers, sums: this.#sums }) });
-    return this;
-  }
-
-  /** The means of the clusters that have any points, as rows and as points. Of equal centres, only the first has any. */
-  means() {
-    const width = this.#width;
-    const rows = allocate(Float32Array, this.#count * width);
-    const points = asPoints(this.#sums, width, rows);
-    return { points, rows: rows.subarray(0, (points.length / pointBytes(width)) * width) };
-  }
-}
-
-/** @param {Uint8Array} centres @param {number} width @returns {Guide} */
-export function guideTo(centres, width) {
-  const count = centres.length / pointBytes(width);
-  if (count < LEAST_GROUPED) return { centres };
-  const groupCount = Math.min(Math.round(2 * Math.sqrt(count)), MAX_GROUPS);
-  let sums = Sums.seeded(centres, groupCount, width);
-  for (let round = 1; ; round++) {
-    const groups = sums.means().points;
-    const numbers = assign({ centres: groups }, centres, width);
-    if (round === GROUPING_ROUNDS) {
-      const { starts, places } = sort(numbers, groupCount);
-      return { groups, starts, centres: scatter(centres, places, allocate(Uint8Array, centres.length)) };
+  /**
+   * Runs the rounds on this thread.
+   * @param {Uint8Array} points
+   * @param {number} count
+   * @param {Space} space
+   */
+  static of(points, count, space) {
+    const kMeans = new KMeans(points, count, space);
+    const pointCount = points.length / pointBytes(space.width);
+    for (let round = 0; round < TRAINING_ROUNDS; round++) {
+      const used = pointsOfRound(points, round, space.width, pointCount / count);
+      kMeans.add(used, assign(guideTo(kMeans.nextMeans(), space, pointCount), used, space.width, 1));
     }
-    sums = new Sums(groupCount, width).add(centres, numbers);
+    return kMeans;
+  }
+
+  /**
+   * Starts with one point in each cluster, from all over the points.
+   * @param {Uint8Array} points
+   * @param {number} count
+   * @param {Space} space
+   */
+  constructor(points, count, { width, cosine, unit }) {
+    this.#width = width;
+    // Short centroids would draw the rows that fit nowhere, and then rank too low for the queries that want them.
+    this.#length = cosine ? unit : 0;
+    this.#rows = allocate(Float32Array, count * width);
+    this.#sums = allocate(Float32Array, count * (width + SUM_EXTRA));
+    const lists = allocate(Int32Array, points.length / pointBytes(width)).fill(-1);
+    for (const [list, point] of spread(count, lists.length).entries()) lists[point] = list;
+    this.add(points, lists);
+  }
+
+  /**
+   * @param {Uint8Array} points
+   * @param {Int32Array} lists the cluster of each
+   */
+  add(points, lists) {
+    run('addPoints', writeSumming, { width: this.#width, ...owned({ points, lists, sums: this.#sums }) });
+  }
+
+  /** Ends a round, and gives the means as points. That of a cluster with no points stays where it was. */
+  nextMeans() {
+    const means = asPoints(this.#rows, this.#width, this.#sums, this.#length);
+    this.#sums.fill(0);
+    return means;
+  }
+
+  finish() {
+    this.nextMeans();
+    const table = quantize(this.#rows, { dim: this.#width });
+    const centroids = centroidsIn(storeOf(table, 'centroids'));
+    table.dispose();
+    return centroids;
   }
 }

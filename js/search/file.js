@@ -1,52 +1,229 @@
-// An index as a model of two tables and two tensors, which is how it is saved, loaded and shared.
-import { within } from '../errors.js';
+// An index's file, which docs/file-format.md describes: a model of two tables and two tensors. A loaded index and a
+// remote one are checked, and brought up to date, by the same functions.
+import { MAX_INDEX_DIM, MAX_LISTS, TAG_BYTES } from '../../generated/search.js';
+import { allocate, checkChoice, checkFlag, checkInteger } from '../arguments.js';
+import { mustBe, within } from '../errors.js';
 import { INDEX_KEY } from '../files/manifest.js';
+import { nextTask } from '../files/reader.js';
+import { planFile } from '../files/save.js';
+import { checkJsonSize, encodeText, parseJson } from '../json.js';
+import { rowBytes } from '../tables/formats.js';
+import { PRUNED } from '../tables/ids.js';
+import { integers } from '../tables/inputs.js';
+import { Labels } from '../tables/labels.js';
+import { compact } from '../tables/prune.js';
+import { isCosine } from '../tables/search.js';
+import { withNewStore } from '../tables/store.js';
 import { storeOf } from '../tables/table.js';
-import { regroup } from './changes.js';
-import { checkLists, checkShapes, demand, describe } from './checks.js';
-import { Lists, mapTags } from './lists.js';
+import { checkTags, taggedFormat } from './codes.js';
+import { beside, centroidTable, InvertedFile, roomForLists, tableOf } from './inverted-file.js';
+import { newSpace } from './space.js';
+import { countUp } from './vectors.js';
 
-/** @import { Model } from '../types/index.js' */
+/** @import { TablePlan } from '../files/plans.js' */
+/** @import { Store } from '../tables/store.js' */
+/** @import { Bits, Model, TensorData } from '../types/index.js' */
+/** @import { IndexBits } from '../types/search.js' */
+/** @import { About } from './inverted-file.js' */
 
-/** @typedef {{ lists: Lists, probes: number, recall: number }} Contents */
+/** @typedef {{ bits: Bits, dim: number, storedRows: number }} Shape */
 
-/** The tables and options that `save` and `new Model` take. @param {Contents} contents */
-export function partsOf({ lists, probes, recall }) {
-  regroup(lists);
-  const { space, table, centres, starts, reaches } = lists;
-  const { dim, cosine, unit } = space;
-  const tensors = {
-    starts: { dtype: 'I32', shape: [starts.length], data: starts },
-    reaches: { dtype: 'F32', shape: [reaches.length], data: reaches },
-  };
-  const metadata = { [INDEX_KEY]: JSON.stringify({ dim, metric: cosine ? 'cosine' : 'dot', unit, probes, recall }) };
-  return /** @type {const} */ ([
-    { rows: table, centres },
-    { tensors, metadata },
-  ]);
+export const TABLE_NAMES = ['rows', 'centres'];
+export const TENSOR_NAMES = ['starts', 'reaches'];
+/** A tag of version 2 has only the id and the factor. */
+const OLD_TAG_BYTES = 8;
+const UPGRADED_AT_ONCE = 4096;
+
+/** @type {(bits: unknown) => IndexBits} */
+export const checkIndexBits = (bits) => checkChoice(bits, /** @type {const} */ ([8, 4, 2]), 'bits');
+
+/** @type {<T>(action: () => T) => T} */
+export const inIndex = (action) => within('the index', action, 'EMBAG_FORMAT');
+
+/** @type {(holds: boolean, subject: string, expected: string, value: unknown) => void} */
+function demand(holds, subject, expected, value) {
+  if (!holds) throw mustBe(subject, expected, value);
 }
 
-/** @param {Model} model @param {boolean} isChecked @returns {Contents} */
-function read(model, isChecked) {
-  const about = describe(model.metadata);
-  const [table, centres] = ['rows', 'centres'].map((name) => model.table(name));
-  const [store, centreStore] = [storeOf(table, 'rows'), storeOf(centres, 'centres')];
-  checkShapes(about, store, centreStore, model.names.length === 2 && !centreStore.isMapped);
-  const tensors = ['starts', 'reaches'].map((name) => model.tensor(name).data);
-  const lists = checkLists(tensors, centres.rows, store.storedRows);
-  // A mapping of [0] counts as none, but there is room for it.
-  const hasRoom = store.isMapped || (table.rows === 1 && store.layout.norms > store.layout.mapping);
-  demand(hasRoom, 'rows', 'a table with a mapping', table);
-  if (!isChecked) mapTags(store, table.rows);
-  return { ...about, lists: new Lists({ ...about, ...lists, centres }, table) };
+/**
+ * What a file's header says of its index, checked.
+ * @param {Record<string, string>} metadata
+ * @param {Shape} rows
+ * @param {Shape} centroids
+ * @param {boolean} arePlain whether those are all the tables, and the centroids have no mapping
+ * @returns {About & { hasOldTags: boolean }}
+ */
+export function describe(metadata, rows, centroids, arePlain) {
+  const text = metadata[INDEX_KEY];
+  checkJsonSize(encodeText(text), INDEX_KEY);
+  const { dim, metric, unit, probes, recall, remote } = parseJson(text, INDEX_KEY) ?? {};
+  demand(typeof unit === 'number' && unit >= 2 ** -100 && unit <= 2 ** 100, 'unit', 'from 2^-100 to 2^100', unit);
+  const isRecall = recall === undefined || (typeof recall === 'number' && recall >= 0 && recall <= 1);
+  demand(isRecall, 'recall', 'from 0 to 1', recall);
+  const space = newSpace(checkInteger(dim, 1, MAX_INDEX_DIM, 'dim'), isCosine(metric ?? null), unit);
+
+  const bits = checkIndexBits(rows.bits);
+  const hasOldTags = rows.dim === taggedFormat(space, bits, OLD_TAG_BYTES).dim;
+  const expected = taggedFormat(space, bits).dim;
+  demand(hasOldTags || rows.dim === expected, 'the dim of rows', `${expected}`, rows.dim);
+  demand(centroids.dim === space.width, 'the dim of centres', `${space.width}`, centroids.dim);
+  checkInteger(centroids.storedRows, 1, MAX_LISTS, 'the number of centres');
+  demand(arePlain && centroids.bits === 8, 'its tables', 'rows and plain 8-bit centres', 'others');
+  const isRemote = checkFlag(remote, 'remote') && !hasOldTags;
+  return { space, bits, isRemote, probes: checkInteger(probes, 1, MAX_LISTS, 'probes'), recall, hasOldTags };
 }
 
-/** The index takes the model's tables. @param {Model} model @param {boolean} isChecked whether another thread has read it */
-export function contentsOf(model, isChecked) {
+/**
+ * @param {TensorData[]} tensors
+ * @param {number} count of lists
+ * @param {number} storedRows
+ */
+export function checkLists([starts, reaches], count, storedRows) {
+  const areStarts = starts instanceof Int32Array && starts.length === count + 1 && starts[count] === storedRows;
+  const isInOrder = areStarts && starts.every((start, i) => (i ? start >= starts[i - 1] : start === 0));
+  demand(isInOrder, 'starts', `${count + 1} I32 values in order, from 0 to ${storedRows}`, starts);
+  const areReaches = reaches instanceof Float32Array && reaches.length === count && reaches.every(Number.isFinite);
+  demand(areReaches, 'reaches', `${count} finite F32 values`, reaches);
+  return /** @type {{ starts: Int32Array, reaches: Float32Array }} */ ({ starts, reaches });
+}
+
+/**
+ * The list that a stored row lies in.
+ * @param {Int32Array} starts
+ * @param {number} row
+ */
+function listAt(starts, row) {
+  let list = 0;
+  for (let step = 2 ** 16; step > 0; step >>= 1) if (starts[list + step] <= row) list += step;
+  return list;
+}
+
+/**
+ * Gives rows of version 2 the tags of today. The list that a row lies in is its anchor, and its only list.
+ * @param {Uint8Array} bytes as the file holds them
+ * @param {About} about
+ * @param {Int32Array} starts
+ * @param {(row: number) => number} rowOf gives their numbers in the file
+ */
+export function upgradeTags(bytes, { space, bits }, starts, rowOf) {
+  const rest = rowBytes(bits, space.width);
+  const count = bytes.length / (OLD_TAG_BYTES + rest);
+  const upgraded = allocate(Uint8Array, count * (TAG_BYTES + rest));
+  const words = new Uint16Array(upgraded.buffer);
+  for (let row = 0; row < count; row++) {
+    const [from, to] = [row * (OLD_TAG_BYTES + rest), row * (TAG_BYTES + rest)];
+    upgraded.set(bytes.subarray(from, from + OLD_TAG_BYTES), to);
+    words.fill(listAt(starts, rowOf(row)), (to + OLD_TAG_BYTES) / 2, (to + TAG_BYTES) / 2);
+    upgraded.set(bytes.subarray(from + OLD_TAG_BYTES, from + OLD_TAG_BYTES + rest), to + TAG_BYTES);
+  }
+  return upgraded;
+}
+
+/**
+ * A copy of a loaded table of version 2, with the tags of today and room for the rest of its index.
+ * @param {Store} old
+ * @param {About} about
+ * @param {Int32Array} starts
+ */
+function upgradeTable(old, about, starts) {
+  const { rows, storedRows, labels } = old;
+  const spare = roomForLists(about.space.width, starts.length, storedRows) + 2 * (labels?.block.size ?? 0);
+  /** @param {Store} store */
+  function fill(store) {
+    for (let first = 0; first < storedRows; first += UPGRADED_AT_ONCE) {
+      const count = Math.min(storedRows - first, UPGRADED_AT_ONCE);
+      const bytes = old.export(allocate(Uint8Array, count * old.rowBytes), first);
+      store.space(first, count).set(upgradeTags(bytes, about, starts, (row) => first + row));
+    }
+    store.admit();
+    if (old.isMapped) store.setMapping(integers(old.mapping().slice(), 'mapping'));
+    store.labels = labels && Labels.from(labels.parts, beside(store));
+    if (store.block.arena.isShared) store.labels?.index();
+    return tableOf(store);
+  }
+  const shape = { ...taggedFormat(about.space, about.bits), storedRows, mappedIds: rows };
+  return withNewStore(shape, fill, { shared: old.block.arena.isShared, spare });
+}
+
+/**
+ * What `load` must leave free beside the tables.
+ * @param {TablePlan[]} plans not checked yet
+ */
+export function roomForIndex(plans) {
+  const [rows, centroids] = TABLE_NAMES.map((name) => plans.find((plan) => plan.name === name));
+  if (!rows || !centroids) return 0;
+  return roomForLists(
+    centroids.dim,
+    centroids.storedRows,
+    Math.min(rows.storedRows, rows.mapping?.shape[0] ?? Infinity),
+  );
+}
+
+/**
+ * Checks a loaded file, and takes its tables.
+ * @param {Model} model
+ */
+function takeTables(model) {
+  const [table, centroids] = TABLE_NAMES.map((name) => model.table(name));
+  const [store, centroidStore] = [storeOf(table, 'rows'), storeOf(centroids, 'centres')];
+  const arePlain = model.names.length === 2 && !centroidStore.isMapped;
+  const { hasOldTags, ...about } = describe(model.metadata, store, centroidStore, arePlain);
+  const tensors = TENSOR_NAMES.map((name) => model.tensor(name).data);
+  const { starts } = checkLists(tensors, centroids.rows, store.storedRows);
+  if (!hasOldTags) return new InvertedFile(about, centroids, table);
+
+  const upgraded = upgradeTable(store, about, starts);
+  const copy = centroidTable(centroidStore.space().slice(), about.space.width, beside(storeOf(upgraded, 'rows')));
+  model.dispose();
+  return new InvertedFile(about, copy, upgraded);
+}
+
+/**
+ * The index of a loaded file. It lets other work run while it makes its lists.
+ * @param {Model} model which is disposed of if this fails
+ * @param {() => void} [check] is called now and then, and may throw
+ */
+export async function indexOf(model, check) {
+  /** @type {InvertedFile | undefined} */
+  let index;
   try {
-    return within('the index', () => read(model, isChecked), 'EMBAG_FORMAT');
+    index = inIndex(() => takeTables(model));
+    const { store, count: listCount, about } = index;
+    const sizes = inIndex(() => checkTags(store, { idCount: store.rows, listCount, hasCopies: about.isRemote }));
+    if (about.isRemote && store.isMapped) {
+      // No id leads to a row's second copy, so it counts as a gap.
+      store.usedRows = 0;
+      compact(store);
+    }
+    return await index.fill(/** @type {Int32Array} */ (sizes), () => nextTask().then(check));
   } catch (error) {
+    index?.dispose();
     model.dispose();
     throw error;
   }
+}
+
+/**
+ * The plan of an index's file. Its rows go in the order of their lists, so that a remote search reads each at once.
+ * @param {InvertedFile} index
+ * @param {'save' | 'saveStream'} owner
+ */
+export function planIndexFile(index, owner) {
+  const { table, centroidTable, count, about } = index;
+  const store = compact(index.store);
+  const { ids, starts } = index.members(countUp(count), about.isRemote);
+  const mapping = allocate(Int32Array, store.rows).fill(PRUNED);
+  for (let row = 0; row < ids.length; row++) mapping[ids[row]] = row;
+  const storedRows = store.mapping();
+  const rows = store.isMapped ? ids.map((id) => storedRows[id]) : ids;
+
+  const tensors = {
+    starts: { dtype: 'I32', shape: [count + 1], data: starts },
+    reaches: { dtype: 'F32', shape: [count], data: index.view('reaches').slice() },
+  };
+  const { space, probes, recall, isRemote } = about;
+  const { dim, cosine, unit } = space;
+  const fields = { dim, metric: cosine ? 'cosine' : 'dot', unit, probes, recall, remote: isRemote || undefined };
+  const options = { tensors, metadata: { [INDEX_KEY]: JSON.stringify(fields) } };
+  return planFile({ rows: table, centres: centroidTable }, options, owner, new Map([[table, { rows, mapping }]]));
 }

@@ -1,7 +1,3 @@
-import '../index.js';
-import code from '../../generated/search-inlined.js';
-import { searchModule } from './kernels.js';
-
-searchModule.code = code;
+import './inlined.js';
 
 export * from './api.js';

@@ -4,11 +4,12 @@ import { Type_F32, Type_I32, Type_U8 } from '../../generated/bridge.js';
 import { layout } from '../../generated/search.js';
 import { layout as tablesLayout } from '../../generated/tables.js';
 import { tablesModule, withKernels } from '../tables/kernels.js';
-import { hostArray } from '../wasm/arrays.js';
+import { arrayAt, hostArray } from '../wasm/arrays.js';
 import { Instance } from '../wasm/instance.js';
 import { WasmModule } from '../wasm/module.js';
 
 /** @import { Store } from '../tables/store.js' */
+/** @import { KernelArray } from '../wasm/arrays.js' */
 /** @import { Writer } from '../wasm/instance.js' */
 
 export const searchModule = new WasmModule({ ...tablesLayout, slot: layout.slot });
@@ -36,6 +37,17 @@ export const kernelsAt = (store) =>
 
 /** @template Fields @param {string} kernel @param {Writer<Fields>} write @param {Fields} job */
 export const run = (kernel, write, job) => kernelsAt().run(kernel, write, job);
+
+/**
+ * Runs `action` with an instance, and a copy in its memory of any bytes that are given.
+ * @param {Uint8Array | undefined} bytes
+ * @param {(kernels: Instance, copy: KernelArray | undefined) => void} action
+ */
+export const withCopy = (bytes, action) =>
+  withKernels(bytes?.length ?? 0, (lender, address) => {
+    if (bytes) new Uint8Array(lender.memory.buffer, address).set(bytes);
+    action(borrowerOf(lender), bytes && arrayAt(Type_U8, bytes.length, address));
+  });
 
 /** An array of our own, for a kernel to read or fill. @param {Float32Array | Int32Array | Uint8Array | undefined} data */
 export const own = (data) =>

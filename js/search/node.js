@@ -1,6 +1,6 @@
 // The entry point under Node, Deno and Bun, where `loadIndex` also takes a file's path.
 import { openFile } from '../files/node-file.js';
-import { loadIndexFrom } from './entry.js';
+import { loadIndexFrom } from './search-index.js';
 
 export * from './index.js';
 

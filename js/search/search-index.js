@@ -1,98 +1,303 @@
-import { checkOptions, DISPOSE } from '../arguments.js';
-import { EmbagError } from '../errors.js';
-import { save, saveStream } from '../files/save.js';
-import { Model } from '../models/model.js';
-import { integers } from '../tables/inputs.js';
-import { readLabels } from '../tables/label-lists.js';
+// The Index that users hold, and the three ways to one: buildIndex, loadIndex and attach.
+import { writeIndexScoring } from '../../generated/search.js';
+import { checkCallback, checkFlag, checkOptions, checkSignal, DISPOSE } from '../arguments.js';
+import { aborted, EmbagError, mustBe } from '../errors.js';
+import { loadFrom } from '../files/load.js';
+import { nextTask } from '../files/reader.js';
+import { streamFile, writeFile } from '../files/save.js';
+import { attach as attachModel, Model } from '../models/model.js';
+import { checkApartFromBags } from '../tables/bags.js';
+import { explainLookup } from '../tables/faults.js';
+import { copyIds, localPadding, renumber } from '../tables/ids.js';
+import { floats, integers } from '../tables/inputs.js';
+import { checkCount, encodeLabels, readLabels } from '../tables/label-lists.js';
 import { idsOf, readIdsOfCall } from '../tables/label-lookups.js';
-import { freezeWithSize } from '../tables/table.js';
-import { planSearch, readCall, SEARCH_OPTIONS } from './calls.js';
-import { add, remove } from './changes.js';
-import { partsOf } from './file.js';
-import { Lists } from './lists.js';
-import { openVectors } from './vectors.js';
+import { checkBagCall, pool, readBagCall } from '../tables/pool.js';
+import { checkApart, checkOut, floatResult, OUT_OPTION } from '../tables/results.js';
+import { checkOneEach, isCosine, readScoresCall } from '../tables/search.js';
+import { withNewStore } from '../tables/store.js';
+import { freezeWithGetters, readBias, storeOf } from '../tables/table.js';
+import { resultOf } from '../wasm/arrays.js';
+import { Block } from '../wasm/heap.js';
+import { build } from './build.js';
+import { add, remove, set } from './changes.js';
+import { checkIndexBits, indexOf, planIndexFile, roomForIndex, TABLE_NAMES } from './file.js';
+import { InvertedFile } from './inverted-file.js';
+import { own } from './kernels.js';
+import { MOST_TRIALS } from './recall.js';
+import { rerank } from './rerank.js';
+import { checkMetric, readSearchCall, searchLoaded, withoutLowScores } from './search.js';
+import { newSpace, pointsOf } from './space.js';
+import { TASKS } from './tasks.js';
+import { countUp, openVectors, spread } from './vectors.js';
 
+/** @import { FileOpener } from '../files/sources.js' */
+/** @import { IdsOfOptions, Metric, Source } from '../types/index.js' */
 /** @import * as Public from '../types/search.js' */
-/** @import { Contents } from './file.js' */
+/** @import { Runner } from './build.js' */
+/** @import { Vectors } from './vectors.js' */
+
+const BUILD_OPTIONS = ['dim', 'bits', 'metric', 'labels', 'lists', 'queries', 'remote', 'onProgress', 'signal'];
+const LOAD_OPTIONS = ['signal', 'onProgress', 'shared'];
+const TURN_MS = 10;
+const SUMMED = /** @type {const} */ ({ pooling: 'sum' });
+
+/** The insides of an Index, or undefined for anything else. @type {(value: unknown) => InvertedFile | undefined} */
+let insidesOf;
 
 /** js/types/search.d.ts documents the methods. @implements {Public.Index} */
 export class Index {
-  #contents;
-  #lists;
+  #index;
 
-  /** @param {Contents} contents */
-  constructor(contents) {
-    if (!(contents?.lists instanceof Lists)) {
+  static {
+    insidesOf = (value) => (value instanceof Index ? value.#index : undefined);
+  }
+
+  /** @param {InvertedFile} index */
+  constructor(index) {
+    if (!(index instanceof InvertedFile)) {
       throw new EmbagError('EMBAG_ARGUMENT', 'an Index is made by buildIndex or loadIndex');
     }
-    const { lists, probes, recall } = contents;
-    this.#contents = contents;
-    this.#lists = lists;
-    this.dim = lists.space.dim;
-    this.bits = /** @type {Public.IndexBits} */ (lists.table.bits);
-    /** @type {import('../types/index.js').Metric} */
-    this.metric = lists.space.cosine ? 'cosine' : 'dot';
-    this.lists = lists.count;
+    const { space, bits, probes, recall } = index.about;
+    this.#index = index;
+    this.dim = space.dim;
+    this.bits = bits;
+    /** @type {Metric} */
+    this.metric = space.cosine ? 'cosine' : 'dot';
     this.probes = probes;
     this.recall = recall;
-    freezeWithSize(this, Index.prototype);
+    freezeWithGetters(this, Index.prototype, ['rows', 'lists', 'byteLength']);
   }
 
   get rows() {
-    return this.#lists.table.rows;
+    return this.#index.table.rows;
+  }
+
+  get lists() {
+    return this.#index.count;
   }
 
   get byteLength() {
-    const { table, centres, starts, reaches } = this.#lists;
-    return table.byteLength + 4 * table.rows + centres.byteLength + starts.byteLength + reaches.byteLength;
+    return this.#index.byteLength;
+  }
+
+  get labels() {
+    return this.#index.store.labels?.list;
   }
 
   /** @type {Public.Index['topK']} */
   topK(query, k, options) {
-    const given = { ...checkOptions(options, SEARCH_OPTIONS, 'topK') };
-    const { asked, probes, finish } = planSearch(readCall(query, k, given, this.dim), given, this);
-    return finish(this.#lists.search(asked, probes));
+    const call = readSearchCall(query, k, options, this.dim);
+    const { best } = searchLoaded(call, this.#index);
+    return call.rerank === undefined ? withoutLowScores(best, call.minScore) : rerank(call, this.#index, best.ids);
+  }
+
+  /** @type {Public.Index['scores']} */
+  scores(query, options) {
+    const call = readScoresCall(query, options, this.dim, readBias);
+    const { rows } = this.#index.store;
+    checkMetric(options?.metric, this.#index);
+    checkOneEach(call.bias, rows);
+    const ids = call.ids ? copyIds(call.ids, rows) : countUp(rows);
+    checkOut(call.out, ids.length);
+    for (const array of [call.ids, call.query, call.bias]) checkApart(call.out, array);
+    // A bad bias must leave the caller's array as it was.
+    const out = floatResult(undefined, ids.length);
+    const { kernels, index } = this.#index.bind();
+    const fault = kernels.run('scoreIds', writeIndexScoring, {
+      index,
+      query: call.query,
+      ids: own(ids),
+      bias: call.bias,
+      out,
+    });
+    if (fault) throw explainLookup(fault, rows);
+    call.out?.set(resultOf(out));
+    return call.out ?? resultOf(out);
+  }
+
+  /** @type {Public.Index['gather']} */
+  gather(ids, options) {
+    const { out } = checkOptions(options, OUT_OPTION, 'gather');
+    const given = integers(ids, 'ids');
+    checkApart(out, given);
+    return this.#index.decode(copyIds(given, this.rows), { out });
+  }
+
+  /** @type {Public.Index['unpack']} */
+  unpack(options) {
+    const { out } = checkOptions(options, OUT_OPTION, 'unpack');
+    return this.#index.decode(countUp(this.rows), { out });
+  }
+
+  /** It pools a small table of the rows that the ids name. @type {Public.Index['bag']} */
+  bag(ids, options) {
+    const call = readBagCall(ids, options);
+    checkApartFromBags(call.out, call.bags);
+    checkBagCall(call, this, SUMMED);
+    const { wanted, local } = renumber(call.bags.ids, this.rows);
+    const values = floats(this.#index.decode(wanted), 'rows');
+    const paddingIndex = localPadding(wanted, call.paddingIndex);
+    return withNewStore({ bits: 32, dim: this.dim, storedRows: wanted.length }, (store) => {
+      store.pack(values, 0, false);
+      const pooled = pool({ ...call, bags: { ...call.bags, ids: local }, paddingIndex }, store, SUMMED);
+      store.release();
+      return pooled;
+    });
   }
 
   /** @type {Public.Index['add']} */
   add(rows, options) {
     const { labels } = checkOptions(options, ['labels'], 'add');
     const list = labels === undefined ? undefined : readLabels(labels, 'labels');
-    return add(this.#lists, openVectors(rows, this.dim, 'rows'), list);
+    return add(this.#index, openVectors(rows, this.dim, 'rows'), list);
+  }
+
+  /** @type {Public.Index['set']} */
+  set(ids, rows) {
+    set(this.#index, integers(ids, 'ids'), openVectors(rows, this.dim, 'rows'));
   }
 
   /** @type {Public.Index['remove']} */
   remove(ids) {
-    remove(this.#lists, integers(ids, 'ids'));
+    remove(this.#index, integers(ids, 'ids'));
   }
 
-  /** @param {unknown} labels @param {import('../types/index.js').IdsOfOptions} [options] @returns {any} */
+  /** @type {(labels: unknown, options?: IdsOfOptions) => any} */
   idsOf(labels, options) {
-    return idsOf(readIdsOfCall(labels, options), this.#lists.store);
+    return idsOf(readIdsOfCall(labels, options), this.#index.store);
   }
 
   /** @type {Public.Index['labelsOf']} */
   labelsOf(ids) {
-    return this.#lists.table.labelsOf(ids);
+    return this.#index.table.labelsOf(ids);
   }
 
   save() {
-    return save(...partsOf(this.#contents));
+    return writeFile(planIndexFile(this.#index, 'save'));
   }
 
   saveStream() {
-    return saveStream(...partsOf(this.#contents));
+    return streamFile(planIndexFile(this.#index, 'saveStream'));
   }
 
   share() {
-    return { sharedIndex: new Model(...partsOf(this.#contents)).share() };
+    const { table, centroidTable, about, entries, meanSize, lists } = this.#index;
+    const model = new Model({ rows: table, centres: centroidTable }).share();
+    const { block, layout } = /** @type {NonNullable<typeof lists>} */ (lists);
+    return { sharedIndex: { about, entries, meanSize, layout, address: block.address, model } };
   }
 
   dispose() {
-    this.#lists.dispose();
+    this.#index.dispose();
   }
 
   [DISPOSE]() {
     this.dispose();
   }
+}
+
+/**
+ * Copies of some of the caller's queries, checked.
+ * @param {unknown} given
+ * @param {number} dim
+ */
+function readQueries(given, dim) {
+  const { ids, read } = openVectors(given, dim, 'queries');
+  const queries = Array.from(spread(Math.min(ids.length, MOST_TRIALS), ids.length), (firstRow) => {
+    const [values, origin] = read({ firstRow, rows: 1 });
+    pointsOf(newSpace(dim, false), values, origin);
+    return Float32Array.from(/** @type {Float32Array} */ (values.data));
+  });
+  if (!queries.some((query) => query.some(Boolean))) throw mustBe('queries', 'some rows that are not zeros', given);
+  return queries;
+}
+
+/** @param {AbortSignal | undefined} signal */
+function checkNotAborted(signal) {
+  if (signal?.aborted) throw aborted(signal);
+}
+
+/**
+ * Runs a build's tasks on this thread, and lets other work run now and then.
+ * @param {Vectors} vectors
+ * @param {Pick<Public.BuildOptions, 'onProgress' | 'signal'>} options
+ * @returns {Runner}
+ */
+function runnerHere(vectors, { onProgress, signal }) {
+  let turnStart = Date.now();
+  return {
+    vectors,
+    async *map(name, inputs) {
+      const task = /** @type {(...given: any[]) => any} */ (TASKS[name]);
+      for (const input of inputs) yield task(input, ...(input.piece ? vectors.read(input.piece) : []));
+    },
+    async report(loaded, total) {
+      onProgress?.({ loaded, total });
+      if (Math.abs(Date.now() - turnStart) >= TURN_MS) {
+        await nextTask();
+        turnStart = Date.now();
+      }
+      checkNotAborted(signal);
+    },
+  };
+}
+
+/** @type {typeof Public.buildIndex} */
+export async function buildIndex(given, options) {
+  const earlier = insidesOf(given);
+  const {
+    dim,
+    bits = earlier?.about.bits ?? 4,
+    metric = earlier?.about.space.cosine ? 'cosine' : 'dot',
+    remote = earlier?.about.isRemote,
+    labels,
+    lists,
+    queries,
+    onProgress,
+    signal,
+  } = checkOptions(options, BUILD_OPTIONS, 'buildIndex');
+  checkSignal(signal);
+  checkCallback(onProgress, 'onProgress');
+  const settings = {
+    bits: checkIndexBits(bits),
+    cosine: isCosine(metric),
+    isRemote: checkFlag(remote, 'remote'),
+    lists,
+  };
+  const vectors = openVectors(given, dim, 'vectors', earlier?.table);
+  if (labels !== undefined) {
+    const parts = encodeLabels(checkCount(readLabels(labels, 'labels'), vectors.idCount));
+    vectors.labels = () => parts;
+  }
+  const sampled = queries === undefined ? undefined : readQueries(queries, vectors.dim);
+  const { index } = await build(runnerHere(vectors, { onProgress, signal }), {
+    ...settings,
+    queries: sampled,
+    earlier,
+  });
+  return new Index(index);
+}
+
+/**
+ * @param {Source} source
+ * @param {Public.LoadIndexOptions | undefined} given
+ * @param {FileOpener} [openFile]
+ */
+export async function loadIndexFrom(source, given, openFile) {
+  const options = checkOptions(given, LOAD_OPTIONS, 'loadIndex');
+  const model = await loadFrom(source, options, openFile, roomForIndex);
+  return new Index(await indexOf(model, () => checkNotAborted(options.signal)));
+}
+
+/** @type {(handle: any) => any} */
+export function attach(handle) {
+  if (!handle?.sharedIndex) return attachModel(handle);
+  const { about, entries, meanSize, layout, address, model: shared } = handle.sharedIndex;
+  const model = attachModel(shared);
+  const [table, centroids] = TABLE_NAMES.map((name) => model.table(name));
+  const block = new Block({ arena: storeOf(table, 'rows').block.arena, address, size: layout.size, isPinned: true });
+  return new Index(
+    Object.assign(new InvertedFile(about, centroids, table), { entries, meanSize, lists: { block, layout } }),
+  );
 }

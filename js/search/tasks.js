@@ -1,13 +1,14 @@
 // The work of a build, in pieces that any thread can do. A task that needs a piece of the input is given its values.
-import { MATCHES, Match, writeMatching } from '../../generated/search.js';
-import { fromPacked } from '../tables/create.js';
+import { MATCHES, Match_SIZE, writeMatching } from '../../generated/search.js';
+import { allocate } from '../arguments.js';
 import { assign } from './clustering.js';
-import { encode } from './encoding.js';
+import { encode } from './codes.js';
 import { owned, run } from './kernels.js';
-import { pointBytes, pointsOf } from './points.js';
+import { pointBytes, pointsOf, rotate } from './space.js';
 
 /** @import { Origin } from '../tables/faults.js' */
 /** @import { Input } from '../tables/inputs.js' */
+/** @import { IndexBits } from '../types/search.js' */
 /** @import { Guide } from './clustering.js' */
 /** @import { Space } from './space.js' */
 
@@ -24,32 +25,24 @@ function pickRows({ space, sampled, asked }, values, origin) {
 }
 
 /** @param {{ guide: Guide, points: Uint8Array, width: number }} task */
-const assignPoints = ({ guide, points, width }) => assign(guide, points, width);
+const assignPoints = ({ guide, points, width }) => assign(guide, points, width, 1);
 
 /**
- * Each row's list, and each query's truly best rows as embag_match structs.
- * @param {{ space: Space, guide: Guide, queries: Uint8Array }} task with the queries as points
+ * The rows as the index stores them, and each query's truly best rows as embag_match structs.
+ * @param {{ space: Space, bits: IndexBits, centroids: Uint8Array, guide: Guide, ids: Int32Array, queries: Uint8Array }}
+ *   task with the centroids as stored rows, and the queries as points
  * @param {Input} values
  * @param {Origin} origin
  */
-function placeRows({ space, guide, queries }, values, origin) {
+function encodeRows({ space, bits, centroids, guide, ids, queries }, values, origin) {
   const { width } = space;
-  const points = pointsOf(space, values, origin);
-  const matches = new Uint8Array((queries.length / pointBytes(width)) * MATCHES * Match.SIZE);
+  const rows = allocate(Float32Array, ids.length * width);
+  const points = allocate(Uint8Array, ids.length * pointBytes(width));
+  rotate(space, values, { rows, points }, origin);
+  const matches = new Uint8Array((queries.length / pointBytes(width)) * MATCHES * Match_SIZE);
   run('match', writeMatching, { width, ...owned({ queries, points, matches }) });
-  return { lists: assign(guide, points, width), matches };
+  const lists = assign(guide, points, width, 2);
+  return { bytes: encode({ space, bits, centroids }, { rows, ids, lists }, origin), matches };
 }
 
-/**
- * @param {Omit<Parameters<typeof encode>[0], 'reaches'> & { centres: Uint8Array }} task with the centres' packed rows
- * @param {Input} values
- * @param {Origin} origin
- */
-function encodeRows(task, values, origin) {
-  const centres = fromPacked(task.centres, { bits: 8, dim: task.space.width });
-  const [reaches, rows] = [new Float32Array(centres.rows), centres.gather(task.lists)];
-  centres.dispose();
-  return { bytes: encode({ ...task, reaches }, rows, values, origin), reaches };
-}
-
-export const TASKS = { pickRows, assignPoints, placeRows, encodeRows };
+export const TASKS = { pickRows, assignPoints, encodeRows };

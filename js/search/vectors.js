@@ -8,6 +8,7 @@ import { checkWhole, openWeights } from '../tables/weights.js';
 /** @import { Origin } from '../tables/faults.js' */
 /** @import { Input } from '../tables/inputs.js' */
 /** @import { LabelParts } from '../tables/labels.js' */
+/** @import * as Public from '../types/index.js' */
 
 /** @typedef {{ firstRow: number, rows: number }} Piece */
 /**
@@ -21,32 +22,57 @@ const MOST_PIECE_ROWS = 2048;
 
 export const countUp = (/** @type {number} */ count, first = 0) => new Int32Array(count).map((_, i) => first + i);
 
-/** @param {Table} table @param {string} name */
-function openTable(table, name) {
+/**
+ * So many distinct numbers below `total`, in order: one from each equal stretch, and the same every time.
+ * @param {number} count
+ * @param {number} total
+ */
+export function spread(count, total, phase = 0) {
+  const startOf = (/** @type {number} */ stretch) => Math.floor((stretch * total) / count);
+  // Steps of the golden ratio fall in with no period that the rows may have.
+  return new Int32Array(count).map((_, i) => startOf(i) + ((phase + 0.618034 * i) % 1) * (startOf(i + 1) - startOf(i)));
+}
+
+/**
+ * @param {Public.Table} table which has the ids and the labels
+ * @param {Pick<Public.Table, 'dim' | 'gather'>} owner gives the rows: the table, or the index that it belongs to
+ * @param {string} name
+ */
+function openStored(table, owner, name) {
   const store = storeOf(table, name);
   const { changes } = store;
   const mapping = store.mapping();
   const ids = countUp(table.rows).filter((id) => mapping[id] !== PRUNED && id !== table.paddingIndex);
   function unchanged() {
     if (storeOf(table, name).changes === changes) return store;
-    throw new EmbagError('EMBAG_CHANGED', 'the table was changed while its index was being built');
+    throw new EmbagError('EMBAG_CHANGED', `${name} was changed while its index was being built`);
   }
-  /** @param {number} first @param {number} end */
-  const read = (first, end) => unchanged() && floats(table.gather(ids.subarray(first, end)), name);
-  return { dim: table.dim, ids, idCount: table.rows, read, labels: () => unchanged().labels?.parts };
+  /** @type {(first: number, end: number) => Input} */
+  const read = (first, end) => unchanged() && floats(owner.gather(ids.subarray(first, end)), name);
+  return { dim: owner.dim, ids, idCount: table.rows, read, labels: () => unchanged().labels?.parts };
 }
 
-/** @param {any} given @param {unknown} givenDim @param {string} name */
+/**
+ * @param {any} given
+ * @param {unknown} givenDim
+ * @param {string} name
+ */
 function openFloats(given, givenDim, name) {
   const { dim, storedRows, read } = openWeights(given, givenDim, name);
-  /** @param {number} first @param {number} end */
+  /** @type {(first: number, end: number) => Input} */
   const view = (first, end) => checkWhole(floats(given.subarray(first * dim, end * dim), name), (end - first) * dim);
   return { dim, ids: countUp(storedRows), idCount: storedRows, read: ArrayBuffer.isView(given) ? view : read };
 }
 
-/** @param {unknown} given @param {unknown} givenDim @param {string} name @returns {Vectors} */
-export function openVectors(given, givenDim, name) {
-  const opened = given instanceof Table ? openTable(given, name) : openFloats(given, givenDim, name);
+/**
+ * @param {any} given
+ * @param {unknown} givenDim
+ * @param {string} name
+ * @param {Public.Table} [table] that of `given`, if it is an index
+ * @returns {Vectors}
+ */
+export function openVectors(given, givenDim, name, table = given instanceof Table ? given : undefined) {
+  const opened = table ? openStored(table, given, name) : openFloats(given, givenDim, name);
   const { dim, ids, read } = opened;
   if ((givenDim ?? dim) !== dim) throw new EmbagError('EMBAG_ARGUMENT', `${name} has dim ${dim}, not ${givenDim}`);
   const step = Math.min(Math.ceil(PIECE_FLOATS / dim), MOST_PIECE_ROWS);

@@ -46,14 +46,10 @@ export function changeable(store) {
   throw new EmbagError('EMBAG_OPTION', 'a shared table cannot be changed. Load it without { shared: true }');
 }
 
-/** Whether it can take more stored rows and ids with no row moving. @param {Store} store @param {number} rows @param {number} ids */
-export const hasRoom = (store, rows, ids) =>
-  store.storedRows + rows <= store.layout.mostRows && store.rows + ids <= store.layout.mostIds;
-
 /** Makes room for a mapping, and for more stored rows and ids. @param {Store} store @param {number} rows @param {number} ids */
-function makeRoom(store, rows, ids) {
+export function makeRoom(store, rows, ids) {
   const { bits, dim, rowBytes, layout: old } = store;
-  if (hasRoom(store, rows, ids)) return;
+  if (store.storedRows + rows <= old.mostRows && store.rows + ids <= old.mostIds) return;
   const { storedRows, block: oldBlock } = compact(store);
   const layout = layOut({ bits, dim, storedRows: storedRows + rows, mappedIds: store.rows + ids }, GROWTH);
   if (!layout.mostIds) throw new EmbagError('EMBAG_LIMIT', 'the table is too close to 4 GiB to be changed');
@@ -89,25 +85,40 @@ function apply(store, ids, packed) {
   store.noteChange();
 }
 
+/** The ids of a `set` of so many rows, checked. @param {Store} store @param {Input} given @param {number} rows */
+export function idsToSet(store, given, rows) {
+  const ids = copyIds(given, store.rows);
+  if (rows !== ids.length) throw mustBe('the number of rows', `${ids.length}, one for each id`, rows);
+  return ids;
+}
+
+/** Only an id without a row of its own takes a new one. @param {Store} store @param {number} count of ids */
+export function makeRoomToSet(store, count) {
+  if (store.isMapped) makeRoom(store, Math.min(count, store.rows - (store.usedRows ?? 0)), 0);
+}
+
 /** @param {Store} store @param {Input} given @param {Store} packed */
 export function set(store, given, packed) {
-  const ids = copyIds(given, store.rows);
-  if (packed.rows !== ids.length) throw mustBe('the number of rows', `${ids.length}, one for each id`, packed.rows);
+  const ids = idsToSet(store, given, packed.rows);
   if (ids.length === 0) return;
-  // Only an id without a row of its own takes a new one.
-  if (store.isMapped) makeRoom(store, Math.min(ids.length, store.rows - (store.usedRows ?? 0)), 0);
+  makeRoomToSet(store, ids.length);
   apply(store, ids, packed);
 }
 
-/** @param {Store} store @param {Store} packed @param {LabelList | undefined} labels */
-export function add(store, packed, labels) {
+/** @param {Store} store @param {LabelList | undefined} labels @param {number} rows how many are to be added */
+export function checkAddedLabels(store, labels, rows) {
   if (!labels !== !store.labels) {
     throw new EmbagError(
       'EMBAG_OPTION',
       `the table has ${labels ? 'no labels, so add takes none' : 'labels, so add needs them'}`,
     );
   }
-  if (labels) checkCount(labels, packed.rows);
+  if (labels) checkCount(labels, rows);
+}
+
+/** @param {Store} store @param {Store} packed @param {LabelList | undefined} labels */
+export function add(store, packed, labels) {
+  checkAddedLabels(store, labels, packed.rows);
   const ids = allocate(Int32Array, packed.rows).map((_, i) => store.rows + i);
   if (ids.length === 0) return ids;
   makeRoom(store, ids.length, ids.length);

@@ -1,8 +1,10 @@
-// Ids and mappings, checked apart from any table.
+// Ids and mappings apart from any table: checked, and renumbered for a table of just the rows that they name.
 import { Type_I32 } from '../../generated/bridge.js';
 import { writeIdCopy } from '../../generated/tables.js';
+import { allocate } from '../arguments.js';
 import { hostArray, resultOf } from '../wasm/arrays.js';
 import { explainId } from './faults.js';
+import { input } from './inputs.js';
 import { withKernels } from './kernels.js';
 
 /** @import { Input } from './inputs.js' */
@@ -30,4 +32,42 @@ export function copyIds(ids, rows, least = 0, positionOf = undefined) {
   const fault = withKernels(0, (kernels) => kernels.run('copyIds', writeIdCopy, { ids, least, end: rows, out }));
   if (fault) throw explainId(fault, rows, least, positionOf);
   return resultOf(out);
+}
+
+/** The distinct values, ascending. @param {Int32Array} values */
+export function distinct(values) {
+  const sorted = allocate(Int32Array, values).sort();
+  let count = 0;
+  for (const value of sorted) if (count === 0 || value !== sorted[count - 1]) sorted[count++] = value;
+  return sorted.subarray(0, count);
+}
+
+/** The value's position among ascending ones, or −1. @param {Int32Array} sorted @param {number} value */
+export function positionIn(sorted, value) {
+  let low = 0;
+  for (let high = sorted.length; low < high; ) {
+    const middle = (low + high) >>> 1;
+    if (sorted[middle] < value) low = middle + 1;
+    else high = middle;
+  }
+  return sorted[low] === value ? low : -1;
+}
+
+/** Where bags find their padding id among these, if it is there. @param {Int32Array} wanted @param {number | undefined} padding */
+export function localPadding(wanted, padding = -1) {
+  const position = positionIn(wanted, padding);
+  return position < 0 ? undefined : position;
+}
+
+/**
+ * Checks the ids. It gives the distinct ones, and the place of each id among those: `local` is `places` as an input.
+ * @param {Input} ids
+ * @param {number} rows
+ * @param {(position: number) => number} [positionOf] if they are a part of what their name stands for
+ */
+export function renumber(ids, rows, positionOf) {
+  const checked = copyIds(ids, rows, 0, positionOf);
+  const wanted = distinct(checked);
+  const places = checked.map((id) => positionIn(wanted, id));
+  return { wanted, places, local: input(Type_I32, places, ids.name) };
 }

@@ -186,6 +186,12 @@ export function detached(from) {
   return input(from.type, data, from.name);
 }
 
+/** Gives some of a call's arrays copies of their own. @template {object} T @param {T} call @param {(keyof T)[]} names */
+export function detachAll(call, names) {
+  for (const name of names) call[name] &&= /** @type {any} */ (detached(/** @type {any} */ (call[name])));
+  return call;
+}
+
 /** An element as the caller passed it, and its name. @param {Input} from @param {number} position */
 export function elementOf({ given, name, lengths, nameList }, position) {
   if (!lengths || !nameList) return { value: given[position], name: `${name}[${position}]` };

@@ -31,7 +31,7 @@ const GROWTH = 1.5;
 const SLACK_BYTES = 16;
 const COMMA = 44;
 /** The words of an index before its slots. */
-const CHECKSUM = 0;
+export const CHECKSUM = 0;
 export const SEED = 1;
 export const SLOTS = 2;
 
@@ -99,6 +99,12 @@ export class Labels {
   /** What a file's header needs to know. */
   get outline() {
     return { ...this.state, hasForgotten: this.parts.forgotten.some(Boolean) };
+  }
+
+  /** The checksum that a file of them has, unless they have changed since it was found. */
+  get checksum() {
+    this.index();
+    return this.state.isChanged ? undefined : this.#view(0, Uint32Array)[CHECKSUM];
   }
 
   /** All of them, kept until they change. @returns {readonly string[]} */

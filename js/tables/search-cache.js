@@ -79,7 +79,6 @@ export function questionOf({ ids, query, cosine, bias }, store, ranks) {
     cosine,
     bias,
     listing: Listing_GIVEN_IDS,
-    isRough: false,
     norms: undefined,
   };
   const ranksAll = ranks && !ids;

@@ -1,9 +1,9 @@
 // Table.scores and Table.topK. As in pool.js, a call is read first and made afterwards.
 import { Type_F32, Type_I32, Type_U8, Type_U64 } from '../../generated/bridge.js';
 import {
-  Search_unranked,
-  Unranked_count,
-  Unranked_exponent,
+  Results_exponent,
+  Results_unrankedCount,
+  Search_results,
   writeRanking,
   writeScoring,
   writeSearch,
@@ -17,8 +17,8 @@ import { withKernels } from './kernels.js';
 import { checkApart, floatResult } from './results.js';
 import { questionOf } from './search-cache.js';
 
-/** @import { BestFields, QuestionFields, UnrankedFields } from '../../generated/tables.js' */
 /** @import { ScoresOptions, TopKOptions } from '../types/index.js' */
+/** @import { Instance } from '../wasm/instance.js' */
 /** @import { Input } from './inputs.js' */
 /** @import { Store } from './store.js' */
 
@@ -138,29 +138,46 @@ export function checkTopKCall({ ids, excluded, bias, mask }, rows) {
  * @param {ReturnType<typeof readTopKCall>} call
  * @param {Store} store
  * @param {number | undefined} paddingIndex
- * @param {QuestionFields} [question] in place of the call's own
- * @returns {{ ids: Int32Array, scores: Float32Array }}
  */
-export function topK(call, store, paddingIndex, question) {
+export function topK(call, store, paddingIndex) {
   const { excluded, mask, k, minScore } = call;
   const { kernels, rows } = store;
   checkTopKCall(call, rows);
-  const best = { ids: hostArray(Type_I32, 0), scores: hostArray(Type_F32, 0) };
-  const unranked = { keys: hostArray(Type_U64, 0), count: 0, exponent: 0 };
-  question ??= questionOf(call, store, true);
+  const results = newResults();
+  const question = questionOf(call, store, true);
   const padding = paddingIndex ?? -1;
   const takesLeast = Math.fround(minScore) >= minScore;
-  const job = { question, excluded, mask, k, padding, leastScore: minScore, takesLeast, best, unranked };
+  const job = { question, excluded, mask, k, padding, leastScore: minScore, takesLeast, results };
   const fault = kernels.run('topK', writeSearch, job);
   if (fault) throw explainLookup(fault, store.rows);
-
-  unranked.count = kernels.field(Search_unranked + Unranked_count);
-  unranked.exponent = kernels.field(Search_unranked + Unranked_exponent);
-  if (unranked.count > 0) rank(unranked, Math.min(k, unranked.count), best);
-  return { ids: resultOf(best.ids), scores: resultOf(best.scores) };
+  return ranked(results, k, kernels, Search_results);
 }
 
-/** Ranks more rows than a kernel's stack holds. @param {UnrankedFields} unranked @param {number} k @param {BestFields} best */
-function rank(unranked, k, best) {
-  withKernels(RANKING_BYTES * k, (kernels, work) => kernels.run('rank', writeRanking, { unranked, k, work, best }));
+/** The fields of an embag_results, for a kernel to fill. */
+export const newResults = () => ({
+  ids: hostArray(Type_I32, 0),
+  scores: hostArray(Type_F32, 0),
+  unranked: hostArray(Type_U64, 0),
+  unrankedCount: 0,
+  exponent: 0,
+});
+
+/**
+ * The best k of what a search has just found. They are ranked here if they are more than a kernel's stack holds.
+ * @param {ReturnType<typeof newResults>} results
+ * @param {number} k
+ * @param {Instance} searcher the kernels that made the search
+ * @param {number} offset of the results in their job
+ * @returns {{ ids: Int32Array, scores: Float32Array }}
+ */
+export function ranked(results, k, searcher, offset) {
+  results.unrankedCount = searcher.field(offset + Results_unrankedCount);
+  results.exponent = searcher.field(offset + Results_exponent);
+  const count = Math.min(k, results.unrankedCount);
+  if (count > 0) {
+    withKernels(RANKING_BYTES * count, (kernels, work) =>
+      kernels.run('rank', writeRanking, { results, k: count, work }),
+    );
+  }
+  return { ids: resultOf(results.ids), scores: resultOf(results.scores) };
 }

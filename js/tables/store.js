@@ -245,9 +245,10 @@ export class Store {
  * @template T
  * @param {StoreShape} shape
  * @param {(store: Store) => T} fill
+ * @param {Wishes} [wishes]
  */
-export function withNewStore(shape, fill) {
-  const [store] = Store.create([shape]);
+export function withNewStore(shape, fill, wishes) {
+  const [store] = Store.create([shape], wishes);
   try {
     return fill(store);
   } catch (error) {

@@ -25,12 +25,13 @@ export let storeOf;
 export let settingsOf;
 
 /**
- * `rows` and `byteLength` follow changes, but are listed and copied with the other properties.
+ * Some properties follow changes, but are listed and copied with the others.
  * @param {object} object
  * @param {object} prototype which has their getters
+ * @param {string[]} names
  */
-export function freezeWithSize(object, prototype) {
-  for (const name of ['rows', 'byteLength']) {
+export function freezeWithGetters(object, prototype, names) {
+  for (const name of names) {
     Object.defineProperty(object, name, { ...Object.getOwnPropertyDescriptor(prototype, name), enumerable: true });
   }
   Object.freeze(object);
@@ -85,7 +86,7 @@ export class Table {
     this.paddingIndex = settings.paddingIndex;
     this.features = settings.features;
     this.weighted = settings.weighted;
-    freezeWithSize(this, Table.prototype);
+    freezeWithGetters(this, Table.prototype, ['rows', 'byteLength']);
   }
 
   get rows() {

@@ -98,13 +98,17 @@ export interface RemoteModel {
 /** Reads a safetensors file's header, and leaves its rows where they are until they are asked for. */
 export function open(source: RemoteSource, options?: OpenOptions): Promise<RemoteModel>;
 
+export interface RemoteSearchOptions extends Omit<SearchOptions, 'rerank'>, SignalOption {
+  rerank?: Table | RemoteTable;
+}
+
 export type IndexFields = Pick<Index, 'rows' | 'dim' | 'bits' | 'metric' | 'lists' | 'probes' | 'recall'>;
 
 /** The fields describe the version of the file that was read last. */
 export interface RemoteIndex extends RemoteLabels, IndexFields, Pick<RemoteModel, 'dispose' | typeof Symbol.dispose> {
-  /** `Index.topK`, to the bit. It reads each list that it scans, all at once. */
-  topK(query: Floats, k: number, options?: SearchOptions & SignalOption): Promise<ReturnType<Index['topK']>>;
+  /** `Index.topK`, with the same score for each row. It reads the lists that it scans in a few rounds, and may stop at another. */
+  topK(query: Floats, k: number, options?: RemoteSearchOptions): Promise<ReturnType<Index['topK']>>;
 }
 
-/** Reads an index's centres, and leaves its lists where they are until a search scans them. */
+/** Reads an index's centroids, and leaves its lists where they are until a search scans them. */
 export function openIndex(source: RemoteSource, options?: Omit<OpenOptions, 'tables'>): Promise<RemoteIndex>;

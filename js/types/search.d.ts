@@ -2,7 +2,6 @@
 import type {
   Floats,
   Ids,
-  IdsOfOptions,
   Labels,
   LoadOptions,
   Metric,
@@ -23,36 +22,40 @@ export type Vectors = Floats | readonly Floats[] | Table;
 export interface BuildOptions {
   /** Required if the vectors are flat. */
   dim?: number;
-  /** Default 4. */
+  /** Default: an index's own, or else 4. */
   bits?: IndexBits;
-  /** Default `'dot'`. */
+  /** Default: an index's own, or else `'dot'`. */
   metric?: Metric;
-  /** One for each id. Default: a table's own. */
+  /** One for each id. Default: a table's or an index's own. */
   labels?: Labels;
-  /** How many lists to group the rows into. Default: 8 · √rows, and at most one for 24 rows. */
+  /** How many lists to group the rows into. Default: 8 · √rows, or half that with `remote`, and at most one for 24 rows. */
   lists?: number;
-  /** Typical queries, for choosing `probes` and measuring `recall`. Default: some of the rows. */
+  /** Lays the file out for `openIndex`: fewer reads, at about twice the size. Default: as an index has it, or else false. */
+  remote?: boolean;
+  /** Typical queries, for measuring `probes` and `recall`. Default: some of the rows. */
   queries?: Vectors;
   /** `loaded / total` is the share of the work that is done. */
   onProgress?: (progress: { loaded: number; total: number }) => void;
   signal?: AbortSignal;
 }
 
-/** Groups rows into lists, and packs them for search. The vectors must not change until it settles. */
-export function buildIndex(vectors: Vectors, options?: BuildOptions): Promise<Index>;
+/** Groups rows into lists, and packs them for search. They must not change until it settles. An index keeps its ids. */
+export function buildIndex(vectors: Vectors | Index, options?: BuildOptions): Promise<Index>;
 
 export interface LoadIndexOptions extends Pick<LoadOptions, 'signal' | 'onProgress' | 'shared'> {}
 
 /** Streams a file that `index.save` or `embag index` wrote. */
 export function loadIndex(source: Source, options?: LoadIndexOptions): Promise<Index>;
 
-export interface SearchOptions extends Pick<TopKOptions, 'exclude' | 'mask' | 'minScore'> {
-  /** How many lists to scan. Default: the index's. A mask, or a k that those lists cannot fill, adds more. */
+/** `metric`, if given, must be the index's own. */
+export interface SearchOptions extends TopKOptions {
+  /** How many lists to scan, and more only to find k rows. `Infinity` scores every row. Default: what the query needs. */
   probes?: number;
-  /** The same rows at more bits. The best few are scored again on it, and those scores are returned. */
+  /** The same rows and labels at more bits. The best few are scored again on it, and those scores are returned. */
   rerank?: Table;
 }
 
+/** The calls that it shares with a Table mean the same, on the rows as the index holds them. */
 export class Index {
   private constructor();
   /** How many ids there are, removed ones included. */
@@ -60,25 +63,29 @@ export class Index {
   readonly dim: number;
   readonly bits: IndexBits;
   readonly metric: Metric;
+  /** It rises as long lists are split. */
   readonly lists: number;
-  /** The fewest lists that found 97% of what scanning all found, when the index was built. */
+  /** The mean number of lists that a default search scanned, when the index was built. */
   readonly probes: number;
-  /** The share of the true top ten that a search with those probes found then. */
-  readonly recall: number;
-  /** Its size, without labels. */
+  /** The share of the true top ten that those searches found. Undefined if there were too few rows to measure it. */
+  readonly recall: number | undefined;
+  /** Its size in a file, without labels. */
   readonly byteLength: number;
+  readonly labels: Table['labels'];
 
-  /** The k best rows of the lists nearest to the query, best first. The scores are estimates. */
+  /** The k best rows that it finds, best first. Their scores are those of `scores`. */
   topK(query: Floats, k: number, options?: SearchOptions): { ids: Int32Array; scores: Float32Array };
-  /** Adds rows to the lists that exist, and gives their new ids. They need labels exactly if the index has them. */
+  /** Adds rows, and gives their new ids. They need labels exactly if the index has them. */
   add(rows: Floats | readonly Floats[], options?: { labels?: Labels }): Int32Array;
-  /** Drops the ids' rows and labels. No id is renumbered or reused. */
-  remove(ids: Ids): void;
-  /** The id of each label. A label on several rows is an error. */
-  idsOf(labels: Labels, options?: IdsOfOptions): Int32Array;
-  idsOf(labels: readonly Labels[], options?: IdsOfOptions): Int32Array[];
-  /** The label of each id. */
-  labelsOf(ids: Ids): string[];
+  /** Replaces the ids' rows. Of an id that is repeated, the last stays. */
+  set(ids: Ids, rows: Floats | readonly Floats[]): void;
+  remove: Table['remove'];
+  bag: Table['bag'];
+  gather: Table['gather'];
+  unpack: Table['unpack'];
+  scores: Table['scores'];
+  idsOf: Table['idsOf'];
+  labelsOf: Table['labelsOf'];
   /** The index as one safetensors file. */
   save(): Uint8Array<ArrayBuffer>;
   /** The same bytes as `save`, a piece at a time. */

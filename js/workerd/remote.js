@@ -1,4 +1,4 @@
-import './index.js';
+import './search.js';
 import { Task } from '../remote/task.js';
 
 // A call that waits on another request's promise can hang here. workerd bounds each request's connections itself.

@@ -1,4 +1,4 @@
-// As index.js, for the module that builds indexes.
+// As index.js, for the module of indexes.
 import './index.js';
 import compiled from '../../generated/search.wasm';
 import { searchModule } from '../search/kernels.js';

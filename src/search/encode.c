@@ -1,35 +1,36 @@
 // What is done to a row before the table's own kernel packs it, and after.
-#include "tags.h"
+#include "codes.h"
 
-// A list's best score is about that of its centre, plus this share of its farthest row's distance. Sentence vectors and
-// recommenders' factors both need the fewest rows scanned between 0.1 and 0.3.
-static const float REACH_SHARE = 0.2F;
-// A centre shorter than the root of this has no direction to speak of.
-static const float LEAST_SQUARE = 0x1p-60F;
-
-enum { MOST_TAG_COLUMNS = 32 };
+enum { MOST_TAG_COLUMNS = 8 * EMBAG_TAG_BYTES / 2 };
 
 typedef struct {
-  float centre[EMBAG_MAX_INDEX_DIM];
+  float anchor[EMBAG_MAX_INDEX_DIM];
   float tagged[MOST_TAG_COLUMNS + EMBAG_MAX_INDEX_DIM];
-  float *values;  // the difference, in `tagged` after the tag's columns
+  float *values;  // the residual, in `tagged` after the tag's columns
   uint32_t width;
-  float per_square;  // 1 / ‖centre‖²
+  float per_square;  // 1 / ‖anchor‖²
   float factor;
-  float square;  // of the difference
+  float square;  // of the residual
 } parts;
 
-// Splits a row into a multiple of its centre, and a difference at right angles to that.
-static NOINLINE void split_row(const embag_encoding *job, uint32_t row, parts *split) {
-  const uint32_t width = job->table->dim - tag_columns(job->table->bits);
+static void read_anchor(const embag_array *centroids, uint32_t anchor, uint32_t width, float *values) {
+  uint8_t codes[EMBAG_MAX_INDEX_DIM + 2 * sizeof(float)];
+  const embag_table format = {.bits = 8, .dim = width, .row_bytes = width + 2 * sizeof(float)};
+  const row_pointer row = codes;
+  read_array(centroids, anchor * format.row_bytes, format.row_bytes, codes);
+  decode_rows(&format, &row, 1, values, 0);
+}
+
+// Splits a row into a multiple of its anchor, and a residual at right angles to that.
+static NOINLINE void split_row(const embag_encoding *job, uint32_t row, uint32_t anchor, parts *split) {
+  const uint32_t width = width_of(job->table);
   split->width = width;
   split->values = split->tagged + tag_columns(job->table->bits);
   read_array(&job->rows, row * width, width, split->values);
-  read_array(&job->centres, row * width, width, split->centre);
-  const float centre_square = dot(split->centre, split->centre, width);
-  split->per_square = centre_square > LEAST_SQUARE ? 1 / centre_square : 0;
-  split->factor = dot(split->values, split->centre, width) * split->per_square;
-  blend(split->values, 1, split->centre, -split->factor, width);
+  read_anchor(&job->centroids, anchor, width, split->anchor);
+  split->per_square = per_square(dot(split->anchor, split->anchor, width));
+  split->factor = dot(split->values, split->anchor, width) * split->per_square;
+  blend(split->values, 1, split->anchor, -split->factor, width);
   split->square = dot(split->values, split->values, width);
 }
 
@@ -45,13 +46,15 @@ static NOINLINE void clip(float *values, uint32_t width, float limit) {
 
 EXPORT("subtract") COMPACT embag_status embag_subtract(const embag_encoding *job) {
   parts split;
+  window lists;
+  open_window(&lists, &job->lists);
   const embag_table *table = job->table;
   __builtin_memset(split.tagged, 0, MOST_TAG_COLUMNS * sizeof(float));
   for (uint32_t row = 0; row < table->stored_rows; row++) {
-    split_row(job, row, &split);
+    split_row(job, row, integer_at(&lists, 2 * row), &split);
     if (!__builtin_isfinite(split.square + split.factor * split.factor)) return fault(EMBAG_ROW_OVERFLOW, NULL, row);
     clip(split.values, split.width, outermost_value(table->bits) * __builtin_sqrtf(split.square / (float)split.width));
-    write_array(&job->differences, row * table->dim, table->dim, split.tagged);
+    write_array(&job->residuals, row * table->dim, table->dim, split.tagged);
   }
   return EMBAG_OK;
 }
@@ -67,28 +70,22 @@ static bool stretch_row(embag_table *table, uint32_t row, float stretch) {
 EXPORT("tagRows") COMPACT embag_status embag_tag_rows(const embag_encoding *job) {
   parts split;
   float unpacked[EMBAG_MAX_INDEX_DIM];
-  float reaches[EMBAG_MAX_LISTS];
   window ids;
   window lists;
   embag_table *table = job->table;
   open_window(&ids, &job->ids);
   open_window(&lists, &job->lists);
-  read_array(&job->reaches, 0, job->reaches.length, reaches);
   for (uint32_t row = 0; row < table->stored_rows; row++) {
-    split_row(job, row, &split);
-    read_array(&job->differences, (row + 1) * table->dim - split.width, split.width, unpacked);
+    const uint16_t first = integer_at(&lists, 2 * row);
+    const uint16_t second = integer_at(&lists, 2 * row + 1);
+    split_row(job, row, first, &split);
+    decode_residual(table, stored_row(table, row), unpacked);
     const float agreement = dot(split.values, unpacked, split.width);
-    // They disagree only if the difference is too small for the row's scale.
+    // They disagree only if the residual is too small for the row's scale.
     const float stretch = agreement > split.square / 4 ? split.square / agreement : 1;
     if (!stretch_row(table, row, stretch)) return fault(EMBAG_ROW_OVERFLOW, NULL, row);
-    const float along_centre = stretch * dot(unpacked, split.centre, split.width) * split.per_square;
-    set_tag(table, row, (embag_tag){integer_at(&ids, row), split.factor - along_centre});
-
-    blend(split.values, 1, split.centre, split.factor - 1, split.width);
-    float *reach = reaches + integer_at(&lists, row);
-    *reach =
-        __builtin_wasm_max_f32(*reach, REACH_SHARE * __builtin_sqrtf(dot(split.values, split.values, split.width)));
+    const float along_anchor = stretch * dot(unpacked, split.anchor, split.width) * split.per_square;
+    set_tag(stored_row(table, row), (tag){integer_at(&ids, row), split.factor - along_anchor, first, {first, second}});
   }
-  write_array(&job->reaches, 0, job->reaches.length, reaches);
   return EMBAG_OK;
 }

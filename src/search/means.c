@@ -1,4 +1,4 @@
-// The means of points, which become the centres.
+// The means of points, which become the centroids.
 #include "../tables/doubles.h"
 #include "points.h"
 
@@ -16,14 +16,14 @@ static NOINLINE void add_point(float *sum, const point *added, uint32_t width) {
 EXPORT("addPoints") COMPACT embag_status embag_add_points(const embag_summing *job) {
   point added;
   float sum[EMBAG_MAX_INDEX_DIM + SUM_EXTRA];
-  window numbers;
-  open_window(&numbers, &job->numbers);
+  window lists;
+  open_window(&lists, &job->lists);
   const uint32_t stride = job->width + SUM_EXTRA;
   const uint32_t size = point_bytes(job->width);
-  for (uint32_t i = 0; i < job->numbers.length; i++) {
-    const int32_t number = integer_at(&numbers, i);
-    if (number < 0) continue;
-    const uint32_t at = stride * number;
+  for (uint32_t i = 0; i < job->lists.length; i++) {
+    const int32_t list = integer_at(&lists, i);
+    if (list < 0) continue;
+    const uint32_t at = stride * list;
     read_array(&job->points, i * size, size, &added);
     read_array(&job->sums, at, stride, sum);
     add_point(sum, &added, job->width);
@@ -32,20 +32,26 @@ EXPORT("addPoints") COMPACT embag_status embag_add_points(const embag_summing *j
   return EMBAG_OK;
 }
 
-EXPORT("centre") COMPACT embag_status embag_centre(embag_centring *job) {
+EXPORT("average") COMPACT embag_status embag_average(const embag_averaging *job) {
   float row[EMBAG_MAX_INDEX_DIM + SUM_EXTRA];
   const uint32_t width = job->width;
-  const uint32_t stride = job->are_sums ? width + SUM_EXTRA : width;
-  uint32_t made = 0;
-  for (uint32_t at = 0; at < job->rows.length; at += stride) {
-    row[width] = 1;
-    read_array(&job->rows, at, stride, row);
-    if (row[width] == 0) continue;
-    scale_floats(row, width, 1.0 / row[width]);
-    if (is_present(&job->means)) write_array(&job->means, made * width, width, row);
-    const float length = (float)take_length(row, width);
-    write_point(&job->points, made++, row, width, length);
+  const uint32_t stride = width + SUM_EXTRA;
+  for (uint32_t i = 0; i < job->rows.length / width; i++) {
+    row[width] = 0;
+    if (is_present(&job->sums)) read_array(&job->sums, i * stride, stride, row);
+    if (row[width] > 0) {
+      scale_floats(row, width, 1.0 / row[width]);
+      if (job->length > 0) {
+        // A centroid of zeros would be the nearest to every row that has no good one.
+        if (normalize(row, width) == 0) row[0] = 1;
+        scale_floats(row, width, job->length);
+      }
+      write_array(&job->rows, i * width, width, row);
+    } else {
+      read_array(&job->rows, i * width, width, row);
+    }
+    const float length = (float)normalize(row, width);
+    write_point(&job->points, i, row, width, length);
   }
-  job->points.length = made * point_bytes(width);
   return EMBAG_OK;
 }

@@ -7,7 +7,7 @@ NOINLINE int32_t integer_at(window *view, uint32_t position) {
 NOINLINE void write_point(const embag_array *points, uint32_t number, const float *direction, uint32_t width,
                           float length) {
   point made;
-  made.head = (embag_point){length, number, {0}};
+  made.head = (embag_point){length, {0}};
   const v128_t factor = wasm_f32x4_splat(DIRECTION_LENGTH);
   const v128_t shifter = opaque_splat(SHIFTER_BITS);
   for (uint32_t i = 0; i < width; i += 4) {
@@ -36,16 +36,15 @@ NOINLINE float dot(const float *a, const float *b, uint32_t width) {
 
 EXPORT("rotate") COMPACT embag_status embag_rotate(const embag_rotation *job) {
   float row[EMBAG_MAX_INDEX_DIM];
-  const uint32_t dim = job->dim;
-  const uint32_t width = job->width;
-  const embag_space space = {dim, width, job->cosine, job->unit};
+  const uint32_t dim = job->space.dim;
+  const uint32_t width = job->space.width;
   window chosen;
   open_window(&chosen, &job->chosen);
   const bool is_chosen = is_present(&job->chosen);
   for (uint32_t i = 0; i < (is_chosen ? job->chosen.length : job->values.length / dim); i++) {
     float length;
     const uint32_t first = dim * (is_chosen ? (uint32_t)integer_at(&chosen, i) : i);
-    const embag_status status = rotate_row(&space, &job->values, first, row, &length);
+    const embag_status status = rotate_row(&job->space, &job->values, first, row, &length);
     if (status) return status;
     if (is_present(&job->points)) write_point(&job->points, i, row, width, length);
     if (!is_present(&job->rows)) continue;

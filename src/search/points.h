@@ -2,8 +2,7 @@
 #ifndef EMBAG_POINTS_H
 #define EMBAG_POINTS_H
 
-#include "../tables/rotation.h"
-#include "search.h"
+#include "rotation.h"
 
 // Lengths of 32,767 keep every sum of products within 32 bits.
 static const float DIRECTION_LENGTH = 32767;

@@ -17,7 +17,6 @@ enum {
   EMBAG_MAX_RANKED = 65536,   // the most rows that embag_top_k ranks by itself
   EMBAG_SMALL_BAG = 256,
   EMBAG_SMALL_DIM = 4096,
-  EMBAG_MAX_INDEX_DIM = 8192,
   EMBAG_MAX_WANTED = 4096,  // labels that are looked up at once
   EMBAG_MAX_WANTED_BYTES = 1 << 20,
   EMBAG_TABLE_SLACK = 64,  // bytes after the last row, which whole vectors may reach. Of float rows, they are zeros
@@ -305,44 +304,11 @@ typedef struct {
 // float32 to be of use.
 embag_status embag_norms(const embag_measuring *job);
 
-// An index's rows are padded with zeros to a `width` that is a multiple of 16, turned by one fixed rotation, and
-// multiplied by a `unit` that suits float16.
-typedef struct {
-  uint32_t dim;
-  uint32_t width;
-  uint32_t cosine;  // whether every row that is not zeros counts as having length 1
-  float unit;
-} embag_space;
-
-typedef struct {
-  embag_space space;
-  embag_array query;
-  embag_array rotated;
-  embag_array direction;  // the same with length 1
-} embag_aiming;
-
-// Takes a query into an index's space.
-embag_status embag_aim(const embag_aiming *job);
-
 // What a question's `ids` are.
 typedef enum {
   EMBAG_GIVEN_IDS,
   EMBAG_LIVE_IDS,  // embag_live_ids, and `norms` are of the first of those
-  EMBAG_SEGMENTS,  // for embag_top_k: embag_segment structs, as I32
 } embag_listing;
-
-// Stored rows that are each preceded by a tag, as the lists of an index are. A row's bias is `weight` times its factor.
-typedef struct {
-  uint32_t first;
-  uint32_t count;
-  float weight;
-} embag_segment;
-
-// It is flipped as codes are.
-typedef struct {
-  int32_t id;  // negative if the row is removed
-  float factor;
-} embag_tag;
 
 // An id's score is its row's dot product with the query, or their cosine (0 if either is zero), plus its bias.
 typedef struct {
@@ -353,8 +319,6 @@ typedef struct {
   embag_array bias;   // with the host: one for each id of the table, if present
   embag_array norms;  // embag_norms of the first ids of the table. They change no result, only speed
   embag_listing listing;
-  // For embag_top_k of 8-bit rows, with no norms: a score may then be slightly too high, the same on any engine.
-  uint32_t is_rough;
 } embag_question;
 
 typedef struct {
@@ -365,18 +329,17 @@ typedef struct {
 
 embag_status embag_scores(const embag_scoring *job);
 
-// A ranking: best first, with ties to the lower id. The kernel sets the lengths.
+// The best ids and their scores: best first, with ties to the lower id. The kernel sets the lengths.
+//
+// If more than EMBAG_MAX_RANKED may be wanted, a search gives every id that qualifies in `unranked` instead, in a form
+// that embag_rank knows.
 typedef struct {
   embag_array ids;
   embag_array scores;
-} embag_best;
-
-// Scored ids on their way from embag_top_k to embag_rank, in a form that only those two know.
-typedef struct {
-  embag_array keys;  // U64
-  uint32_t count;
+  embag_array unranked;  // U64
+  uint32_t unranked_count;
   int32_t exponent;
-} embag_unranked;
+} embag_results;
 
 typedef struct {
   embag_question question;
@@ -386,19 +349,17 @@ typedef struct {
   int32_t padding;
   float least_score;
   uint32_t takes_least;  // whether a score of exactly `least_score` is enough
-  embag_best best;
-  embag_unranked unranked;
+  embag_results results;
 } embag_search;
 
 // The best k distinct ids of the question that are not pruned, `padding`, excluded, masked by a 0 or below the least
-// score. If that may be more than EMBAG_MAX_RANKED, it gives all such ids in `unranked` instead.
+// score.
 embag_status embag_top_k(embag_search *job);
 
 typedef struct {
-  embag_unranked unranked;
-  uint32_t k;  // from 1 to the count
+  embag_results results;
+  uint32_t k;  // from 1 to the number of unranked ids
   void *work;  // 16 · k bytes
-  embag_best best;
 } embag_ranking;
 
 embag_status embag_rank(embag_ranking *job);

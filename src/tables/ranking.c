@@ -13,13 +13,30 @@ uint64_t key_of(float score, uint32_t id) {
 
 INLINE float score_of(uint64_t key) { return wasm_f32x4_extract_lane(toggle_order(wasm_u32x4_splat(key >> 32)), 0); }
 
-static void sift_down(uint64_t *keys, uint32_t count, uint32_t at, uint64_t key) {
+void sift_down(uint64_t *keys, uint32_t count, uint32_t at, uint64_t key) {
   for (uint32_t child = 2 * at + 1; child < count; at = child, child = 2 * at + 1) {
     child += child + 1 < count && keys[child + 1] > keys[child];
     if (keys[child] < key) break;
     keys[at] = keys[child];
   }
   keys[at] = key;
+}
+
+void make_heap(uint64_t *keys, uint32_t count) {
+  for (uint32_t at = count / 2; at-- > 0;) sift_down(keys, count, at, keys[at]);
+}
+
+ranking open_ranking(uint64_t *keys, uint32_t k, uint32_t total, int32_t exponent, embag_results *results) {
+  results->unranked.length = total;
+  results->unranked_count = 0;
+  results->exponent = exponent;
+  return (ranking){keys, min_u32(k, EMBAG_MAX_RANKED), 0, -__builtin_inff(), INT32_MAX, k > EMBAG_MAX_RANKED, results};
+}
+
+static COMPACT void pass_on_keys(ranking *best) {
+  write_array(&best->results->unranked, best->results->unranked_count, best->held, best->keys);
+  best->results->unranked_count += best->held;
+  best->held = 0;
 }
 
 NOINLINE void offer(ranking *best, uint64_t key) {
@@ -31,7 +48,11 @@ NOINLINE void offer(ranking *best, uint64_t key) {
   } else {
     keys[best->held++] = key;
     if (best->held < k) return;
-    for (uint32_t at = k / 2; at-- > 0;) sift_down(keys, k, at, keys[at]);
+    if (best->passes_on) {
+      pass_on_keys(best);
+      return;
+    }
+    make_heap(keys, k);
   }
   best->threshold = score_of(keys[0]);
   best->last_tie = (int32_t)keys[0];
@@ -55,7 +76,12 @@ static NOINLINE void merge_runs(const uint64_t *from, uint32_t count, uint32_t l
   }
 }
 
-COMPACT void write_ranking(const ranking *best, uint64_t *spare, int32_t exponent, embag_best *out) {
+COMPACT void close_ranking(ranking *best, uint64_t *spare) {
+  if (best->passes_on) {
+    pass_on_keys(best);
+    return;
+  }
+  embag_results *out = best->results;
   const uint32_t count = best->held;
   uint64_t *keys = best->keys;
   for (uint32_t length = 1; length < count; length *= 2) {
@@ -67,7 +93,7 @@ COMPACT void write_ranking(const ranking *best, uint64_t *spare, int32_t exponen
 
   uint32_t *ids = (uint32_t *)spare;
   float *scores = (float *)(ids + count);
-  const double unit = power_of_two(exponent);
+  const double unit = power_of_two(out->exponent);
   for (uint32_t i = 0; i < count; i++) {
     ids[i] = (uint32_t)keys[i];
     scores[i] = (float)(score_of(keys[i]) * unit);
@@ -79,16 +105,16 @@ COMPACT void write_ranking(const ranking *best, uint64_t *spare, int32_t exponen
 
 EXPORT("rank") COMPACT embag_status embag_rank(embag_ranking *job) {
   uint64_t piece[WINDOW];
-  ranking best = {.keys = job->work, .k = job->k};
-  if (job->k == job->unranked.count) {
-    read_array(&job->unranked.keys, 0, job->k, best.keys);
+  ranking best = {.keys = job->work, .k = job->k, .results = &job->results};
+  if (job->k == job->results.unranked_count) {
+    read_array(&job->results.unranked, 0, job->k, best.keys);
     best.held = job->k;
   }
-  for (uint32_t first = best.held; first < job->unranked.count; first += WINDOW) {
-    const uint32_t count = min_u32(job->unranked.count - first, WINDOW);
-    read_array(&job->unranked.keys, first, count, piece);
+  for (uint32_t first = best.held; first < job->results.unranked_count; first += WINDOW) {
+    const uint32_t count = min_u32(job->results.unranked_count - first, WINDOW);
+    read_array(&job->results.unranked, first, count, piece);
     for (uint32_t i = 0; i < count; i++) offer(&best, piece[i]);
   }
-  write_ranking(&best, best.keys + job->k, job->unranked.exponent, &job->best);
+  close_ranking(&best, best.keys + job->k);
   return EMBAG_OK;
 }

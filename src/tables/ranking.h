@@ -11,6 +11,8 @@ typedef struct {
   uint32_t held;
   float threshold;   // no score below this can enter
   int32_t last_tie;  // nor can that very score with a greater id than this
+  bool passes_on;    // whether the keys are only on their way to the host, unranked
+  embag_results *results;
 } ranking;
 
 // Ones in each lane whose score cannot enter. NaN stands for a score that may be anything.
@@ -21,13 +23,21 @@ INLINE v128_t falls_short(ranking best, v128_t scores, v128_t ids) {
   return wasm_v128_or(wasm_f32x4_lt(scores, threshold), loses_tie);
 }
 
+// A ranking of the best k of at most `total` ids, whose scores are 2^exponent too small. `keys` has room for
+// EMBAG_MAX_RANKED.
+ranking open_ranking(uint64_t *keys, uint32_t k, uint32_t total, int32_t exponent, embag_results *results);
+
 uint64_t key_of(float score, uint32_t id);
+
+// For a heap with the greatest key on top. sift_down puts `key` in place of the one at `at`.
+void make_heap(uint64_t *keys, uint32_t count);
+void sift_down(uint64_t *keys, uint32_t count, uint32_t at, uint64_t key);
 
 // Each id is offered at most once, and only if k is above 0.
 void offer(ranking *best, uint64_t key);
 
-// Sorts the keys, and gives their ids and their scores times 2^exponent. `spare` has room for as many keys.
-void write_ranking(const ranking *best, uint64_t *spare, int32_t exponent, embag_best *out);
+// Writes the results. `spare` has room for as many keys as are held.
+void close_ranking(ranking *best, uint64_t *spare);
 
 INLINE double power_of_two(int32_t exponent) {
   const union {

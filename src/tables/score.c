@@ -43,7 +43,7 @@ COMPACT embag_status open_scorer(scorer *by, const embag_question *question, boo
   scale_floats(values, dim, power_of_two(-exponent));
   by->norm = (float)(norm * power_of_two(-exponent));
   if (by->table->bits == 16) fit_to_halves(values, dim);
-  by->has_bias = is_present(&question->bias) || question->listing == EMBAG_SEGMENTS;
+  by->has_bias = is_present(&question->bias);
   by->finishes = restores || question->cosine || by->has_bias;
   by->exponent = by->finishes ? 0 : exponent;
   const int32_t restored = question->cosine ? 0 : exponent - by->exponent;

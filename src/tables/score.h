@@ -13,7 +13,7 @@ enum { BLOCK = 2048 };  // the most ids that are scored at once
 typedef struct {
   uint32_t count;
   _Alignas(16) int32_t ids[BLOCK + 4];
-  float norms[BLOCK + 4];  // NaN where unknown. For segments, their weights
+  float norms[BLOCK + 4];  // NaN where unknown
   float biases[BLOCK + 4];
   row_pointer rows[BLOCK + 4];
 } block;

@@ -1,7 +1,7 @@
 // Exact top-k. A row is scored exactly only if two ceilings on its score both reach the worst of the best so far: one
 // from its norm, for which it is not even read, and one from a quick scan.
 #include "ranking.h"
-#include "segments.h"
+#include "score.h"
 
 enum {
   CACHED_BLOCK = 1024,   // a smaller block sees a fresher threshold, which matters more in the cache than long reads do
@@ -17,9 +17,7 @@ static const float NORM_MARGIN = 1.0001F;
 typedef struct {
   embag_search *job;
   ranking best;
-  bool ranks;          // whether `best` is a ranking, or only holds keys on their way to the host
   uint32_t roundings;  // how many of `rounded` are made. With none, blocks get exact scores at once
-  bool refines;        // whether ceilings are then made exact
   uint32_t span_start;
   uint32_t span_length;
   // A bit for each id of the span, set while it qualifies; or NULL if all do. With candidates, only their bits are set
@@ -30,13 +28,6 @@ typedef struct {
   rounded_query rounded[2];  // the query, and what rounding it lost
   float rest[EMBAG_MAX_DIM + MAX_VECTOR_CODES];
 } search;
-
-static COMPACT void pass_on_keys(search *state) {
-  embag_unranked *out = &state->job->unranked;
-  write_array(&out->keys, out->count, state->best.held, state->best.keys);
-  out->count += state->best.held;
-  state->best.held = 0;
-}
 
 INLINE bool cannot_enter(const search *state, float score, int32_t id) {
   return score < state->best.threshold || (score == state->best.threshold && id > state->best.last_tie);
@@ -55,14 +46,8 @@ static NOINLINE void consider(search *state, uint32_t at, float estimate) {
   }
 
   float score[4] = {estimate};
-  if (state->refines) score_rows(&state->by, &state->some, at, 1, score);
-  if (cannot_enter(state, *score, id)) return;
-  if (state->ranks) {
-    offer(&state->best, key_of(*score, id));
-    return;
-  }
-  if (state->best.held == state->best.k) pass_on_keys(state);
-  state->best.keys[state->best.held++] = key_of(*score, id);
+  if (state->roundings) score_rows(&state->by, &state->some, at, 1, score);
+  if (!cannot_enter(state, *score, id)) offer(&state->best, key_of(*score, id));
 }
 
 // A bit for each estimate of a part that is not below the threshold, as NaN is not.
@@ -97,8 +82,6 @@ static NOINLINE void search_block(search *state) {
   float *const estimates = finishes ? finished : dots;
   if (state->roundings) {
     find_ceilings(state->by.table, state->rounded, some->rows, some->count, dots);
-    // The scan has just brought the tags into the cache.
-    if (state->job->question.listing == EMBAG_SEGMENTS) read_tags(state->by.table, &state->some);
   } else {
     score_rows(&state->by, some, 0, some->count, dots);
   }
@@ -111,7 +94,7 @@ static NOINLINE void search_block(search *state) {
     if (at >= some->count) continue;
     const uint32_t count = min_u32(some->count - at, PART);
     uint32_t calls = UINT32_MAX >> (PART - count);
-    for (bool may_lower = state->refines && state->best.threshold > -__builtin_inff();; may_lower = false) {
+    for (bool may_lower = state->roundings && state->best.threshold > -__builtin_inff();; may_lower = false) {
       calls &= find_close_calls(estimates + at, state->best.threshold);
       if (!may_lower || __builtin_popcount(calls) <= MOST_CLOSE_CALLS) break;
       lower_ceilings(state, at, count, dots + at, estimates + at);
@@ -286,19 +269,6 @@ static embag_status search_blocks(search *state, uint32_t start, uint32_t total)
   return EMBAG_OK;
 }
 
-static NOINLINE void search_segments(search *state) {
-  block *some = &state->some;
-  const bool rules_out = is_present(&state->job->mask) || state->span_length < state->by.table->rows;
-  for (segment_cursor at = {0}; read_segments(&state->by, &at, some);) {
-    if (rules_out) {
-      read_tags(state->by.table, some);
-      rule_out_ids(state);
-      drop_negative_ids(state->by.table, some);
-    }
-    search_block(state);
-  }
-}
-
 // Checks the ids of an array, and sets or clears the marks of those in the span.
 static COMPACT embag_status set_marks(search *state, const embag_array *array, bool set) {
   window *view = &state->by.ids;
@@ -332,10 +302,6 @@ static embag_status search_span(search *state) {
   const embag_status status = state->marks ? mark_span(state) : EMBAG_OK;
   if (status || state->best.k == 0) return status;
   open_window(&state->by.ids, ids);
-  if (job->question.listing == EMBAG_SEGMENTS) {
-    search_segments(state);
-    return EMBAG_OK;
-  }
   return is_present(ids) ? search_blocks(state, 0, ids->length)
                          : search_blocks(state, state->span_start, state->span_length);
 }
@@ -348,21 +314,17 @@ EXPORT("topK") COMPACT embag_status embag_top_k(embag_search *job) {
   embag_status status = open_scorer(&state.by, &job->question, job->least_score > -__builtin_inff());
   if (status) return status;
 
-  const bool has_segments = job->question.listing == EMBAG_SEGMENTS;
-  const uint32_t total = has_segments ? table->rows : chosen_count(table, &job->question.ids);
+  const uint32_t total = chosen_count(table, &job->question.ids);
   const uint32_t k = min_u32(job->k, total);
   state.job = job;
-  state.best = (ranking){keys, min_u32(k, EMBAG_MAX_RANKED), 0, job->least_score, job->takes_least ? INT32_MAX : -1};
-  state.ranks = k <= EMBAG_MAX_RANKED;
+  state.best = open_ranking(keys, k, total, state.by.exponent, &job->results);
+  state.best.threshold = job->least_score;
+  state.best.last_tie = job->takes_least ? INT32_MAX : -1;
   state.marks = are_scattered(&job->question) || is_present(&job->excluded) ? (uint8_t *)marks : NULL;
   // Ceilings are of use only if most rows will fall short.
-  const bool few_enter = (k < total / 2 && state.ranks) || job->least_score > -__builtin_inff();
-  state.roundings = has_codes(table->bits) && (few_enter || has_segments || job->question.is_rough);
-  state.refines = state.roundings && !job->question.is_rough;
+  const bool few_enter = (k < total / 2 && k <= EMBAG_MAX_RANKED) || job->least_score > -__builtin_inff();
+  state.roundings = has_codes(table->bits) && few_enter;
   if (state.roundings) round_query(table, state.by.values, false, state.rounded, state.rest);
-  job->unranked.keys.length = total;
-  job->unranked.count = 0;
-  job->unranked.exponent = state.by.exponent;
 
   state.span_start = 0;
   do {
@@ -372,11 +334,7 @@ EXPORT("topK") COMPACT embag_status embag_top_k(embag_search *job) {
     state.span_start += state.span_length;
   } while (state.span_start < table->rows);
 
-  if (state.ranks) {
-    _Static_assert(sizeof marks >= sizeof keys, "the marks are done with, and give room for sorting");
-    write_ranking(&state.best, marks, job->unranked.exponent, &job->best);
-  } else {
-    pass_on_keys(&state);
-  }
+  _Static_assert(sizeof marks >= sizeof keys, "the marks are done with, and give room for sorting");
+  close_ranking(&state.best, marks);
   return EMBAG_OK;
 }

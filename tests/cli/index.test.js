@@ -45,7 +45,7 @@ describe('the file is what buildIndex saves', () => {
   test('with each setting', async () => {
     const files = { 'in.npy': npyOf(rows) };
     await assertSameFile(files, ['--bits', '2', '--metric', 'cosine'], rows, { bits: 2, metric: 'cosine' });
-    await assertSameFile(files, ['--bits', '8', '--lists', '7'], rows, { bits: 8, lists: 7 });
+    await assertSameFile(files, ['--bits', '8', '--lists', '7', '--remote'], rows, { bits: 8, lists: 7, remote: true });
   });
 
   test('from each format', async () => {
@@ -111,12 +111,18 @@ test('it reports the recall at each number of probes', async () => {
   const index = await loadIndex(output);
   assert.deepEqual([probes, bytes], [index.probes, readFileSync(output).length]);
   assert.ok(searches.length > 2);
-  for (const { probes, recall } of searches) {
-    assert.ok(Math.abs(recall - recallOf(index, rows, queries, { probes })) < 0.005, `at ${probes} probes`);
+  for (const { probes, isDefault, recall } of searches) {
+    assert.ok(
+      Math.abs(recall - recallOf(index, rows, queries, isDefault ? {} : { probes })) < 0.005,
+      `at ${probes} probes`,
+    );
   }
   const { stdout } = embag(cwd, 'index', 'in.npy', '-o', 'out', '--queries', 'q.npy');
   assert.match(stdout, /^Wrote out: [\d.]+ kB\n.*\nin +2500 × 20 +4 +dot /);
-  assert.match(stdout, new RegExp(`^ *${probes} +${(100 * index.recall).toFixed(1)}% +[\\d.]+ ms +the default$`, 'm'));
+  assert.match(
+    stdout,
+    new RegExp(`^ *${probes} +${(100 * index.recall).toFixed(1)}% +[\\d.]+ ms +the default, on average$`, 'm'),
+  );
 });
 
 test('it says what is wrong', async () => {

@@ -166,6 +166,18 @@ test('the Worker outlives a passing error of R2, and keeps its cache', async () 
   assert.equal(BUCKET.reads, 1);
 });
 
+test('a default search reads as many lists as it needs', async () => {
+  const { table } = sample(2, 60_000, 32);
+  const index = await buildIndex(table, { metric: 'cosine', remote: true });
+  const { post } = await startWorker({ index: { etag: 'one', bytes: index.save() } });
+  // Rows without clusters need most lists, which are more than a request may ask for by number.
+  assert.ok(index.probes > 256);
+  const query = seeded(3).normals(32);
+  const { ids } = await post('/topk', { query: [...query], k: 100 });
+  const best = index.topK(query, 100, { probes: Infinity }).ids;
+  assert.ok(best.filter((id) => ids.includes(id)).length >= 97);
+});
+
 test('the largest requests keep within the 1,000 reads of the free plan', async () => {
   const labels = Array.from({ length: 300_000 }, (_, i) => `item ${i}`);
   const { table } = sample(1, labels.length, 16, { labels });

@@ -307,7 +307,7 @@ describe('load names what is wrong with', () => {
   });
 
   test('a broken or newer manifest', async () => {
-    await rejects(makeFile({ a: row }, { version: 3, tables: 'anything' }), {}, 'VERSION', 'version 3');
+    await rejects(makeFile({ a: row }, { version: 4, tables: 'anything' }), {}, 'VERSION', 'version 4');
     await rejects(makeFile({ a: row }, { tables: [entry] }), {}, 'FORMAT', 'version');
     await rejects(makeFile({ a: row }, [entry, entry]), {}, 'FORMAT', 'twice');
     await rejects(makeFile({ a: row }, [{ ...entry, dim: 2 }]), {}, 'FORMAT', 'table "a"', '10 wide');

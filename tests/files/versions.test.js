@@ -1,8 +1,10 @@
 // A file of each released format version must open, whole, for ever. These files are never made again.
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { load } from 'embag';
 import { compile } from 'embag/ops';
+import { openIndex } from 'embag/remote';
 import { loadIndex } from 'embag/search';
 import { storeOf } from '../../js/tables/table.js';
 
@@ -47,19 +49,28 @@ test('version 2, with integer and forgotten labels', async () => {
   }
 });
 
-// Row i of its 60 has sin(j · (i + 1) / 7) in column j, and the label `row i`. Row 9 was removed.
-test('version 2, an index', async () => {
-  const index = await loadIndex(new URL('fixtures/version-2-index.safetensors', import.meta.url));
-  assert.deepEqual([index.rows, index.dim, index.bits, index.metric, index.lists], [60, 40, 8, 'dot', 5]);
-  const rowOf = (i) => Array.from({ length: 40 }, (_, j) => Math.sin((j * (i + 1)) / 7));
-  const query = rowOf(4);
-  const { ids, scores } = index.topK(query, 60, { probes: Infinity });
-  assert.deepEqual(
-    [ids.length, ids.includes(9), index.labelsOf([4]), [...index.idsOf(['row 59'])]],
-    [59, false, ['row 4'], [59]],
-  );
-  for (const [rank, id] of ids.entries()) {
-    const exact = rowOf(id).reduce((sum, value, j) => sum + value * query[j], 0);
-    assert.ok(Math.abs(scores[rank] - exact) < 0.1, `row ${id} scores ${scores[rank]}, not ${exact}`);
-  }
-});
+// Row i has sin(j · (i + 1) / 7) in column j, and the label `row i`. Row 9 was removed. Those of version 3 were
+// built from the first 5 rows, so their lists have been split.
+for (const [name, rows, lists] of [
+  ['version-2-index', 60, 5],
+  ['version-3-index', 150, 9],
+  ['version-3-remote-index', 150, 9],
+]) {
+  test(name, async () => {
+    const bytes = readFileSync(new URL(`fixtures/${name}.safetensors`, import.meta.url));
+    const rowOf = (i) => Array.from({ length: 40 }, (_, j) => Math.sin((j * (i + 1)) / 7));
+    const query = rowOf(4);
+    for (const index of [await loadIndex(bytes), await openIndex(new Blob([bytes]))]) {
+      assert.deepEqual([index.rows, index.dim, index.bits, index.metric, index.lists], [rows, 40, 8, 'dot', lists]);
+      assert.deepEqual([await index.labelsOf([4]), [...(await index.idsOf(['row 59']))]], [['row 4'], [59]]);
+      for (const options of [{ probes: Infinity }, { probes: 1 }, { candidates: [...Array(rows).keys()] }]) {
+        const { ids, scores } = await index.topK(query, rows, options);
+        assert.deepEqual([new Set(ids).size, ids.length, ids.includes(9)], [rows - 1, rows - 1, false]);
+        for (const [rank, id] of ids.entries()) {
+          const exact = rowOf(id).reduce((sum, value, j) => sum + value * query[j], 0);
+          assert.ok(Math.abs(scores[rank] - exact) < 0.1, `row ${id} scores ${scores[rank]}, not ${exact}`);
+        }
+      }
+    }
+  });
+}

@@ -1,8 +1,10 @@
 // Index files are untrusted: a spoiled one is refused, or gives an index that works.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { openIndex } from 'embag/remote';
 import { buildIndex, EmbagError, loadIndex } from 'embag/search';
 import fc from 'fast-check';
+import { asVersion2 } from '../search/reference.js';
 import { check, seeds } from '../support/properties.js';
 import { seeded } from '../support/random.js';
 import { CODE_BITS } from '../support/reference.js';
@@ -11,9 +13,12 @@ import { parseFile, rawFile } from '../support/safetensors.js';
 const FILES = [];
 for (const [i, bits] of CODE_BITS.entries()) {
   const labels = i ? Array.from({ length: 40 }, (_, id) => (i === 1 ? id : `row ${id}`)) : undefined;
-  const index = await buildIndex(seeded(i).rows(40, 5), { dim: 5, bits, lists: 4, labels });
-  index.remove([7]);
-  FILES.push(index.save());
+  for (const remote of [false, true]) {
+    const index = await buildIndex(seeded(i).rows(40, 5), { dim: 5, bits, lists: 4, labels, remote });
+    index.remove([7]);
+    FILES.push(index.save());
+    if (!remote) FILES.push(asVersion2(index.save()));
+  }
 }
 
 const NUMBERS = [0, 1, -1, 2, 4, 5, 8, 16, 17, 32, 39, 40, 0.5, 2 ** 31, 1e30, 1e-30, 1e300];
@@ -33,7 +38,7 @@ function spoil(random, bytes) {
     const key = pick(['embag', 'embag.index']);
     const json = JSON.parse(metadata[key]);
     const target = json.tables ? pick(json.tables) : json;
-    target[pick([...Object.keys(target), 'mapping', 'paddingIndex'])] = pick(VALUES);
+    target[pick([...Object.keys(target), 'mapping', 'paddingIndex', 'remote'])] = pick(VALUES);
     metadata[key] = JSON.stringify(json);
   }
   return rawFile(header, data);
@@ -55,6 +60,13 @@ test('spoiled index files', async () => {
       const random = seeded(seed);
       let bytes = FILES[random.below(FILES.length)];
       for (let left = random.below(3); left >= 0; left--) bytes = spoil(random, bytes);
+      await openIndex(new Blob([bytes]))
+        .then(async (remote) => {
+          const query = random.normals(remote.dim);
+          await remote.topK(query, 30, { probes: 1, exclude: [0] });
+          await remote.topK(query, 3, { candidates: [1, 7, 20] });
+        })
+        .catch((error) => assert.ok(error instanceof EmbagError, error.stack));
       const index = await loadIndex(bytes).catch((error) => assert.ok(error instanceof EmbagError, error.stack));
       outcomes.add(!index);
       if (!index) return;
@@ -62,7 +74,11 @@ test('spoiled index files', async () => {
       const { ids } = index.topK(query, Infinity);
       assert.deepEqual([ids.length, new Set(ids).size, ids.every((id) => id >= 0 && id < index.rows)], [39, 39, true]);
       index.topK(query, 3, { mask: new Uint8Array(index.rows).fill(1), exclude: [0] });
+      assert.ok(index.topK(query, 30, { probes: 1 }).ids.every((id) => ids.includes(id)));
+      index.scores(query);
+      index.unpack();
       unlessRefused(() => index.labelsOf(ids));
+      unlessRefused(() => index.set(random.ids(200, 40), random.rows(200, index.dim)));
       unlessRefused(() => index.add(query));
       unlessRefused(() => index.add(query, { labels: ['new'] }));
       unlessRefused(() => index.remove(ids.subarray(0, 9)));

@@ -7,13 +7,8 @@ import { buildIndex, Index } from 'embag/search';
 import { embagError, refuses } from '../support/errors.js';
 import { SAMPLES, withoutSamples } from '../support/needs.js';
 import { seeded } from '../support/random.js';
-import { npyFloats, parseFile } from '../support/safetensors.js';
+import { npyFloats } from '../support/safetensors.js';
 import { recallOf, rowsIn, topical } from './reference.js';
-
-function listSizes(index) {
-  const starts = new Int32Array(parseFile(index.save()).data('starts').buffer);
-  return starts.subarray(1).map((end, list) => end - starts[list]);
-}
 
 /** The index's own figure is measured on other queries, so the two agree only roughly. */
 function assertRecall(index, rows, queries, least) {
@@ -32,7 +27,7 @@ test('vectors that share a direction keep their neighbours with the defaults, at
   ]) {
     const index = await buildIndex(rows, { bits, metric: 'cosine' });
     assertRecall(index, rows, queries, least);
-    assert.ok(index.probes < index.lists / 8, `${index.probes} of ${index.lists} lists`);
+    assert.ok(index.probes < index.lists / 2, `${index.probes} of ${index.lists} lists`);
   }
 });
 
@@ -46,19 +41,13 @@ test("a recommender's factors are searched for another table's rows, and under a
   assert.ok(recallOf(index, rows, users.slice(0, 50), { mask }, (id) => mask[id]) > 0.88);
 });
 
-test('`recall` is what its queries get, and `probes` the fewest lists that find 97% of a full scan', async () => {
-  const all = topical(seeded(3), 3050, 20);
+test('`recall` is what default searches find, and `probes` about how many lists they scan', async () => {
+  const all = topical(seeded(3), 12_050, 20);
   const [queries, rows] = [all.slice(0, 50), all.slice(50)];
-  const index = await buildIndex(rows, { queries, lists: 90 });
+  const index = await buildIndex(rows, { queries });
   assert.equal(index.recall, recallOf(index, rows, queries));
-  function found(probes) {
-    const same = queries.flatMap((query) => {
-      const { ids } = index.topK(query, 10, { probes });
-      return [...index.topK(query, 10, { probes: Infinity }).ids].filter((id) => ids.includes(id));
-    });
-    return same.length / 500;
-  }
-  assert.ok(found(index.probes) >= 0.97 && found(index.probes - 1) < 0.97);
+  assert.ok(Math.abs(index.recall - recallOf(index, rows, queries, { probes: index.probes })) < 0.01);
+  assert.ok(index.probes < index.lists / 3);
 });
 
 test('GloVe words keep their neighbours', { skip: withoutSamples() }, async () => {
@@ -67,7 +56,7 @@ test('GloVe words keep their neighbours', { skip: withoutSamples() }, async () =
   for (const metric of ['dot', 'cosine']) assertRecall(await buildIndex(rows, { metric }), rows, queries, 0.9);
 });
 
-test('duplicates, zero rows and one huge cluster leave no list with most rows', async () => {
+test('duplicates, zero rows and one huge cluster leave the other rows to be found', async () => {
   const random = seeded(4);
   const others = topical(random, 5000, 32);
   const [twin] = topical(random, 1, 32);
@@ -84,10 +73,9 @@ test('duplicates, zero rows and one huge cluster leave no list with most rows', 
     ]) {
       const rows = others.map((row, id) => (id % share === 1 ? row : crowd()));
       const index = await buildIndex(rows, { metric });
-      assert.ok(Math.max(...listSizes(index)) <= rows.length / 4, name);
       assert.equal(index.topK(twin, 10).ids.length, 10);
       const own = rows.filter((_, id) => id % share === 1).slice(0, 30);
-      if (share === 10) assert.ok(recallOf(index, rows, own, { probes: Infinity }) > 0.85, name);
+      if (share === 10) assert.ok(recallOf(index, rows, own) > 0.85, name);
     }
   }
 });
@@ -112,7 +100,7 @@ test('the smallest inputs, and the widest', async () => {
     const index = await buildIndex(rows, { dim, metric: 'cosine', bits: 8 });
     assert.deepEqual(
       { ...index, byteLength: 0 },
-      { rows: count, dim, bits: 8, metric: 'cosine', lists: 1, probes: 1, recall: 1, byteLength: 0 },
+      { rows: count, dim, bits: 8, metric: 'cosine', lists: 1, probes: 1, recall: undefined, byteLength: 0 },
     );
     for (const [id, row] of rows.entries()) assert.equal(index.topK(row, 1).ids[0], id);
     assert.deepEqual([...index.add([new Array(dim).fill(-1)])], [count]);
@@ -203,6 +191,7 @@ test('bad arguments are named', async () => {
     [rows, { queries: [] }, 'ARGUMENT', 'queries'],
     [rows, { queries: [0, 0, 0, 0] }, 'ARGUMENT', 'queries'],
     [rows, { queries: [1, 2, NaN, 4] }, 'NOT_FINITE', 'queries'],
+    [rows, { remote: 1 }, 'OPTION', 'remote'],
     [rows, { onProgress: 1 }, 'OPTION', 'onProgress'],
     [rows, { signal: 1 }, 'OPTION', 'signal'],
   ]) {
@@ -216,7 +205,7 @@ test('bad arguments are named', async () => {
   refuses(() => index.topK([1, 2, Infinity, 4], 1), 'NOT_FINITE', 'query[2]');
   refuses(() => index.topK(query, -1), 'ARGUMENT', 'k');
   refuses(() => index.topK(query, 1, { probes: 0 }), 'ARGUMENT', 'probes');
-  refuses(() => index.topK(query, 1, { metric: 'dot' }), 'OPTION', 'metric');
+  refuses(() => index.topK(query, 1, { metric: 'cosine' }), 'OPTION', 'metric', 'as the index was built');
   refuses(() => index.topK(query, 1, { exclude: [5000] }), 'ID', 'exclude[0]');
   refuses(() => index.topK(query, 1, { exclude: new Uint8Array(5000) }), 'ARGUMENT', 'mask');
   refuses(() => index.topK(query, 1, { mask: new Uint8Array(3) }), 'ARGUMENT', '5000');

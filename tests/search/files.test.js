@@ -4,11 +4,12 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { load, quantize, save } from 'embag';
 import { open } from 'embag/remote';
-import { buildIndex, loadIndex } from 'embag/search';
+import { attach, buildIndex, loadIndex } from 'embag/search';
 import { embagError } from '../support/errors.js';
 import { temporaryFolder } from '../support/folders.js';
 import { seeded } from '../support/random.js';
 import { parseFile, rawFile } from '../support/safetensors.js';
+import { asVersion2, readIndex } from './reference.js';
 
 const index = await buildIndex(seeded(1).rows(300, 12), {
   dim: 12,
@@ -34,7 +35,7 @@ test('a saved index loads from a path, with its figures, labels and bits', async
 });
 
 test('no reader of tables takes an index for one, the released one included', async () => {
-  assert.equal(JSON.parse(parseFile(file).header.__metadata__.embag).version, 2);
+  assert.equal(JSON.parse(parseFile(file).header.__metadata__.embag).version, 3);
   await assert.rejects(load(file), embagError('FORMAT', 'loadIndex'));
   await assert.rejects(open(new Blob([file])), embagError('FORMAT', 'loadIndex'));
   await assert.rejects(loadIndex(save({ a: quantize([[1]]) })), embagError('FORMAT', 'no index'));
@@ -58,6 +59,9 @@ test('damage is named', async () => {
     [withWord('rows', rowBytes, 300), 'stored row 1 has a bad tag'],
     [withWord('rows', 2 * rowBytes, firstId), 'stored row 2 has a bad tag'],
     [withWord('rows', 4, 0x7f800000), 'stored row 0 has a bad tag'],
+    [withWord('rows', 8, 13), 'stored row 0 has a bad tag'],
+    [withWord('rows', rowBytes + 10, 13 << 16), 'stored row 1 has a bad tag'],
+    [withWord('rows.mapping', 4 * firstId, -1), 'stored row 0 has a bad tag'],
     [withWord('starts', 0, 1), 'starts'],
     [withWord('starts', 4, 301), 'starts'],
     [withWord('reaches', 0, -1), 'reaches'],
@@ -65,10 +69,39 @@ test('damage is named', async () => {
     [withFields({ metric: 'l2' }), 'metric'],
     [withFields({ unit: 0 }), 'unit'],
     [withFields({ recall: 2 }), 'recall'],
-    [withFields({ probes: 99 }), 'centres'],
+    [withFields({ probes: 0 }), 'probes'],
+    [withFields({ remote: 'yes' }), 'remote'],
   ]) {
     await assert.rejects(loadIndex(bytes), embagError('FORMAT', cause));
   }
+});
+
+test('a file for openIndex has each row in both its lists, and loads as the same index', async () => {
+  const built = await buildIndex(seeded(3).rows(3000, 12), { dim: 12, remote: true });
+  const bytes = built.save();
+  const stored = readIndex(bytes).lists.flatMap(({ rows }, list) => rows.map((row) => ({ ...row, list })));
+  assert.equal(new Set(stored.map(({ id, list }) => `${id} ${list}`)).size, 6000);
+  assert.ok(stored.every(({ lists, list }) => lists.includes(list)));
+  for (const shared of [false, true]) {
+    const loaded = await loadIndex(bytes, { shared });
+    assert.deepEqual(
+      [{ ...loaded }, loaded.topK(QUERY, 9), loaded.save()],
+      [{ ...built }, built.topK(QUERY, 9), bytes],
+    );
+  }
+});
+
+test('a file of version 2 gives the same rows, takes changes, and can be shared', async () => {
+  const old = asVersion2(file);
+  const shared = attach((await loadIndex(old, { shared: true })).share());
+  const loaded = await loadIndex(old);
+  for (const each of [loaded, shared]) {
+    assert.deepEqual([each.unpack(), each.labels], [index.unpack(), index.labels]);
+    assert.deepEqual(each.topK(QUERY, 300, { probes: 1 }), index.topK(QUERY, 300));
+  }
+  loaded.add([QUERY], { labels: ['new'] });
+  const copy = await loadIndex(loaded.save());
+  assert.deepEqual(copy.labelsOf(copy.topK(QUERY, 1, { probes: 1 }).ids), ['new']);
 });
 
 test("in version 1, the key that marks an index is the user's own", async () => {

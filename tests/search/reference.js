@@ -1,6 +1,8 @@
 // An index file, read in float64 as docs/file-format.md describes it. It shares nothing with the product.
 import { decodeRows, norm, rowBytes, score } from '../support/reference.js';
-import { parseFile } from '../support/safetensors.js';
+import { parseFile, rawFile } from '../support/safetensors.js';
+
+const TAG_BYTES = 14;
 
 function hadamard(values) {
   const isOdd = (bits) => bits.toString(2).replaceAll('0', '').length % 2;
@@ -28,7 +30,7 @@ export function rotate(row, width) {
   return values;
 }
 
-/** Each list with its centre, reach and rows. A row's `values` are rotated, and of the input's size. */
+/** The centroids, and each list's stored rows. A row's `values` are rotated, and of the input's size. */
 export function readIndex(bytes) {
   const file = parseFile(bytes);
   const about = JSON.parse(file.header.__metadata__['embag.index']);
@@ -38,20 +40,42 @@ export function readIndex(bytes) {
   const reaches = new Float32Array(file.data('reaches').buffer);
   const data = file.data('rows');
   const view = new DataView(data.buffer);
-  const size = 8 + rowBytes(bits, width);
-  const lists = decodeRows(file.data('centres'), 8, width).map(({ values: centre }, list) => {
+  const size = TAG_BYTES + rowBytes(bits, width);
+  const centroids = decodeRows(file.data('centres'), 8, width).map(({ values }) => values);
+  const lists = centroids.map((centroid, list) => {
     const rows = [];
     for (let at = starts[list] * size; at < starts[list + 1] * size; at += size) {
-      const [{ values: difference }] = decodeRows(data.subarray(at + 8, at + size), bits, width);
+      const [{ values: residual }] = decodeRows(data.subarray(at + TAG_BYTES, at + size), bits, width);
       const factor = view.getFloat32(at + 4, true);
-      rows.push({
-        id: view.getInt32(at, true),
-        values: centre.map((c, j) => (factor * c + difference[j]) / about.unit),
-      });
+      const [anchor, ...own] = [8, 10, 12].map((offset) => view.getUint16(at + offset, true));
+      const values = centroids[anchor].map((c, j) => (factor * c + residual[j]) / about.unit);
+      rows.push({ id: view.getInt32(at, true), anchor, lists: own, values });
     }
-    return { centre, reach: reaches[list], rows };
+    return { centroid, reach: reaches[list], rows };
   });
   return { ...about, width, lists };
+}
+
+/** The file of a new index as version 2 had it, when a tag held no lists and a row was only in that of its anchor. */
+export function asVersion2(bytes) {
+  const { header, data } = parseFile(bytes);
+  const { __metadata__: metadata, ...tensors } = header;
+  const manifest = { ...JSON.parse(metadata.embag), version: 2 };
+  const rows = manifest.tables.find(({ name }) => name === 'rows');
+  const size = tensors.rows.shape[1];
+  rows.dim -= (8 * 6) / rows.bits;
+  tensors.rows.shape[1] -= 6;
+  let end = 0;
+  const parts = Object.entries(tensors).map(([name, tensor]) => {
+    const part = data(name).filter((_, at) => name !== 'rows' || at % size < 8 || at % size >= TAG_BYTES);
+    return [tensor, part];
+  });
+  for (const [tensor, { length }] of parts) {
+    tensor.data_offsets = [end, end + length];
+    end += length;
+  }
+  const written = { __metadata__: { ...metadata, embag: JSON.stringify(manifest) }, ...tensors };
+  return rawFile(written, Buffer.concat(parts.map(([, part]) => part)));
 }
 
 export function toUnit(row) {
@@ -64,9 +88,15 @@ export function scoreLists({ metric, width, lists }, query) {
   const rotated = rotate(metric === 'cosine' ? toUnit(query) : query, width);
   const direction = toUnit(rotated);
   return lists
-    .map(({ centre, reach, rows }) => ({
-      promise: score(centre, direction) + reach,
-      rows: rows.map(({ id, values }) => ({ id, score: score(values, rotated), size: norm(values) * norm(rotated) })),
+    .map(({ centroid, reach, rows }, list) => ({
+      list,
+      promise: score(centroid, direction) + reach,
+      rows: rows.map(({ id, lists, values }) => ({
+        id,
+        lists,
+        score: score(values, rotated),
+        size: norm(values) * norm(rotated),
+      })),
     }))
     .sort((a, b) => b.promise - a.promise);
 }

@@ -4,6 +4,7 @@ import { test } from 'node:test';
 import { fromPacked, quantize } from 'embag';
 import { buildIndex } from 'embag/search';
 import fc from 'fast-check';
+import { refuses } from '../support/errors.js';
 import { check, seeds } from '../support/properties.js';
 import { seeded } from '../support/random.js';
 import { CODE_BITS, norm, score } from '../support/reference.js';
@@ -11,9 +12,9 @@ import { readIndex, rotate, rowsIn, scoreLists, topical, toUnit } from './refere
 
 const metrics = fc.constantFrom('dot', 'cosine');
 
-/** The results are the best k of the expected rows, but for rounding. */
+/** The results are the best k of the expected rows, but for the query's rounding to 16 bits. */
 function assertBest({ ids, scores }, expected, k) {
-  const bound = 1e-5 * Math.max(0, ...expected.map(({ size }) => size));
+  const bound = 3e-5 * Math.max(0, ...expected.map(({ size }) => size));
   const best = expected.toSorted((a, b) => b.score - a.score).slice(0, k);
   assert.deepEqual([ids.length, new Set(ids).size], [best.length, best.length]);
   for (const [i, id] of ids.entries()) {
@@ -56,19 +57,53 @@ test('scanning all lists gives the best rows of the file, under any rules', () =
     60,
   ));
 
-test('a search scans the most promising lists, and no others', async () => {
-  const random = seeded(1);
-  const rows = topical(random, 5020, 24, { sigma: 0.3 });
-  const index = await buildIndex(rows.slice(20), { lists: 150 });
+test('a search with `probes` scans the most promising lists, and finds a row in either of its two', async () => {
+  const rows = topical(seeded(1), 5020, 64, { sigma: 0.3 });
+  const index = await buildIndex(rows.slice(20), { lists: 90 });
   const file = readIndex(index.save());
+  let [found, throughSecond] = [0, 0];
   for (const [i, query] of rows.slice(0, 20).entries()) {
-    const probes = 3 + 7 * i;
-    const scanned = scoreLists(file, query)
+    const probes = 2 + i;
+    const lists = scoreLists(file, query);
+    const scanned = lists
+      .filter(({ list }) => file.lists.some(({ rows }) => rows.some((row) => row.lists.includes(list))))
       .slice(0, probes)
-      .flatMap((list) => list.rows);
-    assertBest(index.topK(query, 5, { probes }), scanned, 5);
+      .map(({ list }) => list);
+    const inReach = lists
+      .flatMap((list) => list.rows)
+      .filter((row) => row.lists.some((list) => scanned.includes(list)));
+    assertBest(index.topK(query, inReach.length, { probes }), inReach, Infinity);
+    throughSecond += inReach.filter((row) => !scanned.includes(row.lists[0])).length;
+
+    const { ids } = index.topK(query, 10, { probes });
+    const best = inReach.sort((a, b) => b.score - a.score).slice(0, 10);
+    found += best.filter(({ id }) => ids.includes(id)).length;
   }
-  assert.deepEqual(index.topK(rows[0], 5), index.topK(rows[0], 5, { probes: index.probes }));
+  assert.ok(throughSecond > 100);
+  // The estimates may hide a row, but seldom do.
+  assert.ok(found >= 197, `${found} of 200`);
+});
+
+test('`gather` gives the rows of the file, and nearly those that were given', async () => {
+  for (const [bits, dim, metric, error] of [
+    [8, 5, 'dot', 0.01],
+    [4, 100, 'cosine', 0.12],
+    [2, 64, 'dot', 0.4],
+  ]) {
+    const rows = topical(seeded(bits), 200, dim, { sigma: 1 });
+    const index = await buildIndex(rows, { bits, metric });
+    const { lists, width } = readIndex(index.save());
+    let lost = 0;
+    for (const { id, values } of lists.flatMap((list) => list.rows)) {
+      const gathered = Array.from(index.gather([id]));
+      const given = metric === 'cosine' ? toUnit(rows[id]) : Array.from(rows[id]);
+      lost += norm(gathered.map((value, j) => value - given[j])) / norm(given) / rows.length;
+      // The columns that fill the row up to its width are dropped.
+      const along = score(rotate(gathered, width), values);
+      assert.ok(Math.abs(along / norm(gathered) ** 2 - 1) < 1e-5);
+    }
+    assert.ok(lost < error, `${lost} at ${bits} bits`);
+  }
 });
 
 test('it scans on until it has k rows, if k qualify', async () => {
@@ -87,7 +122,7 @@ test('it scans on until it has k rows, if k qualify', async () => {
   assert.equal(index.topK(rows[0], 5, { mask: new Uint8Array(4000) }).ids.length, 0);
 });
 
-test('a row loses no more than the best even grid does, and nothing along its centre or its difference', async () => {
+test('a row loses no more than the best even grid does, and nothing along its centroid or its residual', async () => {
   const rows = topical(seeded(3), 300, 120, { shared: 3 });
   // One large column would ruin a grid without the rotation.
   for (const row of rows) row[7] *= 20;
@@ -99,16 +134,16 @@ test('a row loses no more than the best even grid does, and nothing along its ce
   ]) {
     const { lists, width } = readIndex((await buildIndex(rows, { bits, lists: 4 })).save());
     let shares = 0;
-    for (const { centre, rows: stored } of lists) {
-      const axis = toUnit(centre);
+    for (const { centroid, rows: stored } of lists) {
+      const axis = toUnit(centroid);
       for (const { id, values } of stored) {
         const exact = rotate(rows[id], width);
         const along = score(exact, axis);
-        const difference = exact.map((value, j) => value - along * axis[j]);
+        const residual = exact.map((value, j) => value - along * axis[j]);
         const error = values.map((value, j) => value - exact[j]);
-        assert.ok(Math.abs(score(error, axis)) < 2e-3 * norm(difference));
-        assert.ok(Math.abs(score(error, toUnit(difference))) < 2e-3 * norm(difference));
-        shares += (norm(error) / norm(difference)) ** 2;
+        assert.ok(Math.abs(score(error, axis)) < 2e-3 * norm(residual));
+        assert.ok(Math.abs(score(error, toUnit(residual))) < 2e-3 * norm(residual));
+        shares += (norm(error) / norm(residual)) ** 2;
       }
     }
     // Making the error orthogonal raises it from e to e / (1 − e).
@@ -136,6 +171,29 @@ test("rerank returns the finer table's own scores, of the best rows", async () =
   }
 });
 
+test('rerank adds the bias once, and refuses a table with other labels', async () => {
+  const random = seeded(7);
+  const rows = topical(random, 300, 16);
+  const labels = rows.map((_, id) => `${id}`);
+  const index = await buildIndex(rows, { labels });
+  const finer = (labels) => quantize(rows, { bits: 32, labels });
+  const bias = random.normals(300).map((value) => 30 * value);
+  const expected = finer().topK(rows[0], 5, { bias });
+  for (const same of [labels, labels.map(Number), undefined]) {
+    assert.deepEqual(index.topK(rows[0], 5, { bias, rerank: finer(same) }), expected);
+  }
+  const swapped = labels.with(298, '299').with(299, '298');
+  refuses(() => index.topK(rows[0], 1, { rerank: finer(swapped) }), 'ARGUMENT', 'id 298 is "298"', 'and "299"');
+
+  const rerank = finer(labels);
+  index.remove([7]);
+  index.topK(rows[0], 1, { rerank });
+  const long = rows[0].map((value) => 3 * value);
+  index.add([long], { labels: ['one'] });
+  rerank.add([long], { labels: ['another'] });
+  refuses(() => index.topK(rows[0], 1, { rerank }), 'ARGUMENT', 'id 300 is "one"');
+});
+
 test('a zero query scores zeros, and a zero row scores about zero', async () => {
   const rows = rowsIn(seeded(5).rows(200, 8), 8);
   rows[3].fill(0);
@@ -150,12 +208,18 @@ test('a zero query scores zeros, and a zero row scores about zero', async () => 
   }
 });
 
-test('more results than one ranking holds, and exclusions among more ids than are marked at once', async () => {
+test('more results than one ranking holds, and exclusions among many ids', async () => {
   const rows = 70_000;
   const index = await buildIndex(seeded(6).rows(rows, 2), { dim: 2, lists: 8 });
   const { ids, scores } = index.topK([1, 2], Infinity, { exclude: [5] });
   assert.deepEqual([new Set(ids).size, ids.includes(5)], [rows - 1, false]);
   assert.ok(scores.every((value, i) => i === 0 || value <= scores[i - 1]));
+
+  const exclude = [...ids.subarray(0, 40_000)];
+  assert.deepEqual(
+    index.topK([1, 2], 3, { exclude: [5, ...exclude], probes: Infinity }).ids,
+    ids.slice(40_000, 40_003),
+  );
 
   const edge = 2 ** 22;
   const mapping = new Int32Array(edge + 10).fill(-1);

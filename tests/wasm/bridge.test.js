@@ -6,7 +6,7 @@ import { CONSTANTS_END, RESERVED_BYTES, Type } from '../../generated/bridge.js';
 import { layout as cliLayout } from '../../generated/cli.js';
 import { writeRangeSearch } from '../../generated/ops.js';
 import { layout as searchLayout } from '../../generated/search.js';
-import { Layout, Mode, Search, Table } from '../../generated/tables.js';
+import { Layout, Mode } from '../../generated/tables.js';
 import { opsModule } from '../../js/ops/kernels.js';
 import { tablesModule } from '../../js/tables/kernels.js';
 import { writePoolingJob } from '../../js/tables/pool.js';
@@ -20,11 +20,9 @@ test('every memory has room for an instance of every module', () => {
   assert.ok(modules.reduce((end, { scratchBytes }) => end + scratchBytes, CONSTANTS_END) <= RESERVED_BYTES);
 });
 
-test("the search module, and a search's second table struct, fit in the scratch of the tables' module", () => {
+test("the search module fits in the scratch of the tables' module", () => {
   assert.ok(searchLayout.stackBytes <= tablesModule.stackBytes);
-  assert.ok(
-    Math.max(searchLayout.jobBytes, Search.SIZE + Table.SIZE) <= tablesModule.scratchBytes - tablesModule.stackBytes,
-  );
+  assert.ok(searchLayout.jobBytes <= tablesModule.scratchBytes - tablesModule.stackBytes);
 });
 
 test("pooling reads and writes addresses, where another module's kernel goes on", () => {

@@ -128,16 +128,28 @@ function writerCode({ name, fields }, known) {
   ].join('\n');
 }
 
-/** The JavaScript for some headers, and the size of their largest struct. @param {string[]} headers */
-export function translate(headers) {
+/**
+ * The JavaScript for some headers, and the size of their largest struct.
+ * @param {string[]} headers
+ * @param {{ name: string, headers: string[] }} [used] a module whose structs theirs may hold
+ */
+export function translate(headers, used) {
   const read = headers.map(readHeader);
   const [enums, structs] = [read.flatMap((each) => each.enums), read.flatMap((each) => each.structs)];
   const numbers = [...enums, ...structs.map(offsetsOf)];
+  const isHeld = (/** @type {Struct} */ { name }) =>
+    structs.some(({ fields }) => fields.some(({ type }) => type === name));
+  const held = used?.headers.flatMap((header) => readHeader(header).structs).filter(isHeld) ?? [];
+  const imports = held.flatMap(({ name }) => [
+    `import { write${pascal(name)} } from './${used?.name}.js';`,
+    `/** @import { ${pascal(name)}Fields } from './${used?.name}.js' */`,
+  ]);
   // esbuild inlines only the constants that come before everything else in a file.
   const parts = [
     ...numbers.map(constantsCode),
     ...numbers.flatMap(objectCode),
-    ...structs.flatMap((struct) => writerCode(struct, structs)),
+    ...imports,
+    ...structs.flatMap((struct) => writerCode(struct, [...structs, ...held])),
   ];
   return { code: parts.join('\n\n'), largestStruct: Math.max(0, ...structs.map(({ size }) => size)) };
 }

@@ -67,7 +67,8 @@ function compile(module) {
     writeFileSync(path, Buffer.concat(partsOf(readFileSync(path))));
     chmodSync(path, 0o644);
   }
-  const { code, largestStruct } = translate(module.headers);
+  const used = MODULES.find(({ name }) => name === module.uses);
+  const { code, largestStruct } = translate(module.headers, used);
   const stackBytes = Math.max(...paths.map(measureStack));
   const layout = `{ slot: ${module.slot}, stackBytes: ${stackBytes}, jobBytes: ${largestStruct} }`;
   return [`${code}\n\nexport const layout = ${layout};`, inline(paths.map((path) => readFileSync(path)))];

@@ -2,8 +2,10 @@
 import { readdirSync } from 'node:fs';
 
 /**
- * `headers` specify the kernels, and `shared` lists the files outside `folder` that they are built from.
- * @typedef {{ name: string, folder: string, headers: string[], shared: string[], slot: number, builds: Build[], flags?: string[] }} Module
+ * `headers` specify the kernels, and `shared` lists the files outside `folder` that they are built from. A job may hold the
+ * structs of the module that it `uses`.
+ * @typedef {{ name: string, folder: string, headers: string[], uses?: string, shared: string[], slot: number, builds: Build[],
+ *   flags?: string[] }} Module
  * @typedef {{ suffix: string, flags: string[] }} Build
  */
 
@@ -19,9 +21,10 @@ export const RESERVED_BYTES = 5 << 20;
 export const BRIDGE_HEADER = 'src/bridge.h';
 const COMMON = ['src/simd.h', BRIDGE_HEADER];
 const ARRAYS = [...COMMON, 'src/arrays.h', 'src/arrays.c'];
-const ROTATION = [
+const ROWS = [
   ...ARRAYS,
-  ...['embag.h', 'rows.h', 'doubles.h', 'doubles.c', 'rotation.h', 'rotation.c'].map((name) => `src/tables/${name}`),
+  'src/tables/embag.h',
+  ...['rows', 'pieces', 'doubles', 'ranking'].flatMap((name) => [`src/tables/${name}.h`, `src/tables/${name}.c`]),
 ];
 const BAGS = [...ARRAYS, 'src/tables/embag.h', 'src/tables/bounds.h', 'src/tables/bounds.c'];
 
@@ -56,7 +59,8 @@ export const MODULES = [
     name: 'search',
     folder: 'src/search',
     headers: ['src/search/search.h'],
-    shared: ROTATION,
+    uses: 'tables',
+    shared: ROWS,
     slot: 3,
     builds: [PLAIN],
   },

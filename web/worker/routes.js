@@ -7,7 +7,7 @@ import { EmbagError } from 'embag/remote';
 const MOST_IDS = 200;
 /** A label costs about three more. */
 const MOST_LABELS = 100;
-/** A list costs one. */
+/** A list costs one. A search without `probes` reads as many as it needs. */
 const MOST_PROBES = 256;
 /** The label of a result costs two. */
 const MOST_K = 100;
@@ -47,10 +47,11 @@ export async function bag(model, { table: name, ids, labels, missing, ...options
 }
 
 /** @param {RemoteIndex} index @param {any} request */
-export async function topK(index, { query, k = 10, probes = Math.min(index.probes, MOST_PROBES), ...options }) {
+export async function topK(index, { query, k = 10, probes, ...options }) {
   if (k > MOST_K) throw new EmbagError('EMBAG_LIMIT', `k is ${k}; the limit is ${MOST_K}`);
   if (probes > MOST_PROBES) throw new EmbagError('EMBAG_LIMIT', `probes is ${probes}; the limit is ${MOST_PROBES}`);
   checkLength(options.exclude, MOST_IDS, 'excluded ids');
+  checkLength(options.candidates, MOST_IDS, 'candidates');
   if (options.exclude?.labels) options.exclude = await idsOf(index, options.exclude);
   const { ids, scores } = await index.topK(query, k, { ...options, probes });
   const labels = await index

@@ -7,8 +7,8 @@ import { append } from '../disk.js';
 import { about } from '../errors.js';
 import { openSource } from '../formats/open.js';
 import { sampleQueries } from '../indexing/queries.js';
+import { runnerOf } from '../indexing/runner.js';
 import { trySearches } from '../indexing/searches.js';
-import { teamOf } from '../indexing/team.js';
 import { selectTable, vectorsOf } from '../indexing/vectors.js';
 import { writeWhole } from '../output.js';
 import { columns, showBytes, showCount, showPercent, showShape } from '../terminal.js';
@@ -20,7 +20,7 @@ import { Workspace } from '../workspace.js';
 
 /**
  * @typedef {ReadOptions & { output: string, table?: LoadOptions['tables'], labels?: string, integerLabels?: boolean,
- *   bits?: IndexBits, metric?: Metric, lists?: number, queries?: string }} IndexOptions
+ *   bits?: IndexBits, metric?: Metric, lists?: number, remote?: boolean, queries?: string }} IndexOptions
  */
 
 /**
@@ -30,7 +30,7 @@ import { Workspace } from '../workspace.js';
  * @param {Workspace} workspace
  */
 async function writeIndex(input, fd, options, workspace) {
-  const { bits = 4, metric = 'dot', lists } = options;
+  const { bits = 4, metric = 'dot', lists, remote = false } = options;
   const source = await openSource(input, options, workspace);
   const table = await selectTable(source, options, workspace, 'Choose the one to index with --table');
   const queries = await sampleQueries(table.dim, source, options, workspace);
@@ -41,11 +41,11 @@ async function writeIndex(input, fd, options, workspace) {
     );
   }
 
-  const team = teamOf(await vectorsOf(table), workspace);
-  const built = await build(team, { bits, cosine: metric === 'cosine', lists, queries });
+  const runner = runnerOf(await vectorsOf(table), workspace);
+  const built = await build(runner, { bits, cosine: metric === 'cosine', isRemote: remote, lists, queries });
   // The build would have copied them.
-  built.lists.store.labels = table.labels;
-  const index = new Index(built);
+  built.index.store.labels = table.labels;
+  const index = new Index(built.index);
   try {
     const searches = await trySearches(built, workspace);
     const file = { fd, size: 0 };
@@ -85,7 +85,7 @@ export function run(input, options) {
 }
 
 /** @param {Awaited<ReturnType<typeof run>>} result */
-function formatSearches({ searches, probes: chosen, queries, areQueriesGiven }) {
+function formatSearches({ searches, queries, areQueriesGiven }) {
   if (searches.length === 0) return [];
   const sample = `${showCount(queries, 'sampled row')}${areQueriesGiven ? ' of --queries' : ''}`;
   return [
@@ -93,11 +93,11 @@ function formatSearches({ searches, probes: chosen, queries, areQueriesGiven }) 
     `How much of the true top ten a search finds, for ${sample}:`,
     ...columns('>>><', [
       ['probes', 'recall', 'time', ''],
-      ...searches.map(({ probes, recall, milliseconds }) => [
+      ...searches.map(({ probes, isDefault, recall, milliseconds }) => [
         probes,
         showPercent(recall),
         `${milliseconds.toFixed(2)} ms`,
-        probes === chosen ? 'the default' : '',
+        isDefault ? 'the default, on average' : '',
       ]),
     ]),
   ];

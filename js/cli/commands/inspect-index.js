@@ -1,17 +1,18 @@
 // What `embag inspect` shows of an index. The header has all of it.
-import { EmbagError, within } from '../../errors.js';
+import { EmbagError } from '../../errors.js';
 import { planTables } from '../../files/plans.js';
-import { describe } from '../../search/checks.js';
+import { describe, inIndex, TABLE_NAMES } from '../../search/file.js';
 import { headerOf } from '../formats/source.js';
 
 /** @import { Source } from '../formats/source.js' */
 
 /** @param {Source} source */
 export function describeIndex(source) {
-  const { space, probes, recall } = within('the index', () => describe(source.metadata), 'EMBAG_FORMAT');
   const { plans } = planTables(headerOf(source), { isIndex: true });
-  const [table, centres] = ['rows', 'centres'].map((name) => plans.find((plan) => plan.name === name));
+  const [table, centres] = TABLE_NAMES.map((name) => plans.find((plan) => plan.name === name));
   if (!table || !centres) throw new EmbagError('EMBAG_FORMAT', 'the index lacks its rows or its centres');
+  const arePlain = plans.length === 2 && !centres.mapping;
+  const { space, probes, recall, isRemote } = inIndex(() => describe(source.metadata, table, centres, arePlain));
   const { bits, storedRows, mapping, labels, forgotten, index } = table;
   const parts = [...source.tensors.values()].filter((tensor) => ![labels, forgotten, index].includes(tensor));
   return {
@@ -24,6 +25,7 @@ export function describeIndex(source) {
     lists: centres.storedRows,
     probes,
     recall,
+    remote: isRemote || undefined,
     labels: labels !== undefined,
     integerLabels: labels && labels.dtype !== 'U8' ? true : undefined,
   };

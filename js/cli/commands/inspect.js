@@ -96,7 +96,15 @@ function extrasOf({ rows, storedRows, labels, integerLabels, paddingIndex, featu
 /** @param {string} file @param {ReturnType<typeof describeIndex>} index */
 function formatIndex(file, index) {
   const { rows, dim, bits, bytes, metric, lists, probes, recall } = index;
-  const cells = [showShape([rows, dim]), `${bits}-bit`, showBytes(bytes), metric, lists, probes, showPercent(recall)];
+  const cells = [
+    showShape([rows, dim]),
+    `${bits}-bit`,
+    showBytes(bytes),
+    metric,
+    lists,
+    probes,
+    recall === undefined ? '' : showPercent(recall),
+  ];
   return [
     `${file}: embag index`,
     '',

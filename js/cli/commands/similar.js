@@ -3,14 +3,13 @@ import { tmpdir } from 'node:os';
 import { EmbagError, show, showList } from '../../errors.js';
 import { loadFrom } from '../../files/load.js';
 import { INDEX_KEY } from '../../files/manifest.js';
-import { contentsOf } from '../../search/file.js';
+import { indexOf, roomForIndex } from '../../search/file.js';
 import { Index } from '../../search/index.js';
 import { storeOf } from '../../tables/table.js';
 import { BLOCK_BYTES, readAt } from '../disk.js';
 import { about, ask } from '../errors.js';
 import { checkNotPickle, DETECTION_BYTES, detectFormat } from '../formats/detect.js';
 import { read } from '../formats/safetensors.js';
-import { meanRow } from '../indexing/mean-row.js';
 import { columns } from '../terminal.js';
 import { Workspace } from '../workspace.js';
 
@@ -36,7 +35,7 @@ async function loadModel(path, workspace) {
       return block.length > 0 ? controller.enqueue(block) : controller.close();
     },
   });
-  return loadFrom(stream, {}, undefined, Object.hasOwn(metadata, INDEX_KEY));
+  return loadFrom(stream, {}, undefined, Object.hasOwn(metadata, INDEX_KEY) ? roomForIndex : undefined);
 }
 
 /** `table.labels` would make a string for each row. @param {Table} table */
@@ -85,56 +84,41 @@ function idOfNumber(table, text) {
   throw new EmbagError('EMBAG_ID', `${why}${show(text)} must be an id from 0 to ${rows - 1}`);
 }
 
-/**
- * A table or an index. `table` has its ids and labels.
- * @typedef {{ name?: string, metric: Metric, probes?: number, table: Table, meanOf: (ids: number[]) => Float32Array,
- *   topK: (query: Float32Array, k: number, exclude: number[]) => { ids: Int32Array, scores: Float32Array } }} Searched
- */
+/** What is searched, and the table that has its ids and labels. @typedef {{ name?: string, metric: Metric, searched: Table | Index, table: Table }} Searched */
 
 /** @param {Model} model @param {SimilarOptions} options @returns {Searched} */
 function openTable(model, { table: name = onlyTable(model), metric = 'cosine', probes }) {
   if (probes !== undefined)
     throw ask('--probes is for an index, and this is a file of tables. `embag index` builds one');
   const table = model.table(name);
-  return {
-    name,
-    metric,
-    table,
-    meanOf: (ids) => table.bag(ids, { mode: 'mean' }),
-    topK: (query, k, exclude) => table.topK(query, k, { metric, exclude }),
-  };
+  return { name, metric, searched: table, table };
 }
 
-/** @param {Model} model @param {SimilarOptions} options @returns {Searched} */
-function openIndex(model, options) {
-  const contents = contentsOf(model, false);
-  const index = new Index(contents);
-  const { metric } = index;
+/** @param {Model} model @param {SimilarOptions} options @returns {Promise<Searched>} */
+async function openIndex(model, options) {
   if (options.table !== undefined) throw ask('it is an index, which has no tables to choose from. Leave out --table');
+  const opened = await indexOf(model);
+  const index = new Index(opened);
+  const { metric } = index;
   if ((options.metric ?? metric) !== metric) {
     throw ask(`the index ranks only by ${metric}. Build another with \`embag index --metric ${options.metric}\``);
   }
-  const probes = Math.min(options.probes ?? index.probes, index.lists);
-  return {
-    metric,
-    probes,
-    table: contents.lists.table,
-    meanOf: (ids) => meanRow(contents.lists, ids),
-    topK: (query, k, exclude) => index.topK(query, k, { probes, exclude }),
-  };
+  return { metric, searched: index, table: opened.table };
 }
 
 /** @param {Model} model @param {string[]} query @param {SimilarOptions} options */
-function search(model, query, options) {
+async function search(model, query, options) {
   const open = Object.hasOwn(model.metadata, INDEX_KEY) ? openIndex : openTable;
-  const { name, metric, probes, table, meanOf, topK } = open(model, options);
+  const { name, metric, searched, table } = await open(model, options);
+  const { probes, count = 10 } = options;
   const idOf = hasLabels(table) && !options.ids ? idOfLabel : idOfNumber;
   const given = query.map((text) => idOf(table, text));
-  const mean = meanOf(given);
+  const mean = searched.bag(given, { mode: 'mean' });
   if (mean.every((value) => value === 0)) {
     throw new EmbagError('EMBAG_ARGUMENT', `nothing is near ${showList(query)}: the vector is zero, padding or pruned`);
   }
-  const { ids, scores } = topK(mean, options.count ?? 10, given);
+  const rules = { metric, exclude: given, probes };
+  const { ids, scores } = searched.topK(mean, count, rules);
   const labels = hasLabels(table) ? table.labelsOf(ids) : undefined;
   return {
     table: name,

@@ -1,6 +1,6 @@
 // The `embag index` command that `quantize` suggests for a table that its packing made hard to search.
 import { format, parse } from 'node:path';
-import { MAX_INDEX_DIM } from '../../../generated/tables.js';
+import { MAX_INDEX_DIM } from '../../../generated/search.js';
 import { shellWord } from '../terminal.js';
 
 /** @import { TableEntry } from '../../types/index.js' */

@@ -1,33 +1,35 @@
-// Tries a new index at a few values of `probes`, to show what more or less time buys.
-import { countFound, recallOf } from '../../search/tuning.js';
+// Tries a new index at a few values of `probes`, to show what a faster search than the default loses.
+import { runTrial, summarize } from '../../search/recall.js';
 
 /** @import { build } from '../../search/build.js' */
 /** @import { Workspace } from '../workspace.js' */
 
-/** Of the default, which finds nearly all that more probes could. */
-const MULTIPLES = [1 / 8, 1 / 4, 1 / 2, 1, 2];
+/** Of the lists that a default search scans on average. */
+const SHARES = [1 / 16, 1 / 8, 1 / 4, 1 / 2];
 
 /** @param {number[]} values */
 const medianOf = (values) => values.sort((a, b) => a - b)[values.length >> 1];
 
 /**
- * The recall and the median time of the queries that tuned the index.
+ * The recall and the median time of the queries that measured the index. The last search is the default.
  * @param {Awaited<ReturnType<typeof build>>} built
  * @param {Workspace} workspace
  */
-export async function trySearches({ lists, trials, probes: chosen }, workspace) {
-  if (trials.length === 0) return [];
+export async function trySearches({ index, trials }, workspace) {
+  if (index.about.recall === undefined) return [];
   const searches = [];
-  for (const probes of new Set(MULTIPLES.map((multiple) => Math.min(Math.ceil(multiple * chosen), lists.count)))) {
-    const counts = [];
+  for (const probes of [...new Set(SHARES.map((share) => Math.ceil(share * index.about.probes))), undefined]) {
+    const outcomes = [];
     const times = [];
     for (const trial of trials) {
       const start = performance.now();
-      counts.push(countFound(lists, trial, probes));
+      outcomes.push(runTrial(index, trial, probes));
       times.push(performance.now() - start);
       await workspace.advance(0);
     }
-    searches.push({ probes, recall: recallOf(counts), milliseconds: medianOf(times) });
+    const { recall = 1 } = summarize(outcomes);
+    const isDefault = probes === undefined;
+    searches.push({ probes: probes ?? index.about.probes, isDefault, recall, milliseconds: medianOf(times) });
   }
   return searches;
 }

@@ -1,9 +1,9 @@
 // Builds, searches and changes an index of each kind, and gives a digest of each result's bits.
 import { digest, numbers } from './numbers.js';
 
-const [ROWS, DIM, ADDED] = [700, 50, 40];
+const [ROWS, DIM, ADDED] = [2600, 50, 400];
 // Enough that clustering groups the lists themselves, as it does for a large index.
-const LISTS = 140;
+const LISTS = 520;
 
 /** Rows around 23 centres, of unequal lengths, so that lists and the metric both matter. */
 function clusteredRows(count, seed) {
@@ -23,6 +23,7 @@ function searchResults(index, rerank) {
       { mask },
       { exclude: best.ids },
       { mask, exclude: best.ids },
+      { bias: numbers(index.rows, 28) },
       { rerank },
     ];
     return [best, ...rules.map((options) => index.topK(query, 10, options))];

@@ -1,13 +1,13 @@
-// The command line's threads and progress bar, as the team that builds an index.
+// The command line's threads and progress bar, as the runner of an index's build.
 import { isRecord } from '../../arguments.js';
 import { showCount } from '../terminal.js';
 import { collectAll } from '../work/garbage.js';
 
-/** @import { Team } from '../../search/work.js' */
+/** @import { Runner } from '../../search/build.js' */
 /** @import { Workspace } from '../workspace.js' */
 
-/** A build reads each piece three times. */
-const TASKS_PER_PIECE = 3;
+/** A build reads each piece twice. */
+const TASKS_PER_PIECE = 2;
 
 /** @param {Uint8Array} bytes */
 function sharedCopy(bytes) {
@@ -18,7 +18,7 @@ function sharedCopy(bytes) {
 
 /**
  * Makes tasks cheap to send. A message copies the whole buffer behind each view, so a part of a buffer is cut out
- * first, and bytes that task after task has, such as the centres, move to shared memory.
+ * first, and bytes that task after task has, such as the centroids, move to shared memory.
  * @param {Iterable<object>} tasks
  * @returns {Generator<any>}
  */
@@ -38,8 +38,8 @@ function* forSending(tasks) {
   for (const task of tasks) yield lighten(task);
 }
 
-/** @param {Team['vectors']} vectors @param {Workspace} workspace @returns {Team} */
-export function teamOf(vectors, workspace) {
+/** @param {Runner['vectors']} vectors @param {Workspace} workspace @returns {Runner} */
+export function runnerOf(vectors, workspace) {
   const { pool, progress } = workspace;
   pool.prepare(TASKS_PER_PIECE * vectors.pieces.length);
   /** @type {number | undefined} */

@@ -4,7 +4,7 @@
 
 #include <float.h>
 
-#include "doubles.h"
+#include "../tables/doubles.h"
 
 enum { ROUNDS = 3 };
 
@@ -48,17 +48,16 @@ static NOINLINE void transform(float *values, uint32_t count) {
   }
 }
 
-static void rotate(float *values, uint32_t width) {
+// Transforms the largest power of two of values, at one end of the row or the other.
+static void transform_end(float *values, uint32_t width, uint32_t round) {
   const uint32_t power = 1U << (31 - __builtin_clz(width));
-  for (uint32_t round = 0; round < ROUNDS; round++) {
-    flip_signs(values, width, round);
-    transform(round % 2 ? values + width - power : values, power);
-    // The two ends may overlap in a few columns only.
-    if (power < width) mix_pairs(values, width, width / 2, __builtin_sqrtf(0.5F));
-  }
+  transform(round % 2 ? values + width - power : values, power);
 }
 
-NOINLINE double take_length(float *values, uint32_t width) { return normalize(values, width); }
+// Unless the width is a power of two, the two ends may overlap in a few columns only.
+static void mix_halves(float *values, uint32_t width) {
+  if (__builtin_popcount(width) > 1) mix_pairs(values, width, width / 2, __builtin_sqrtf(0.5F));
+}
 
 COMPACT embag_status rotate_row(const embag_space *space, const embag_array *values, uint32_t first, float *direction,
                                 float *length) {
@@ -67,8 +66,22 @@ COMPACT embag_status rotate_row(const embag_space *space, const embag_array *val
   read_array(values, first, dim, direction);
   const uint32_t finite = first_not_finite(direction, dim);
   if (finite < dim) return fault(EMBAG_NOT_FINITE, values, first + finite);
-  const double own_length = take_length(direction, space->width);
+  const double own_length = normalize(direction, space->width);
   *length = (float)__builtin_wasm_min_f64((space->cosine ? own_length > 0 : own_length) * space->unit, FLT_MAX);
-  rotate(direction, space->width);
+  for (uint32_t round = 0; round < ROUNDS; round++) {
+    flip_signs(direction, space->width, round);
+    transform_end(direction, space->width, round);
+    mix_halves(direction, space->width);
+  }
   return EMBAG_OK;
+}
+
+// Each step is its own inverse.
+COMPACT void rotate_back(const embag_space *space, float *row) {
+  for (uint32_t round = ROUNDS; round-- > 0;) {
+    mix_halves(row, space->width);
+    transform_end(row, space->width, round);
+    flip_signs(row, space->width, round);
+  }
+  scale_floats(row, space->dim, 1.0 / space->unit);
 }

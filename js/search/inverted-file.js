@@ -1,0 +1,391 @@
+// An index in wasm memory: the table of its rows, that of its centroids, and a block with its lists. Kernels need all
+// three in one memory. A remote index has only the centroids, and the size and reach of each list.
+import * as abi from '../../generated/search.js';
+import { allocate, checkLimit } from '../arguments.js';
+import { EmbagError } from '../errors.js';
+import { rowBytes } from '../tables/formats.js';
+import { floatResult } from '../tables/results.js';
+import { checkSettings } from '../tables/settings.js';
+import { withNewStore } from '../tables/store.js';
+import { storeOf, Table } from '../tables/table.js';
+import { LARGEST_ROOM } from '../wasm/arena.js';
+import { resultOf } from '../wasm/arrays.js';
+import { heap } from '../wasm/heap.js';
+import { CACHE_LINE, roundUp } from '../wasm/module.js';
+import { LARGEST_SHARED_ROOM } from '../wasm/shared-arena.js';
+import { centroidsIn } from './clustering.js';
+import { kernelsAt, own, owned } from './kernels.js';
+import { countUp } from './vectors.js';
+
+/** @import { Store } from '../tables/store.js' */
+/** @import * as Public from '../types/index.js' */
+/** @import { IndexBits } from '../types/search.js' */
+/** @import { Block, Wishes } from '../wasm/heap.js' */
+/** @import { Centroids } from './clustering.js' */
+/** @import { Space } from './space.js' */
+
+/**
+ * `isRemote` says that its file is laid out for `openIndex`, with each row in both of its lists.
+ * @typedef {{ space: Space, bits: IndexBits, isRemote: boolean, probes: number, recall: number | undefined }} About
+ */
+/** @typedef {ReturnType<typeof layOut>} Layout */
+
+const LIST_ARRAYS = /** @type {const} */ (['firstBlocks', 'sizes', 'anchored', 'reaches', 'squares']);
+/** A list, or the whole block, that runs out of room gets this many times what it needs. */
+const LIST_GROWTH = 5 / 4;
+const BLOCK_GROWTH = 3 / 2;
+const LINKED_AT_ONCE = 1 << 14;
+
+const blocksFor = (/** @type {number} */ entries) => Math.ceil(entries / abi.BLOCK_ENTRIES);
+const total = (/** @type {Int32Array} */ counts) => counts.reduce((sum, count) => sum + count, 0);
+
+export const tableOf = (/** @type {Store} */ store) => new Table(store, checkSettings({}, 0));
+
+/**
+ * Where the parts of an embag_index lie in the block. The arrays of the lists come first.
+ * @param {number} width
+ * @param {number} lists
+ * @param {number} mostBlocks of entries
+ */
+function layOut(width, lists, mostBlocks) {
+  const mostLists = roundUp(lists, abi.BLOCK_ENTRIES);
+  const blockBytes = abi.BLOCK_HEAD_BYTES + 2 * width;
+  const mean = 4 * mostLists * LIST_ARRAYS.length;
+  const centroidBlocks = mean + 4 * width;
+  const blocks = roundUp(centroidBlocks + blocksFor(mostLists) * blockBytes, CACHE_LINE);
+  return { mostLists, mostBlocks, blockBytes, mean, centroidBlocks, blocks, size: blocks + mostBlocks * blockBytes };
+}
+
+/**
+ * The most that an index needs in the memory of its rows, besides them: its lists and its centroids.
+ * @param {number} width
+ * @param {number} lists
+ * @param {number} rows
+ */
+export const roomForLists = (width, lists, rows) =>
+  layOut(width, lists, blocksFor(2 * rows) + lists).size + (lists + CACHE_LINE) * (width + CACHE_LINE);
+
+/** @param {Store} store @returns {Wishes} */
+export const beside = ({ block: { arena } }) => ({ near: arena, shared: arena.isShared });
+
+/**
+ * A table of centroids.
+ * @param {Uint8Array} rows as it stores them
+ * @param {number} width
+ * @param {Wishes} [wishes]
+ */
+export function centroidTable(rows, width, wishes) {
+  /** @param {Store} store */
+  function fill(store) {
+    store.space().set(rows);
+    return tableOf(store);
+  }
+  return withNewStore({ bits: 8, dim: width, storedRows: rows.length / (width + 8) }, fill, wishes);
+}
+
+export class InvertedFile {
+  /** For each list, how many blocks of entries it has room for. */
+  #capacities = new Int32Array(0);
+  #usedBlocks = 0;
+  /** @type {Centroids | undefined} */
+  #centroids;
+  /** @type {{ block: Block, layout: Layout } | undefined} */
+  lists;
+  /** How many entries all lists have. */
+  entries = 0;
+  /** Of the lists that have any. */
+  meanSize = 0;
+  /** For each list, its size when its rows were last grouped. @type {Int32Array} */
+  groupedSizes = new Int32Array(0);
+
+  /**
+   * It takes the tables, and has no lists until `fill` or `outline` makes them.
+   * @param {About} about
+   * @param {Public.Table} centroidTable
+   * @param {Public.Table} [table] of the rows
+   */
+  constructor(about, centroidTable, table) {
+    this.about = about;
+    this.centroidTable = centroidTable;
+    this.table = /** @type {Public.Table} */ (table);
+  }
+
+  get store() {
+    return storeOf(this.table, 'the index');
+  }
+
+  get count() {
+    return this.centroidTable.rows;
+  }
+
+  get liveRows() {
+    return this.store.usedRows ?? this.store.storedRows;
+  }
+
+  /** As changes need them. */
+  get centroids() {
+    this.#centroids ??= centroidsIn(storeOf(this.centroidTable, 'the index'));
+    return this.#centroids;
+  }
+
+  /** Of its tensors in a file, without the labels. */
+  get byteLength() {
+    const { table, centroidTable, count, about } = this;
+    const storedBytes = about.isRemote ? this.entries * rowBytes(about.bits, table.dim) : table.byteLength;
+    return storedBytes + 4 * table.rows + centroidTable.byteLength + 4 * (2 * count + 1);
+  }
+
+  /**
+   * A view of one of the arrays of an embag_index, good until the block moves.
+   * @param {(typeof LIST_ARRAYS)[number]} name
+   * @returns {any}
+   */
+  view(name, length = this.count) {
+    const { block, layout } = this.#live();
+    const type = name === 'reaches' || name === 'squares' ? Float32Array : Int32Array;
+    return new type(block.arena.bytes.buffer, block.address + 4 * layout.mostLists * LIST_ARRAYS.indexOf(name), length);
+  }
+
+  /**
+   * Brings the parts into one memory, and gives its kernels and the fields of an embag_index. Both are good until the
+   * next allocation.
+   * @param {Store} rows for a remote index, those that were fetched
+   */
+  bind(rows = this.store) {
+    const centroids = storeOf(this.centroidTable, 'the index');
+    const { block, layout } = this.#live();
+    if (block.arena !== rows.block.arena || block.arena !== centroids.block.arena) {
+      bringTogether([rows.block, centroids.block, block]);
+    }
+    const { address } = block;
+    const array = (/** @type {number} */ number) => address + 4 * layout.mostLists * number;
+    const index = {
+      space: this.about.space,
+      rows: rows.address,
+      centroids: centroids.address,
+      firstBlocks: array(0),
+      sizes: array(1),
+      anchored: array(2),
+      reaches: array(3),
+      squares: array(4),
+      mean: address + layout.mean,
+      centroidBlocks: address + layout.centroidBlocks,
+      blocks: this.table ? address + layout.blocks : 0,
+    };
+    return { kernels: kernelsAt(rows), index };
+  }
+
+  /**
+   * Makes the lists from the rows, a few at a time.
+   * @param {Int32Array} sizes as checkTags gives them
+   * @param {(ids: number) => unknown} pause is awaited after so many ids
+   */
+  async fill(sizes, pause) {
+    this.#layOut(sizes.map(blocksFor), 1);
+    for (let first = 0; first < this.table.rows; first += LINKED_AT_ONCE) {
+      const ids = countUp(Math.min(this.table.rows - first, LINKED_AT_ONCE), first);
+      this.link(ids);
+      await pause(ids.length);
+    }
+    this.groupedSizes = sizes;
+    return this;
+  }
+
+  /**
+   * Tells a remote index what its lists are like.
+   * @param {{ starts: Int32Array, reaches: Float32Array }} lists
+   */
+  outline({ starts, reaches }) {
+    this.#layOut(new Int32Array(this.count), 1);
+    this.view('sizes').set(starts.subarray(1).map((end, list) => end - starts[list]));
+    this.view('reaches').set(reaches);
+    this.#countEntries();
+    return this;
+  }
+
+  /**
+   * Makes room for more entries. No search can tell.
+   * @param {Int32Array} added how many, for each list that there will be
+   */
+  reserve(added) {
+    const { block, layout } = this.#live();
+    const sizes = this.view('sizes');
+    const needs = added.map((count, list) => blocksFor((sizes[list] ?? 0) + count));
+    const roomy = (/** @type {number} */ need) => Math.ceil(need * LIST_GROWTH);
+    const moved = countUp(needs.length).filter((list) => needs[list] > (this.#capacities[list] ?? 0));
+    const usedBlocks = this.#usedBlocks + total(moved.map((list) => roomy(needs[list])));
+    if (needs.length > layout.mostLists || usedBlocks > layout.mostBlocks) {
+      this.#layOut(needs.map(roomy), BLOCK_GROWTH);
+      return;
+    }
+    const firstBlocks = this.view('firstBlocks', layout.mostLists);
+    for (const list of moved) {
+      const entries = entriesIn({ block, layout }, firstBlocks[list], sizes[list] ?? 0);
+      firstBlocks[list] = this.#place(list, roomy(needs[list]), entries);
+    }
+  }
+
+  /**
+   * Replaces the centroids. Those that have any rows or entries must stay as they were.
+   * @param {Centroids} centroids
+   * @param {Space} space
+   */
+  setCentroids(centroids, space) {
+    const table = centroidTable(centroids.rows, space.width, beside(this.store));
+    bringTogether([this.store.block, storeOf(table, 'centroids').block, this.#live().block]);
+    this.centroidTable.dispose();
+    this.centroidTable = table;
+    this.#centroids = centroids;
+    this.about = { ...this.about, space };
+    this.#describeCentroids();
+  }
+
+  /**
+   * Gives some ids their entries, for which there must be room.
+   * @param {Int32Array} ids distinct
+   * @param {Int32Array} [lists] two for each, in place of those that it had
+   */
+  link(ids, lists) {
+    this.#changeEntries('link', ids, lists);
+  }
+
+  /** @param {Int32Array} ids ascending and distinct */
+  unlink(ids) {
+    this.#changeEntries('unlink', ids);
+  }
+
+  /**
+   * The ids in some lists, and where each list starts among them.
+   * @param {Int32Array} lists
+   * @param {boolean} hasCopies whether a row counts in its second list too
+   */
+  members(lists, hasCopies) {
+    const sizes = this.view('sizes');
+    const ids = allocate(Int32Array, total(lists.map((list) => sizes[list])));
+    const starts = new Int32Array(lists.length + 1);
+    const { kernels, index } = this.bind();
+    kernels.run('members', abi.writeMembership, { index, hasCopies, ...owned({ lists, ids, starts }) });
+    return { ids: ids.subarray(0, starts[lists.length]), starts };
+  }
+
+  /**
+   * @param {Int32Array} ids checked
+   * @param {{ isRotated?: boolean, out?: Float32Array }} [options]
+   * @returns {Float32Array}
+   */
+  decode(ids, { isRotated = false, out: given } = {}) {
+    const { dim, width } = this.about.space;
+    const out = floatResult(given, ids.length * (isRotated ? width : dim));
+    const { kernels, index } = this.bind();
+    kernels.run('decode', abi.writeDecoding, { index, ids: own(ids), isRotated, out });
+    return resultOf(out);
+  }
+
+  dispose() {
+    this.table.dispose();
+    this.centroidTable.dispose();
+    if (this.lists) heap.free(this.lists.block);
+    this.lists = this.#centroids = undefined;
+  }
+
+  #live() {
+    if (!this.lists) throw new EmbagError('EMBAG_DISPOSED', 'the index has been disposed');
+    return this.lists;
+  }
+
+  /** The stores of its tables, the largest first. */
+  get #stores() {
+    return [this.table, this.centroidTable].filter(Boolean).map((table) => storeOf(table, 'the index'));
+  }
+
+  #describeCentroids() {
+    const { kernels, index } = this.bind(this.#stores[0]);
+    kernels.run('describeCentroids', abi.writeIndex, index);
+  }
+
+  /**
+   * @param {string} kernel
+   * @param {Int32Array} ids
+   * @param {Int32Array} [lists]
+   */
+  #changeEntries(kernel, ids, lists) {
+    const { kernels, index } = this.bind();
+    kernels.run(kernel, abi.writeLinking, { index, ...owned({ ids, lists }) });
+    this.#countEntries();
+  }
+
+  #countEntries() {
+    let [entries, filled] = [0, 0];
+    for (const size of this.view('sizes')) {
+      entries += size;
+      if (size > 0) filled++;
+    }
+    this.entries = entries;
+    this.meanSize = entries / (filled || 1);
+  }
+
+  /**
+   * Gives a list the next free blocks, and returns the first.
+   * @param {number} list
+   * @param {number} capacity
+   * @param {Uint8Array} [entries] those that it has
+   */
+  #place(list, capacity, entries) {
+    const first = this.#usedBlocks;
+    if (entries) entriesIn(this.#live(), first, capacity * abi.BLOCK_ENTRIES).set(entries);
+    this.#capacities[list] = capacity;
+    this.#usedBlocks += capacity;
+    return first;
+  }
+
+  /**
+   * Moves the lists to a new block, with no gaps between them.
+   * @param {Int32Array} capacities
+   * @param {number} growth
+   */
+  #layOut(capacities, growth) {
+    const most = (/** @type {number} */ count) => Math.ceil(count * growth);
+    const layout = layOut(
+      this.about.space.width,
+      most(Math.max(capacities.length, this.count)),
+      most(total(capacities)),
+    );
+    const [block] = heap.allocate([layout.size], beside(this.#stores[0]));
+    bringTogether([...this.#stores.map((store) => store.block), block]);
+    const old = this.lists;
+    const arrays = old && LIST_ARRAYS.map((name) => this.view(name));
+    block.bytes(0, layout.blocks).fill(0);
+    this.lists = { block, layout };
+    this.#capacities = new Int32Array(layout.mostLists);
+    this.#usedBlocks = 0;
+    for (const [i, array] of arrays?.entries() ?? []) this.view(LIST_ARRAYS[i]).set(array);
+    const [firstBlocks, sizes] = [this.view('firstBlocks', layout.mostLists), this.view('sizes', layout.mostLists)];
+    for (const [list, capacity] of capacities.entries()) {
+      firstBlocks[list] = this.#place(list, capacity, old && entriesIn(old, firstBlocks[list], sizes[list]));
+    }
+    if (old) heap.free(old.block);
+    this.#describeCentroids();
+  }
+}
+
+/**
+ * The bytes of the blocks that hold so many entries.
+ * @param {{ block: Block, layout: Layout }} lists
+ * @param {number} firstBlock
+ * @param {number} entries
+ */
+const entriesIn = ({ block, layout }, firstBlock, entries) =>
+  block.bytes(layout.blocks + firstBlock * layout.blockBytes, blocksFor(entries) * layout.blockBytes);
+
+/** @param {number} bytes of all parts of an index */
+export const checkSize = (bytes, limit = LARGEST_ROOM) => checkLimit(bytes, limit, 'the index', 'bytes in memory');
+
+/** @param {Block[]} given */
+function bringTogether(given) {
+  const blocks = [...new Set(given)];
+  if (blocks.every(({ arena }) => arena === blocks[0].arena)) return;
+  const bytes = blocks.reduce((sum, { size }) => sum + size, 0);
+  // Nothing in a shared memory can move, so parts that lie apart did not fit the room that there was.
+  checkSize(bytes, blocks[0].arena.isShared ? Math.min(LARGEST_SHARED_ROOM, bytes - 1) : LARGEST_ROOM);
+  heap.bringTogether(blocks);
+}

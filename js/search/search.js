@@ -1,0 +1,204 @@
+// The topK of an index, loaded or remote: its arguments, the plan that they lead to, and the call of the kernel.
+import { Type_I32, Type_U8 } from '../../generated/bridge.js';
+import * as abi from '../../generated/search.js';
+import { allocate, checkInteger, checkOptions } from '../arguments.js';
+import { mustBe } from '../errors.js';
+import { explainLookup } from '../tables/faults.js';
+import { copyIds, distinct } from '../tables/ids.js';
+import { input } from '../tables/inputs.js';
+import { checkTopKCall, newResults, ranked, readTopKCall, TOP_K_OPTIONS } from '../tables/search.js';
+import { readBias } from '../tables/table.js';
+import { hostArray, resultOf } from '../wasm/arrays.js';
+import { kernelsAt, own } from './kernels.js';
+
+/** @import { Input } from '../tables/inputs.js' */
+/** @import { Store } from '../tables/store.js' */
+/** @import { InvertedFile } from './inverted-file.js' */
+
+/** @typedef {ReturnType<typeof readSearchCall>} SearchCall */
+/** @typedef {ReturnType<typeof planSearch>} Plan */
+/** @typedef {{ ids: Int32Array, scores: Float32Array }} Best */
+/** How far a remote search has come. @typedef {{ scanned: number, saved?: Uint8Array, wanted: Int32Array }} Progress */
+
+export const SEARCH_OPTIONS = [...TOP_K_OPTIONS, 'probes', 'rerank'];
+
+/** The stopping rule watches at least this many of the best rows, since fewer would often mislead it. */
+const LEAST_WATCHED = 32;
+/** A default search scans at least this many entries, and as many as this many lists of the mean size hold. */
+const LEAST_ENTRIES = 4000;
+const LEAST_LISTS = 24;
+/** It scans this many times more where rows are in one list only. */
+const SINGLE_LIST_EFFORT = 2;
+/** Scoring this many rows, and a few more for each result, is about as quick as finding them through the lists. */
+const FEW_ROWS = 2048;
+const FEW_PER_RESULT = 4;
+/** In standard errors of an estimate. Less begins to lose rows, and more only takes longer. */
+const MARGIN = 1.7;
+/** How many rows `rerank` scores for each that is asked for, and how many more. */
+const RERANKED = { 8: 2, 4: 3, 2: 8 };
+const MORE_RERANKED = 10;
+
+/**
+ * @param {unknown} query
+ * @param {number} k
+ * @param {any} options
+ * @param {number} dim
+ */
+export function readSearchCall(query, k, options, dim, known = SEARCH_OPTIONS) {
+  const { metric, exclude, candidates, bias, mask, minScore, probes, rerank } = checkOptions(options, known, 'topK');
+  if (probes !== undefined && probes !== Infinity) checkInteger(probes, 1, 2 ** 31 - 1, 'probes');
+  const call = readTopKCall(query, k, { metric, exclude, candidates, bias, mask, minScore }, dim, readBias);
+  return Object.assign(call, { metric, probes, rerank });
+}
+
+/**
+ * @param {unknown} metric as a call gives it
+ * @param {InvertedFile} index
+ */
+export function checkMetric(metric, { about }) {
+  const own = about.space.cosine ? 'cosine' : 'dot';
+  if (metric !== undefined && metric !== own)
+    throw mustBe('metric', `'${own}', as the index was built`, metric, 'EMBAG_OPTION');
+}
+
+/**
+ * A call's candidates, exclusions and mask, with the lists that are too long for the kernel folded into the mask.
+ * @param {SearchCall} call
+ * @param {number} idCount
+ * @param {number} few
+ */
+function filtersOf({ ids, excluded, mask }, idCount, few) {
+  const candidates = ids && copyIds(ids, idCount);
+  const hasManyCandidates = candidates !== undefined && candidates.length > few;
+  const excludesMany = excluded !== undefined && excluded.length > Math.min(abi.MAX_EXCLUDED, idCount / 4);
+  if (!hasManyCandidates && !excludesMany) return { candidates, excluded, mask };
+
+  const given = /** @type {Uint8Array | undefined} */ (mask?.data);
+  const folded = allocate(Uint8Array, idCount);
+  if (hasManyCandidates)
+    for (let i = 0; i < candidates.length; i++) folded[candidates[i]] = given?.[candidates[i]] ?? 1;
+  else if (given) folded.set(given);
+  else folded.fill(1);
+  for (const id of excluded ? copyIds(excluded, idCount) : []) folded[id] = 0;
+  return { candidates: hasManyCandidates ? undefined : candidates, mask: input(Type_U8, folded, 'mask') };
+}
+
+/**
+ * The ids to score whichever lists they are in, the greatest bias of any other, and the share of ids that qualify.
+ * @param {{ candidates?: Int32Array, mask?: Input }} filters
+ * @param {Input | undefined} bias
+ * @param {number} idCount
+ * @param {number} few
+ */
+function shortlistOf({ candidates, mask }, bias, idCount, few) {
+  if (candidates) return { ids: distinct(candidates), biasLimit: -Infinity, share: 1 };
+  if (!mask && !bias) return { ids: undefined, biasLimit: 0, share: 1 };
+  const [kernels, ids] = [kernelsAt(), hostArray(Type_I32, 0)];
+  const job = { idCount, mask, bias, most: few, ids, unmasked: 0, biasLimit: 0 };
+  const fault = kernels.run('shortlist', abi.writeShortlisting, job);
+  if (fault) throw explainLookup(fault, idCount);
+  const biasLimit = kernels.floats[(kernels.job + abi.Shortlisting_biasLimit) >>> 2];
+  return {
+    ids: /** @type {Int32Array} */ (resultOf(ids)),
+    biasLimit,
+    share: kernels.field(abi.Shortlisting_unmasked) / idCount,
+  };
+}
+
+/**
+ * @param {SearchCall} call
+ * @param {InvertedFile} index
+ * @param {number} idCount
+ * @param {boolean} hasSecondLists whether most rows can be found in two lists
+ */
+export function planSearch(call, index, idCount, hasSecondLists) {
+  const { query, bias, probes, rerank } = call;
+  const { about, count, entries, meanSize } = index;
+  checkMetric(call.metric, index);
+  checkTopKCall(call, idCount);
+  const wanted = Math.min(rerank && call.k > 0 ? RERANKED[about.bits] * call.k + MORE_RERANKED : call.k, idCount);
+  const k = probes === undefined && wanted > 0 ? Math.max(wanted, LEAST_WATCHED) : wanted;
+  const few = Math.min(FEW_ROWS + FEW_PER_RESULT * k + (idCount >> 10), abi.MAX_SHORTLISTED);
+
+  const filters = filtersOf(call, idCount, few);
+  const { ids, biasLimit, share } = shortlistOf(filters, bias, idCount, few);
+  const isSmall = entries <= (hasSecondLists ? 2 : 1) * few;
+  const scoresAll = k > abi.MAX_PROBED_K || (probes === undefined ? isSmall : probes >= count);
+  const needsShortlist = !scoresAll || biasLimit === -Infinity;
+
+  // The fewer rows qualify, the further from the query the best of them lie.
+  const effort = (hasSecondLists ? 1 : SINGLE_LIST_EFFORT) / Math.sqrt(share);
+  return {
+    wanted,
+    shortlist: needsShortlist ? ids : undefined,
+    job: {
+      query,
+      idCount,
+      excluded: filters.excluded,
+      mask: filters.mask,
+      bias,
+      biasLimit: needsShortlist ? biasLimit : Infinity,
+      k,
+      hasCopies: about.isRemote,
+      effort: {
+        probes: Math.min(probes ?? 0, count),
+        leastEntries: Math.min(Math.max(LEAST_ENTRIES, LEAST_LISTS * meanSize) * effort, entries),
+        listEntries: Math.ceil(2 * meanSize),
+        margin: MARGIN,
+        scoresAll,
+      },
+    },
+  };
+}
+
+/**
+ * Runs the kernel. That of a remote index may stop short of any `best`, and say which lists it has `wanted`.
+ * @param {Plan} plan
+ * @param {InvertedFile} index
+ * @param {{ shortlist?: Int32Array, rows?: Store, progress?: Progress }} round for a remote index, the rows that it has
+ *   fetched: those of the shortlist, or of the lists that it last wanted
+ * @returns {Progress & { best?: Best }}
+ */
+export function runSearch(plan, index, { shortlist, rows, progress }) {
+  const { kernels, index: fields } = index.bind(rows);
+  const results = newResults();
+  const wanted = new Int32Array(rows ? index.count : 0);
+  const job = Object.assign(plan.job, {
+    index: fields,
+    shortlist: own(shortlist),
+    results,
+    scanned: progress?.scanned ?? 0,
+    fetched: progress?.wanted.length ?? 0,
+    resumed: own(progress?.saved),
+    saved: hostArray(Type_U8, 0),
+    wanted: own(wanted),
+    wantedCount: 0,
+  });
+  const fault = kernels.run('search', abi.writeIndexSearch, job);
+  if (fault) throw explainLookup(fault, job.idCount);
+  const scanned = kernels.field(abi.IndexSearch_scanned);
+  const wantedCount = kernels.field(abi.IndexSearch_wantedCount);
+  if (wantedCount > 0) return { scanned, saved: resultOf(job.saved), wanted: wanted.subarray(0, wantedCount) };
+  return { scanned, wanted, best: firstOf(ranked(results, job.k, kernels, abi.IndexSearch_results), plan.wanted) };
+}
+
+/**
+ * @param {SearchCall} call
+ * @param {InvertedFile} index a loaded one
+ * @returns {{ best: Best, lists: number }} before `rerank` or `minScore`, and how many lists it took
+ */
+export function searchLoaded(call, index) {
+  const plan = planSearch(call, index, index.store.rows, index.entries >= 1.5 * index.liveRows);
+  const { best, scanned } = runSearch(plan, index, plan);
+  return { best: /** @type {Best} */ (best), lists: plan.job.effort.scoresAll ? index.count : scanned };
+}
+
+/** @type {(best: Best, count: number) => Best} */
+const firstOf = (best, count) =>
+  best.ids.length <= count ? best : { ids: best.ids.slice(0, count), scores: best.scores.slice(0, count) };
+
+/** @type {(best: Best, minScore: number) => Best} */
+export function withoutLowScores(best, minScore) {
+  const end = minScore > -Infinity ? best.scores.findIndex((score) => score < minScore) : -1;
+  return end < 0 ? best : firstOf(best, end);
+}
