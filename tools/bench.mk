@@ -11,7 +11,6 @@ ONNX := .cache/onnx/installed
 RANKERS := .cache/rankers/index.json
 TRANSFORMERS := .cache/transformers/installed
 MODEL2VEC := .cache/distil/installed
-FAISS := .cache/faiss/installed
 # What Python users read tables with.
 CLI_PEERS := .cache/cli-peers/installed
 SENTENCES := $(addprefix .cache/sentences/,e5-384.bin e5-256.bin mpnet-768.bin)
@@ -30,7 +29,8 @@ bench: ## Times embag beside its peers (SUITES= ONLY= NODE= ENGINE=)
 bench: wasm $(NODE_MODULES) $(PEERS) $(ORACLE) $(filter .cache/%,$(NODE)) \
 		$(if $(filter limits,$(SUITES)),.cache/limits.wasm) $(if $(filter graphs,$(SUITES)),$(RANKERS)) \
 		$(if $(filter search,$(SUITES)),$(SENTENCES)) $(if $(filter text,$(SUITES)),$(TORCHREC)) \
-		$(if $(filter index,$(SUITES)),$(firstword $(SENTENCES)) $(STATIC_SENTENCES) $(FAISS) $(HNSWLIB))
+		$(if $(filter index,$(SUITES)),$(firstword $(SENTENCES)) $(HNSWLIB)) \
+		$(if $(filter index%,$(SUITES)),$(STATIC_SENTENCES))
 	@for suite in $(SUITES); do $(NODE) tests/bench/$$suite.bench.js || exit 1; done
 
 # What PyTorch needs to write ONNX files, in a folder that goes on the PYTHONPATH.
@@ -47,9 +47,6 @@ $(TRANSFORMERS): | $(ORACLE)
 
 $(MODEL2VEC): | $(ORACLE)
 	$(call install_over_oracle,'model2vec[distill]==0.13.0')
-
-$(FAISS): | $(ORACLE)
-	$(call install_over_oracle,faiss-cpu==1.16.1)
 
 # Downloads two models from Hugging Face, and runs them for about half an hour in all on two cores.
 $(SENTENCES): | $(TRANSFORMERS) $(PEERS)

@@ -1,7 +1,7 @@
 // What the charts in docs/images share.
 import { writeFileSync } from 'node:fs';
 
-export const COLOURS = ['#5b45e0', '#e08a1e', '#12876f'];
+export const COLOURS = ['#5b45e0', '#e08a1e', '#12876f', '#b03a68'];
 export const [INK, FAINT] = ['#222', '#e4e4e8'];
 
 /** @param {number} x @param {number} y @param {string} words @param {string} [attributes] */

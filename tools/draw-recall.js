@@ -7,7 +7,9 @@ import { COLOURS, FAINT, text, writeChart } from './draw-parts.js';
 
 const [WIDTH, HEIGHT, LEFT, TOP, GAP, PLOT_HEIGHT] = [860, 400, 48, 96, 40, 270];
 const RECALLS = [0.6, 0.7, 0.8, 0.9, 1];
-const LIBRARIES = ['embag', 'FAISS', 'usearch'];
+const LIBRARIES = ['embag', 'zvec', 'usearch', 'hnswlib'];
+/** @type {Record<string, string | undefined>} */
+const DASHES = { 'embag 4-bit': '6 3', 'embag 2-bit': '2 3' };
 const SMALL = 'font-size="11"';
 
 /** @type {[string, DataSet][]} */
@@ -20,9 +22,10 @@ const libraryOf = (/** @type {string} */ contender) => LIBRARIES.indexOf(contend
 const yOf = (/** @type {number} */ recall) => Math.round((PLOT_HEIGHT * (1 - recall)) / (1 - RECALLS[0]));
 const showTime = (/** @type {number} */ micros) => (micros < 1000 ? `${micros} µs` : `${micros / 1000} ms`);
 
-/** A library has a colour, and its 2-bit line is dashed. @param {string} contender @param {number[][]} corners */
+/** A library has a colour, and embag's lines at fewer bits are dashed. @param {string} contender @param {number[][]} corners */
 function line(contender, corners) {
-  const dashes = contender.endsWith('2-bit') ? ' stroke-dasharray="5 3"' : '';
+  const pattern = DASHES[contender];
+  const dashes = pattern ? ` stroke-dasharray="${pattern}"` : '';
   return `<path d="M${corners.join(' ')}" fill="none" stroke="${COLOURS[libraryOf(contender)]}" stroke-width="2"${dashes}/>`;
 }
 
@@ -57,7 +60,7 @@ function panel([name, { rows, dim, curves }], place) {
 
 /** @param {string} contender @param {number} place */
 function key(contender, place) {
-  const x = 16 + 150 * place;
+  const x = 16 + 138 * place;
   const ends = [x, x + 29].map((end) => [end, 48]);
   return line(contender, ends) + text(x + 36, 52, contender);
 }

@@ -6,7 +6,9 @@ import { K, kept, keptPath } from './index-data.js';
 import { timed } from './measure.js';
 import { requirePeer } from './onnx.js';
 
-const EXPANSIONS = [12, 24, 48, 96, 192, 384, 768, 1536];
+const EXPANSIONS = [12, 24, 36, 48, 72, 96, 144, 192, 384, 768, 1536];
+/** For embag, `undefined` is the default. */
+const PROBES = [6, 12, 18, 24, 36, 48, 72, 96, 144, 192, 384, Infinity, undefined];
 const ZVEC_BATCH = 1000;
 
 /** CPU time, which other work on the machine disturbs less than it does the clock's. */
@@ -15,13 +17,6 @@ async function cpuSeconds(work) {
   await work();
   const { user, system } = process.cpuUsage(before);
   return (user + system) / 1e6;
-}
-
-/** Doublings up to a quarter of the lists, and then all of them. */
-function probesFor(lists) {
-  const probes = [];
-  for (let count = 4; count <= lists / 4; count *= 2) probes.push(count);
-  return [...probes, lists];
 }
 
 const inTurn = (queries, search) => timed((turn) => search(queries[turn % queries.length]));
@@ -116,45 +111,27 @@ async function hnswlib(data) {
   return { buildSeconds, bytes: statSync(path).size, points };
 }
 
-async function faiss(bits, { name, source, lists, recallOf }, ask) {
-  const stem = `${name}-${lists}-${bits}`;
-  const path = keptPath(`${stem}.faiss`);
-  const { buildSeconds, recalls } = await kept(`${stem}-faiss`, async () => {
-    const built = { buildSeconds: await ask({ do: 'build', source, lists, bits, path }), recalls: [] };
-    for (const probes of probesFor(lists)) {
-      built.recalls.push([probes, recallOf(await ask({ do: 'find', source, path, probes, k: K }))]);
-    }
-    return built;
-  });
-  const points = recalls.map(([probes, recall]) => ({
-    effort: probes,
-    recall,
-    run: (calls) => ask({ do: 'time_calls', source, path, probes, k: K, calls }),
-  }));
-  return { buildSeconds, bytes: statSync(path).size, lists, points };
-}
-
 async function embag(bits, { dim, vectors, queries, recallOf }) {
-  const { buildIndex } = await import('embag/search');
-  let index;
+  const { buildIndex, loadIndex } = await import('embag/search');
+  let built;
   const buildSeconds = await cpuSeconds(async () => {
-    index = await buildIndex(vectors, { dim, bits, metric: 'cosine' });
+    built = await buildIndex(vectors, { dim, bits, metric: 'cosine' });
   });
-  const { byteLength: bytes, lists } = index;
-  const efforts = [...new Set([...probesFor(lists), index.probes])].sort((a, b) => a - b);
-  const points = efforts.map((probes) => {
+  // As the peers are.
+  const index = await loadIndex(built.save());
+  built.dispose();
+  const points = PROBES.map((probes) => {
     const search = (query) => index.topK(query, K, { probes }).ids;
-    return { effort: probes, recall: recallOf(queries.map(search)), run: inTurn(queries, search) };
+    return { effort: `${probes ?? 'default'}`, recall: recallOf(queries.map(search)), run: inTurn(queries, search) };
   });
-  return { buildSeconds, bytes, lists, points, defaults: { probes: index.probes, recall: index.recall } };
+  const [byDefault] = points.splice(-1);
+  return { buildSeconds, bytes: index.byteLength, lists: index.lists, points, byDefault, claimed: index.recall };
 }
 
-/** Each takes the data, and a way to ask faiss_peer.py. */
 export const CONTENDERS = {
+  'embag 8-bit': (data) => embag(8, data),
   'embag 4-bit': (data) => embag(4, data),
   'embag 2-bit': (data) => embag(2, data),
-  'FAISS 4-bit': (data, ask) => faiss(4, data, ask),
-  'FAISS 2-bit': (data, ask) => faiss(2, data, ask),
   'zvec HNSW': zvec,
   'usearch HNSW': usearch,
   'hnswlib HNSW': hnswlib,

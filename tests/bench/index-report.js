@@ -1,7 +1,7 @@
 // Markdown tables of the index benchmark's curves.
 import { digits, duration } from './report.js';
 
-const TARGETS = [0.9, 0.95];
+const TARGETS = [0.9, 0.94, 0.98];
 
 /** The time at which a curve first reaches a recall, along the line that the chart draws. Undefined if it never does. */
 function microsAt({ points }, target) {
@@ -33,13 +33,15 @@ function printSummary(curves, rows) {
 function printPoints(curves) {
   printTable(
     ['Index', 'Probes or expansion', 'Recall@10', 'Query'],
-    curves.flatMap(({ contender, defaults, points }) =>
-      points.map(({ effort, recall, micros }) => [
-        contender,
-        effort === defaults?.probes ? `${effort}, the default, which claims ${defaults.recall.toFixed(3)}` : effort,
-        recall.toFixed(3),
-        duration(micros),
-      ]),
+    curves.flatMap(({ contender, points, byDefault = [], claimed }) =>
+      [...points, byDefault]
+        .flat()
+        .map(({ effort, recall, micros }) => [
+          contender,
+          effort === 'default' ? `the default, which claims ${claimed.toFixed(3)}` : effort,
+          recall.toFixed(3),
+          duration(micros),
+        ]),
     ),
   );
 }

@@ -1,5 +1,5 @@
-// Recall against time for `embag/search`, usearch's HNSW and FAISS's IVF with RaBitQ, on real sentence vectors.
-// A case is named as in "static-300k, FAISS 4-bit", so ONLY='300k, (embag|FAISS)' chooses data sets and contenders.
+// Recall against time for `embag/search` and the HNSW of three native add-ons, on real sentence vectors.
+// A case is named as in "static-300k, embag 4-bit", so ONLY='300k, (embag|zvec)' chooses data sets and contenders.
 // The peers' indexes are built once, and kept in .cache/sentences/indexes.
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -8,17 +8,16 @@ import { CONTENDERS } from './index-contenders.js';
 import { DATA_SETS, loadData } from './index-data.js';
 import { reportCurves } from './index-report.js';
 import { race } from './measure.js';
-import { startPython } from './python.js';
 import { heading, wanted } from './report.js';
 
 /** tools/draw-recall.js draws these. */
 const CURVES = join(ROOT, '.cache/index-curves.json');
 
 /** All the points of a data set take turns in one race, so that drift is the same for each. */
-async function measureCurves(data, contenders, askFaiss) {
+async function measureCurves(data, contenders) {
   const curves = [];
-  for (const contender of contenders) curves.push({ contender, ...(await CONTENDERS[contender](data, askFaiss)) });
-  const points = curves.flatMap((curve) => curve.points);
+  for (const contender of contenders) curves.push({ contender, ...(await CONTENDERS[contender](data)) });
+  const points = curves.flatMap(({ points, byDefault = [] }) => [...points, byDefault].flat());
   const { micros } = await race({ ...points.map(({ run }) => run) });
   for (const [i, point] of points.entries()) point.micros = micros[i];
   return curves;
@@ -36,9 +35,7 @@ heading('Index');
 for (const set of DATA_SETS) {
   const contenders = Object.keys(CONTENDERS).filter((contender) => wanted(`${set.name}, ${contender}`));
   if (contenders.length === 0) continue;
-  const faiss = startPython(join(ROOT, '.cache/faiss/bin/python'), 'faiss_peer.py');
-  const curves = await measureCurves(await loadData(set, faiss.ask), contenders, faiss.ask);
-  faiss.stop();
+  const curves = await measureCurves(await loadData(set), contenders);
   reportCurves(set, curves);
   saveCurves(set, curves);
 }
