@@ -6,7 +6,16 @@ import { PRUNED } from '../tables/ids.js';
 import { floats, integers } from '../tables/inputs.js';
 import { Labels } from '../tables/labels.js';
 import { layOut, Store } from '../tables/store.js';
-import { defaultLists, guideTo, KMeans, merge, pointsOfRound, SAMPLE_PER_LIST, TRAINING_ROUNDS } from './clustering.js';
+import {
+  defaultLists,
+  guideTo,
+  KMeans,
+  merge,
+  pick,
+  pointsOfRound,
+  SAMPLE_PER_LIST,
+  TRAINING_ROUNDS,
+} from './clustering.js';
 import { checkTags, restoreCodes, taggedFormat } from './codes.js';
 import { beside, centroidTable, checkSize, InvertedFile, roomForLists, tableOf } from './inverted-file.js';
 import { MOST_TRIALS, noteBest, runTrial, summarize } from './recall.js';
@@ -187,12 +196,17 @@ async function findCentroids(progress, space, { sample, trialRows, count }, sour
   const { points, picked } = await readSample(progress, space, sample, trialRows);
   if (!source) space.unit = fitUnit(points, space.width);
   const trained = await train(progress, space, points, count);
-  const guide = guideTo(trained.points, space, progress.runner.vectors.ids.length);
-  if (!source) return { centroids: trained.rows, guide, picked };
+  const { lists: order = countUp(count), ...guide } = guideTo(
+    trained.points,
+    space,
+    progress.runner.vectors.ids.length,
+  );
+  // In the guide's order, lists that one search needs are often neighbours in the file, and share a request.
+  const ordered = { rows: pick(trained.rows, order, trained.rows.length / count), points: guide.centroids };
+  if (!source) return { centroids: ordered.rows, guide, picked };
   const anchored = source.view('anchored').slice();
-  const { centroids, places } = merge(source.centroids, trained, space, (list) => anchored[list] > 0);
-  const lists = (guide.lists ?? countUp(count)).map((number) => places[number]);
-  return { centroids: centroids.rows, guide: { ...guide, lists }, picked };
+  const { centroids, places } = merge(source.centroids, ordered, space, (list) => anchored[list] > 0);
+  return { centroids: centroids.rows, guide: { ...guide, lists: places }, picked };
 }
 
 /**

@@ -8,7 +8,7 @@ import * as tables from '../tables/changes.js';
 import { copyIds, distinct, positionIn } from '../tables/ids.js';
 import { integers } from '../tables/inputs.js';
 import { withNewStore } from '../tables/store.js';
-import { asPoints, assign, defaultLists, guideTo, KMeans, merge, pickPoints, SAMPLE_PER_LIST } from './clustering.js';
+import { asPoints, assign, defaultLists, guideTo, KMeans, merge, pick, SAMPLE_PER_LIST } from './clustering.js';
 import { encode, taggedFormat } from './codes.js';
 import { fitUnit, pointBytes, pointsOf, rotate } from './space.js';
 import { countUp, spread } from './vectors.js';
@@ -54,7 +54,7 @@ function joined(parts) {
  */
 function cluster(points, chosen, count, space) {
   const sampled = spread(Math.min(count * SAMPLE_PER_LIST, chosen.length), chosen.length).map((i) => chosen[i]);
-  return KMeans.of(pickPoints(points, sampled, space.width), count, space).finish();
+  return KMeans.of(pick(points, sampled, pointBytes(space.width)), count, space).finish();
 }
 
 /**

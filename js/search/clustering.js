@@ -28,7 +28,7 @@ export const TRAINING_ROUNDS = 4;
 export const SAMPLE_PER_LIST = 48;
 const LISTS_PER_ROOT = 8;
 /** Each list is a request, so a remote index has fewer. */
-const REMOTE_LISTS_PER_ROOT = 4;
+const REMOTE_LISTS_PER_ROOT = 3;
 const LEAST_ROWS_PER_LIST = 24;
 /** With fewer centroids or points than this, grouping the centroids saves no time. */
 const LEAST_GROUPED = 512;
@@ -47,16 +47,15 @@ export function defaultLists(rows, isRemote) {
 }
 
 /**
- * The points of some numbers, in that order.
- * @param {Uint8Array} points
+ * The records of some numbers, in that order.
+ * @param {Uint8Array} records
  * @param {Int32Array} numbers
- * @param {number} width
+ * @param {number} size of each
  */
-export function pickPoints(points, numbers, width) {
-  const size = pointBytes(width);
+export function pick(records, numbers, size) {
   const picked = allocate(Uint8Array, numbers.length * size);
-  for (const [i, number] of numbers.entries())
-    picked.set(points.subarray(number * size, (number + 1) * size), i * size);
+  for (let i = 0; i < numbers.length; i++)
+    picked.set(records.subarray(numbers[i] * size, (numbers[i] + 1) * size), i * size);
   return picked;
 }
 
@@ -72,7 +71,7 @@ export function pointsOfRound(points, round, width, pointsPerCluster) {
   const earlyRounds = TRAINING_ROUNDS - 1;
   if (round === earlyRounds || pointsPerCluster < (2 / 3) * SAMPLE_PER_LIST) return points;
   const numbers = countUp(points.length / pointBytes(width)).filter((number) => number % earlyRounds === round);
-  return pickPoints(points, numbers, width);
+  return pick(points, numbers, pointBytes(width));
 }
 
 /**
@@ -111,7 +110,7 @@ export function guideTo(centroids, space, pointCount) {
   const starts = new Int32Array(groupCount + 1);
   for (const group of groupOf) starts[group + 1]++;
   for (let group = 0; group < groupCount; group++) starts[group + 1] += starts[group];
-  return { centroids: pickPoints(centroids, lists, width), groups, starts, lists };
+  return { centroids: pick(centroids, lists, pointBytes(width)), groups, starts, lists };
 }
 
 /**

@@ -28,7 +28,7 @@ export interface BuildOptions {
   metric?: Metric;
   /** One for each id. Default: a table's or an index's own. */
   labels?: Labels;
-  /** How many lists to group the rows into. Default: 8 · √rows, or half that with `remote`, and at most one for 24 rows. */
+  /** How many lists to group the rows into. Default: 8 · √rows, or 3 · √rows with `remote`, and at most one for 24 rows. */
   lists?: number;
   /** Lays the file out for `openIndex`: fewer reads, at about twice the size. Default: as an index has it, or else false. */
   remote?: boolean;
