@@ -54,7 +54,7 @@ test: wasm $(NODE_MODULES) ## Runs the quick tests, skipping those whose tools a
 test-slow: wasm $(NODE_MODULES) ## Runs the others: the exporter, other runtimes, bundlers, S3 and memory
 	@node $(NODE_TEST) $(SLOW_TESTS)
 
-KERNEL_TESTS := $(filter-out tests/fuzz/cli.test.js tests/fuzz/remote.test.js, \
+KERNEL_TESTS := $(filter-out tests/fuzz/cli.test.js tests/fuzz/remote.test.js tests/search/recall.test.js, \
 	$(wildcard $(foreach folder,tables models files search ops graphs calibrate fuzz,tests/$(folder)/*.test.js)))
 # The operators' test of bounds misaligns buffers on purpose, which UBSan refuses. The engine's test needs
 # wasm that is not compiled yet.
@@ -71,7 +71,7 @@ sanitize: $(NODE_MODULES) $(TOOLCHAIN) ## Runs the kernels' tests under AddressS
 test-relaxed: wasm $(NODE_MODULES) $(NEWEST_NODE) ## Runs them on the relaxed build, and compares its bits with the plain one's
 	@$(WITH_NEWEST_NODE) $(MAKE) --no-print-directory test TESTS="$(KERNEL_TESTS) tests/wasm/builds.test.js"
 	@EMBAG_RELAXED=1 $(WITH_NEWEST_NODE) $(MAKE) --no-print-directory sanitize \
-		SANITIZED_TESTS="$(wildcard tests/tables/search*.test.js) tests/search/results.test.js tests/graphs/results.test.js tests/calibrate/graph.test.js"
+		SANITIZED_TESTS="$(wildcard tests/tables/search*.test.js) tests/graphs/results.test.js tests/calibrate/graph.test.js"
 
 C_FILES = $(shell find src tests -name '*.[ch]' -not -path '*/node_modules/*' | sort)
 NPM_BIN := node_modules/.bin

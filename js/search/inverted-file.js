@@ -210,18 +210,21 @@ export class InvertedFile {
   reserve(added) {
     const { block, layout } = this.#live();
     const sizes = this.view('sizes');
-    const needs = added.map((count, list) => blocksFor((sizes[list] ?? 0) + count));
-    const roomy = (/** @type {number} */ need) => Math.ceil(need * LIST_GROWTH);
-    const moved = countUp(needs.length).filter((list) => needs[list] > (this.#capacities[list] ?? 0));
-    const usedBlocks = this.#usedBlocks + total(moved.map((list) => roomy(needs[list])));
-    if (needs.length > layout.mostLists || usedBlocks > layout.mostBlocks) {
-      this.#layOut(needs.map(roomy), BLOCK_GROWTH);
+    const needOf = (/** @type {number} */ list) => blocksFor((sizes[list] ?? 0) + added[list]);
+    const roomFor = (/** @type {number} */ list) => Math.ceil(needOf(list) * LIST_GROWTH);
+    const moved = [];
+    for (let list = 0; list < added.length; list++) {
+      if (added[list] > 0 && needOf(list) > (this.#capacities[list] ?? 0)) moved.push(list);
+    }
+    const usedBlocks = moved.reduce((used, list) => used + roomFor(list), this.#usedBlocks);
+    if (added.length > layout.mostLists || usedBlocks > layout.mostBlocks) {
+      this.#layOut(countUp(added.length).map(roomFor), BLOCK_GROWTH);
       return;
     }
     const firstBlocks = this.view('firstBlocks', layout.mostLists);
     for (const list of moved) {
       const entries = entriesIn({ block, layout }, firstBlocks[list], sizes[list] ?? 0);
-      firstBlocks[list] = this.#place(list, roomy(needs[list]), entries);
+      firstBlocks[list] = this.#place(list, roomFor(list), entries);
     }
   }
 
@@ -315,10 +318,12 @@ export class InvertedFile {
   }
 
   #countEntries() {
-    let [entries, filled] = [0, 0];
-    for (const size of this.view('sizes')) {
-      entries += size;
-      if (size > 0) filled++;
+    let entries = 0;
+    let filled = 0;
+    const sizes = this.view('sizes');
+    for (let list = 0; list < sizes.length; list++) {
+      entries += sizes[list];
+      if (sizes[list] > 0) filled++;
     }
     this.entries = entries;
     this.meanSize = entries / (filled || 1);

@@ -165,6 +165,7 @@ export function runSearch(plan, index, { shortlist, rows, progress }) {
   const wanted = new Int32Array(rows ? index.count : 0);
   const job = Object.assign(plan.job, {
     index: fields,
+    hasGaps: !rows && index.liveRows < index.store.storedRows,
     shortlist: own(shortlist),
     results,
     scanned: progress?.scanned ?? 0,

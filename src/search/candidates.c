@@ -111,8 +111,9 @@ static NOINLINE void score_above(candidates *all, float limit) {
   }
   score_places(all, places, count);
 
+  const bool are_any_left = count < all->count && limit > -__builtin_inff();
   uint32_t kept = 0;
-  for (uint32_t i = 0; limit > -__builtin_inff() && i < all->count; i++) {
+  for (uint32_t i = 0; are_any_left && i < all->count; i++) {
     move_candidate(all, i, kept);
     kept += all->bounds[i] <= limit && all->bounds[i] >= all->best.threshold;
   }

@@ -19,7 +19,8 @@ void open_probe_order(probe_order *order, query *asked) {
   // Every list must come in the end, so no bound may be NaN or infinite.
   const v128_t greatest = wasm_f32x4_splat(FLT_MAX);
   const v128_t least = wasm_f32x4_splat(-FLT_MAX);
-  for (uint32_t i = count; i % LANES; i++) order->bounds[i] = -FLT_MAX;
+  // A filling that lay far from the real bounds would slow the bisection.
+  for (uint32_t i = count; i % LANES; i++) order->bounds[i] = order->bounds[count - 1];
   for (uint32_t i = 0; i < count; i += LANES) {
     v128_t peaks = least;
     UNROLL for (uint32_t part = 0; part < 4; part++) {

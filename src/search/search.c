@@ -66,13 +66,12 @@ static NOINLINE void scan_fetched_rows(search *state, uint32_t list, uint32_t fi
   }
 }
 
-// Changes leave gaps among the stored rows, which their old ids no longer lead to.
 static NOINLINE void scan_all_rows(search *state) {
   const embag_table *rows = state->job->index.rows;
   for (uint32_t i = 0; i < rows->stored_rows; i++) {
     const row_pointer row = stored_row(rows, i);
     const int32_t id = tag_of(row).id;
-    if (row_of(rows, id) == row) add_candidate(&state->found, id, row, __builtin_nanf(""), 0);
+    if (!state->job->has_gaps || row_of(rows, id) == row) add_candidate(&state->found, id, row, __builtin_nanf(""), 0);
   }
 }
 

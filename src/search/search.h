@@ -235,6 +235,7 @@ typedef struct {
   embag_index index;
   embag_array query;
   uint32_t id_count;
+  uint32_t has_gaps;     // whether changes have left stored rows that no id leads to
   embag_array excluded;  // at most EMBAG_MAX_EXCLUDED
   embag_array mask;      // with the host, as is the bias
   embag_array bias;
