@@ -115,7 +115,7 @@ function placeRows(index, pieces, ids) {
   const [added, sizes] = [countEntries(count, lists), index.view('sizes').slice()];
   // A list of equal rows is no shorter for being split, so it is tried again only once it has doubled.
   const isCrowded = (/** @type {number} */ list) =>
-    sizes[list] + added[list] > Math.max(MOST_CROWDING * usualSize, 2 * groupedSizes[list]);
+    sizes[list] + added[list] > Math.max(MOST_CROWDING * usualSize, 2 * (groupedSizes[list] ?? 0));
   const crowded = distinct(lists).filter(isCrowded);
   const crowd = crowded.reduce((sum, list) => sum + sizes[list] + added[list], 0);
   const newCount = Math.min(Math.round(crowd / usualSize), MAX_LISTS - count);

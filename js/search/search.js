@@ -57,8 +57,9 @@ export function readSearchCall(query, k, options, dim, known = SEARCH_OPTIONS) {
  */
 export function checkMetric(metric, { about }) {
   const own = about.space.cosine ? 'cosine' : 'dot';
-  if (metric !== undefined && metric !== own)
+  if (metric !== undefined && metric !== own) {
     throw mustBe('metric', `'${own}', as the index was built`, metric, 'EMBAG_OPTION');
+  }
 }
 
 /**
@@ -75,10 +76,13 @@ function filtersOf({ ids, excluded, mask }, idCount, few) {
 
   const given = /** @type {Uint8Array | undefined} */ (mask?.data);
   const folded = allocate(Uint8Array, idCount);
-  if (hasManyCandidates)
-    for (let i = 0; i < candidates.length; i++) folded[candidates[i]] = given?.[candidates[i]] ?? 1;
-  else if (given) folded.set(given);
-  else folded.fill(1);
+  if (hasManyCandidates) {
+    for (const id of candidates) folded[id] = given?.[id] ?? 1;
+  } else if (given) {
+    folded.set(given);
+  } else {
+    folded.fill(1);
+  }
   for (const id of excluded ? copyIds(excluded, idCount) : []) folded[id] = 0;
   return { candidates: hasManyCandidates ? undefined : candidates, mask: input(Type_U8, folded, 'mask') };
 }

@@ -18,7 +18,8 @@ embag_status open_candidates(candidates *all, embag_index_search *job, uint64_t 
   embag_status status = open_query(&all->asked, &job->index, &job->query);
   if (status) return status;
   all->job = job;
-  all->best = open_ranking(keys, job->k, job->id_count, 0, &job->results);
+  // A damaged remote file may give one id many times.
+  all->best = open_ranking(keys, job->k, max_u32(job->id_count, job->index.rows->stored_rows), 0, &job->results);
   all->count = all->find_count = 0;
 
   const uint32_t excluded = length_of(&job->excluded);

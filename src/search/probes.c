@@ -51,8 +51,7 @@ static NOINLINE void score_more(probe_order *order) {
   for (uint32_t i = 0; i < total; i += LANES) {
     for (uint32_t lanes = lanes_above(order->bounds + i, limit) & lanes_within(total - i); lanes; lanes &= lanes - 1) {
       const uint32_t list = i + __builtin_ctz(lanes);
-      lists[count] = list;
-      count += order->bounds[list] <= order->limit && index->sizes[list] > 0;
+      if (order->bounds[list] <= order->limit && index->sizes[list] > 0) lists[count++] = list;
     }
   }
   order->limit = limit;

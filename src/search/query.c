@@ -131,10 +131,10 @@ NOINLINE void score_codes(query *asked, row_pointer *rows, uint32_t count, float
   uint32_t unknown_count = 0;
   for (uint32_t i = 0; i < count; i++) {
     const uint32_t anchor = tag_of(rows[i]).anchor;
-    unknown[unknown_count] = anchor;
-    unknown_count += __builtin_isnan(asked->centroid_dots[anchor]);
+    if (!__builtin_isnan(asked->centroid_dots[anchor])) continue;
+    unknown[unknown_count++] = anchor;
     // So that it is listed once.
-    if (__builtin_isnan(asked->centroid_dots[anchor])) asked->centroid_dots[anchor] = 0;
+    asked->centroid_dots[anchor] = 0;
   }
   dot_centroids(asked, unknown, unknown_count);
 
@@ -227,15 +227,15 @@ EXPORT("scoreIds") COMPACT embag_status embag_score_ids(const embag_index_scorin
     status = pick_biases(&job->bias, ids, count, results);
     if (status) return status;
 
+    uint32_t places[MAX_SCORED];
     uint32_t live = 0;
     for (uint32_t i = 0; i < count; i++) {
+      places[live] = i;
       rows[live] = row_of(job->index.rows, ids[i]);
       live += rows[live] != NULL;
     }
     if (live > 0) score_codes(&asked, rows, live, scores);
-    for (uint32_t i = 0, next = 0; i < count; i++) {
-      if (row_of(job->index.rows, ids[i])) results[i] += scores[next++];
-    }
+    for (uint32_t i = 0; i < live; i++) results[places[i]] += scores[i];
     write_array(&job->out, first, count, results);
   }
   return EMBAG_OK;

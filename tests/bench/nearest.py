@@ -1,4 +1,4 @@
-"""Prints each query's true best rows as JSON: `nearest.py FILE DIM ROWS QUERIES K`, as index-data.js divides the file."""
+"""Prints each query's true best rows as JSON: `nearest.py FILE DIM ROWS QUERIES K`. The queries end the file."""
 
 import json
 import sys

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { load, quantize, save } from 'embag';
 import { open } from 'embag/remote';
-import { attach, buildIndex, loadIndex } from 'embag/search';
+import { buildIndex, loadIndex } from 'embag/search';
 import { embagError } from '../support/errors.js';
 import { temporaryFolder } from '../support/folders.js';
 import { seeded } from '../support/random.js';
@@ -82,23 +82,14 @@ test('a file for openIndex has each row in both its lists, and loads as the same
   const stored = readIndex(bytes).lists.flatMap(({ rows }, list) => rows.map((row) => ({ ...row, list })));
   assert.equal(new Set(stored.map(({ id, list }) => `${id} ${list}`)).size, 6000);
   assert.ok(stored.every(({ lists, list }) => lists.includes(list)));
-  for (const shared of [false, true]) {
-    const loaded = await loadIndex(bytes, { shared });
-    assert.deepEqual(
-      [{ ...loaded }, loaded.topK(QUERY, 9), loaded.save()],
-      [{ ...built }, built.topK(QUERY, 9), bytes],
-    );
-  }
+  const loaded = await loadIndex(bytes);
+  assert.deepEqual([{ ...loaded }, loaded.topK(QUERY, 9), loaded.save()], [{ ...built }, built.topK(QUERY, 9), bytes]);
 });
 
-test('a file of version 2 gives the same rows, takes changes, and can be shared', async () => {
-  const old = asVersion2(file);
-  const shared = attach((await loadIndex(old, { shared: true })).share());
-  const loaded = await loadIndex(old);
-  for (const each of [loaded, shared]) {
-    assert.deepEqual([each.unpack(), each.labels], [index.unpack(), index.labels]);
-    assert.deepEqual(each.topK(QUERY, 300, { probes: 1 }), index.topK(QUERY, 300));
-  }
+test('a file of version 2 gives the same rows, and takes changes', async () => {
+  const loaded = await loadIndex(asVersion2(file));
+  assert.deepEqual([loaded.unpack(), loaded.labels], [index.unpack(), index.labels]);
+  assert.deepEqual(loaded.topK(QUERY, 300, { probes: 1 }), index.topK(QUERY, 300));
   loaded.add([QUERY], { labels: ['new'] });
   const copy = await loadIndex(loaded.save());
   assert.deepEqual(copy.labelsOf(copy.topK(QUERY, 1, { probes: 1 }).ids), ['new']);

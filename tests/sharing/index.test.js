@@ -4,6 +4,7 @@ import { test } from 'node:test';
 import { Worker } from 'node:worker_threads';
 import { attach as attachModel, load, quantize, save } from 'embag';
 import { attach, buildIndex, loadIndex } from 'embag/search';
+import { asVersion2 } from '../search/reference.js';
 import { refuses } from '../support/errors.js';
 import { seeded } from '../support/random.js';
 
@@ -27,6 +28,14 @@ test('threads search one copy of an index at once', async () => {
   assert.deepEqual(await Promise.all([start(), start()]), [[expected], [expected]]);
   assert.deepEqual(searchAll(index, queries), expected);
   assert.deepEqual(attach(index.share()).save(), built.save());
+});
+
+test('a file of version 2, and one for openIndex, are shared too', async () => {
+  const forRemote = await buildIndex(built, { remote: true });
+  for (const file of [asVersion2(built.save()), forRemote.save()]) {
+    const [own, shared] = [await loadIndex(file), await loadIndex(file, { shared: true })];
+    assert.deepEqual(searchAll(attach(shared.share()), queries), searchAll(own, queries));
+  }
 });
 
 test('a shared index refuses changes, an unshared one refuses to be shared, and each attach takes its handles', async () => {
