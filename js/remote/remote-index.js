@@ -3,11 +3,10 @@ import { MAX_LISTS } from '../../generated/search.js';
 import { allocate, checkLimit, DISPOSE } from '../arguments.js';
 import { pick } from '../models/names.js';
 import { checkTags, taggedFormat } from '../search/codes.js';
-import { checkLists, describe, inIndex, TABLE_NAMES, TENSOR_NAMES, upgradeTags } from '../search/file.js';
+import { checkLists, describe, inIndex, listAt, TABLE_NAMES, TENSOR_NAMES, upgradeTags } from '../search/file.js';
 import { beside, InvertedFile, tableOf } from '../search/inverted-file.js';
 import { checkLabels, checkShape, rankOnTable } from '../search/rerank.js';
 import { planSearch, readSearchCall, runSearch, SEARCH_OPTIONS, withoutLowScores } from '../search/search.js';
-import { countUp } from '../search/vectors.js';
 import { distinct, PRUNED, positionIn } from '../tables/ids.js';
 import { detachAll } from '../tables/inputs.js';
 import { checkQuery } from '../tables/search.js';
@@ -90,15 +89,19 @@ async function readLists(scope, progress) {
     place += sizeOf(first);
   }
   const bytes = allocate(Uint8Array, read.length);
-  const rows = new Int32Array(place);
   let at = 0;
   for (const first of inFileOrder) {
     const size = sizeOf(first);
     bytes.set(read.subarray(at * rowBytes, (at + size) * rowBytes), places.get(first) * rowBytes);
-    rows.set(countUp(size, first), places.get(first));
     at += size;
   }
-  return { bytes, rowOf: (row) => rows[row], progress };
+  const ownStarts = Int32Array.from(places.values());
+  /** @param {number} row */
+  function rowOf(row) {
+    const list = listAt(ownStarts, row);
+    return firsts[list] + row - ownStarts[list];
+  }
+  return { bytes, rowOf, progress };
 }
 
 /**

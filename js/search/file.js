@@ -92,9 +92,13 @@ export function checkLists([starts, reaches], count, storedRows) {
  * @param {Int32Array} starts
  * @param {number} row
  */
-function listAt(starts, row) {
+export function listAt(starts, row) {
   let list = 0;
-  for (let step = 2 ** 16; step > 0; step >>= 1) if (starts[list + step] <= row) list += step;
+  for (let end = starts.length; end - list > 1; ) {
+    const middle = (list + end) >>> 1;
+    if (starts[middle] <= row) list = middle;
+    else end = middle;
+  }
   return list;
 }
 
@@ -110,11 +114,15 @@ export function upgradeTags(bytes, { space, bits }, starts, rowOf) {
   const count = bytes.length / (OLD_TAG_BYTES + rest);
   const upgraded = allocate(Uint8Array, count * (TAG_BYTES + rest));
   const words = new Uint16Array(upgraded.buffer);
+  // Each row in turn moves to its place from a copy at the end, which needs no view for each.
+  const start = upgraded.length - bytes.length;
+  upgraded.set(bytes, start);
   for (let row = 0; row < count; row++) {
-    const [from, to] = [row * (OLD_TAG_BYTES + rest), row * (TAG_BYTES + rest)];
-    upgraded.set(bytes.subarray(from, from + OLD_TAG_BYTES), to);
+    const from = start + row * (OLD_TAG_BYTES + rest);
+    const to = row * (TAG_BYTES + rest);
+    upgraded.copyWithin(to, from, from + OLD_TAG_BYTES);
+    upgraded.copyWithin(to + TAG_BYTES, from + OLD_TAG_BYTES, from + OLD_TAG_BYTES + rest);
     words.fill(listAt(starts, rowOf(row)), (to + OLD_TAG_BYTES) / 2, (to + TAG_BYTES) / 2);
-    upgraded.set(bytes.subarray(from + OLD_TAG_BYTES, from + OLD_TAG_BYTES + rest), to + TAG_BYTES);
   }
   return upgraded;
 }

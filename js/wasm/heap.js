@@ -71,6 +71,8 @@ export async function whilePinned(blocks, action) {
   }
 }
 
+const sizeOf = (/** @type {Place[]} */ places) => places.reduce((total, { size }) => total + size, 0);
+
 class Heap {
   /** Where room is looked for: the arenas that were made or freed into last, oldest first. @type {Set<Arena>} */
   #recent = new Set();
@@ -136,9 +138,12 @@ class Heap {
     }
   }
 
-  /** Moves blocks into one memory, in which they must fit. @param {Block[]} blocks */
+  /** Moves blocks into one memory, in which they must fit: that of the largest, if it has room. @param {Block[]} blocks */
   bringTogether(blocks) {
-    this.#move(blocks.map(({ place }) => place));
+    const places = blocks.map(({ place }) => place);
+    const { arena } = places.reduce((largest, place) => (place.size > largest.size ? place : largest));
+    const fits = arena.fits(sizeOf(places.filter((place) => place.arena !== arena)));
+    this.#move(places, fits ? arena : undefined);
   }
 
   /** @param {Arena} arena @param {number} size */
@@ -158,10 +163,9 @@ class Heap {
     if (place.arena.room > SMALL_ROOM) this.#review(place.arena);
   };
 
-  /** @param {Place[]} places */
-  #move(places) {
+  /** @param {Place[]} places @param {Arena} target */
+  #move(places, target = this.#arenaFor(sizeOf(places))) {
     this.moves++;
-    const target = this.#arenaFor(places.reduce((total, { size }) => total + size, 0));
     for (const place of places.filter(({ arena }) => arena !== target)) {
       const { arena, address, size } = place;
       arena.remove(place);
