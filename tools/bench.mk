@@ -1,5 +1,5 @@
 ##@ Benchmarks
-.PHONY: bench bench-against bench-cli cli-fixtures
+.PHONY: bench bench-against bench-cli cli-fixtures zoo
 
 PEERS := tests/bench/peers/node_modules/.package-lock.json
 # The suites to run, as in `make bench SUITES="bag shapes"`: each is a file tests/bench/NAME.bench.js.
@@ -8,6 +8,8 @@ SUITES ?= bag pack search model ops graphs
 NODE := node
 ONNX := .cache/onnx/installed
 RANKERS := .cache/rankers/index.json
+ZOO_LIBRARIES := .cache/zoo-python/installed
+ZOO := .cache/zoo/exported
 TRANSFORMERS := .cache/transformers/installed
 MODEL2VEC := .cache/distil/installed
 FAISS := .cache/faiss/installed
@@ -35,6 +37,17 @@ $(ONNX): | $(ORACLE)
 $(RANKERS): $(TORCHREC) $(ONNX) $(wildcard tests/bench/*rankers.py) tests/export/families.py tests/export/exported.py \
 		$(shell find tools/exporter -name '*.py')
 	PYTHONPATH=tools/exporter:tests/export:$(dir $(ONNX)) .cache/torchrec/bin/python tests/bench/export_rankers.py $(@D)
+
+# The list is complete, and pip must add nothing to it: one of the libraries asks for the CUDA build of PyTorch.
+$(ZOO_LIBRARIES): tests/zoo/requirements.txt | $(ORACLE)
+	$(call install_over_oracle,--no-deps --requirement $<)
+
+$(ZOO): $(ZOO_LIBRARIES) $(wildcard tests/zoo/*.py) $(shell find tools/exporter -name '*.py')
+	PYTHONPATH=$(abspath tools/exporter) $(call python_of,$<) tests/zoo/export_zoo.py $(@D)
+	touch $@
+
+zoo: wasm $(NODE_MODULES) $(PEERS) $(ZOO) $(filter .cache/%,$(NODE)) ## Checks and times other people's models (ONLY= NODE=)
+	@$(NODE) tests/zoo/run.js $(dir $(ZOO))
 
 $(TRANSFORMERS): | $(ORACLE)
 	$(call install_over_oracle,transformers==5.27.1)
