@@ -6,7 +6,7 @@ import type { Conv2dOptions, LinearOptions, OutputOptions, QParams, QType, Upsam
 export type GraphShape = readonly (number | null)[];
 
 export type GraphInput =
-  | { shape: GraphShape; dtype?: 'float32' | 'int64' | 'bool'; offsets?: string }
+  | { shape: GraphShape; dtype?: 'float32' | 'int64' | 'bool'; offsets?: string; lengths?: string }
   | ({ shape: GraphShape; dtype: QType } & QParams)
   | { dtype: 'offsets'; includeLastOffset?: boolean }
   | { dtype: 'jagged'; keys: readonly string[] };
@@ -36,7 +36,8 @@ interface FloatLinear {
 }
 
 type Formula = 'relu' | 'sigmoid' | 'tanh' | 'exp' | 'log' | 'sqrt' | 'erf' | 'abs' | 'floor' | 'sin' | 'cos';
-type Operation = 'add' | 'sub' | 'mul' | 'div' | 'maximum' | 'minimum' | 'remainder' | 'xor' | 'less' | 'equal';
+type Operation =
+  'add' | 'sub' | 'mul' | 'div' | 'maximum' | 'minimum' | 'atan2' | 'remainder' | 'xor' | 'less' | 'equal';
 
 export type GraphNode = { name?: string } & (
   | ({ op: 'embedding' | 'scores'; table: string } & Unary)
@@ -48,10 +49,15 @@ export type GraphNode = { name?: string } & (
   | ({ op: 'cast'; dtype: 'float32' | 'int64' } & Unary)
   | ({ op: 'sum' | 'max'; axis: number } & Unary)
   | { op: 'take'; inputs: readonly [string, string]; axis: number }
+  | { op: 'scatter'; inputs: readonly [string, string, string]; axis: number; accumulate?: boolean }
+  | ({ op: 'argsort'; axis: number; count?: number; descending?: boolean } & Unary)
+  | ({ op: 'softmax'; axis: number; safe?: boolean } & Unary)
+  | ({ op: 'normalize'; eps: number } & Unary)
   | { op: 'constant'; data: number | string | TensorData; shape?: readonly number[]; dtype?: 'float32' | 'int64' }
   | ({ op: 'reshape' | 'expand'; shape: GraphShape } & Unary)
   | ({ op: 'permute'; axes: readonly number[] } & Unary)
   | ({ op: 'slice'; axis: number; start: number; end: number; step?: number } & Unary)
+  | ({ op: 'unfold'; axis: number; size: number; step?: number } & Unary)
   | ({ op: 'select'; axis: number; indices: Integers } & Unary)
   | { op: 'concat'; inputs: readonly string[]; axis: number }
   | ({ op: 'quantize'; dtype?: QType } & QParams & Unary)

@@ -41,16 +41,36 @@ INLINE void reduce_as(bool max, const float *from, uint32_t size, uint32_t inner
   wasm_v128_store32_lane(to, combine(max, lanes, swap_neighbours(lanes)), 0);
 }
 
+// Unsigned sums wrap around, as PyTorch's do.
+static void reduce_integers(bool max, const int64_t *from, uint32_t size, uint32_t inner, int64_t *to) {
+  for (uint32_t at = 0; at < inner; at++) {
+    int64_t total = from[at];
+    for (uint32_t i = 1; i < size; i++) {
+      const int64_t value = from[i * inner + at];
+      total = !max ? (int64_t)((uint64_t)total + (uint64_t)value) : value > total ? value : total;
+    }
+    to[at] = total;
+  }
+}
+
+INLINE uint32_t *sample_at(Tensor tensor, uint32_t sample, uint32_t words) {
+  return (uint32_t *)tensor.data + sample * tensor.stride * words;
+}
+
 NOINLINE void reduce(const Reduction *job, uint32_t samples) {
   const Reduction own = *job;
+  const Axis axis = own.axis;
   for (uint32_t sample = 0; sample < samples; sample++) {
-    const float *from = (const float *)own.source.data + sample * own.source.stride;
-    float *to = (float *)own.target.data + sample * own.target.stride;
-    for (uint32_t i = 0; i < own.outer; i++, from += own.size * own.inner, to += own.inner) {
-      if (own.takes_max) {
-        reduce_as(true, from, own.size, own.inner, to);
+    const uint32_t *from = sample_at(own.source, sample, axis.words);
+    uint32_t *to = sample_at(own.target, sample, axis.words);
+    for (uint32_t i = 0; i < axis.outer;
+         i++, from += axis.size * axis.inner * axis.words, to += axis.inner * axis.words) {
+      if (axis.words == 2) {
+        reduce_integers(own.takes_max, (const int64_t *)from, axis.size, axis.inner, (int64_t *)to);
+      } else if (own.takes_max) {
+        reduce_as(true, (const float *)from, axis.size, axis.inner, (float *)to);
       } else {
-        reduce_as(false, from, own.size, own.inner, to);
+        reduce_as(false, (const float *)from, axis.size, axis.inner, (float *)to);
       }
     }
   }
@@ -58,32 +78,48 @@ NOINLINE void reduce(const Reduction *job, uint32_t samples) {
 
 NOINLINE void select_along(const Picking *job, uint32_t samples) {
   const Picking own = *job;
+  const Axis axis = own.axis;
   const uint32_t *indices = own.indices.data;
-  const uint32_t length = own.inner * own.words;
+  const uint32_t length = axis.inner * axis.words;
   for (uint32_t sample = 0; sample < samples; sample++) {
-    const uint32_t *from = (const uint32_t *)own.source.data + sample * own.source.stride;
-    uint32_t *to = (uint32_t *)own.target.data + sample * own.target.stride;
-    for (uint32_t i = 0; i < own.outer; i++, from += own.size * length, to += own.picks * length) {
-      for (uint32_t pick = 0; length == 1 && pick < own.picks; pick++) to[pick] = from[indices[pick]];
-      for (uint32_t pick = 0; length > 1 && pick < own.picks; pick++) {
+    const uint32_t *from = sample_at(own.source, sample, axis.words);
+    uint32_t *to = sample_at(own.target, sample, axis.words);
+    for (uint32_t i = 0; i < axis.outer; i++, from += axis.size * length, to += axis.picks * length) {
+      for (uint32_t pick = 0; length == 1 && pick < axis.picks; pick++) to[pick] = from[indices[pick]];
+      for (uint32_t pick = 0; length > 1 && pick < axis.picks; pick++) {
         __builtin_memcpy(to + pick * length, from + indices[pick] * length, length * sizeof *to);
       }
     }
   }
 }
 
-NOINLINE embag_status take_along(const Picking *job, uint32_t samples, Failure *failure) {
+INLINE void move_element(const void *from, void *to, uint32_t words, bool accumulates) {
+  if (words == 2) {
+    *(uint64_t *)to = *(const uint64_t *)from + (accumulates ? *(uint64_t *)to : 0);
+  } else {
+    *(float *)to = accumulates ? *(float *)to + *(const float *)from : *(const float *)from;
+  }
+}
+
+NOINLINE embag_status move_along(const Picking *job, bool scatters, uint32_t samples, Failure *failure) {
   const Picking own = *job;
-  const uint32_t count = own.outer * own.picks * own.inner;
+  const Axis axis = own.axis;
   for (uint32_t sample = 0; sample < samples; sample++) {
-    const uint32_t *from = (const uint32_t *)own.source.data + sample * own.source.stride;
+    const uint32_t *from = sample_at(own.source, sample, axis.words);
     const int64_t *indices = (const int64_t *)own.indices.data + sample * own.indices.stride;
-    uint32_t *to = (uint32_t *)own.target.data + sample * own.target.stride;
-    for (uint32_t i = 0; i < count; i++) {
-      const uint64_t index = (uint64_t)indices[i];
-      if (index >= own.size) return fail_at(failure, EMBAG_BAD_ID, sample * count + i, indices[i]);
-      const uint32_t at = (i / (own.picks * own.inner) * own.size + (uint32_t)index) * own.inner + i % own.inner;
-      for (uint32_t word = 0; word < own.words; word++) to[i * own.words + word] = from[at * own.words + word];
+    uint32_t *to = sample_at(own.target, sample, axis.words);
+    for (uint32_t i = 0, picked = 0; i < axis.outer; i++) {
+      for (uint32_t pick = 0; pick < axis.picks; pick++) {
+        for (uint32_t at = 0; at < axis.inner; at++, picked++) {
+          if ((uint64_t)indices[picked] >= axis.size) {
+            return fail_at(failure, EMBAG_BAD_ID, sample * axis.outer * axis.picks * axis.inner + picked,
+                           indices[picked]);
+          }
+          const uint32_t indexed = (i * axis.size + (uint32_t)indices[picked]) * axis.inner + at;
+          move_element(from + (scatters ? picked : indexed) * axis.words,
+                       to + (scatters ? indexed : picked) * axis.words, axis.words, own.accumulates);
+        }
+      }
     }
   }
   return EMBAG_OK;

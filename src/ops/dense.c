@@ -125,10 +125,6 @@ static NOINLINE void multiply_panel(const Block *block, uint32_t count, uint32_t
   }
 }
 
-INLINE float *row_at(FloatRows rows, uint32_t sample, uint32_t row) {
-  return rows.data + sample * rows.sample + row * rows.row;
-}
-
 NOINLINE void dense(const Dense *job, uint32_t samples) {
   _Alignas(64) int16_t operands[ROWS * BEST_PITCH];
   Block block;

@@ -20,7 +20,11 @@ static embag_status run_step(Execution *run, const Step *step, Range range) {
     case MAP: return map(job, count);
     case REDUCE: reduce(job, count); break;
     case SELECT: select_along(job, count); break;
-    case TAKE: return take_along(job, count, &run->failure);
+    case TAKE:
+    case SCATTER: return move_along(job, step->kernel == SCATTER, count, &run->failure);
+    case SORT: sort_along(job, count); break;
+    case SOFTMAX: softmax(job, count); break;
+    case NORMALIZE: normalize(job, count); break;
     case MULTIPLY: multiply_floats(job, count); break;
     case DENSE: dense(job, count); break;
     case QUANTIZE_CODES: return quantize(job, count);

@@ -34,6 +34,7 @@ INLINE v128_t two_to_the(v128_t n) { return wasm_i32x4_add(wasm_i32x4_shl(n, 23)
 // ln 2, in two parts. The first has so few bits that its product with an exponent is exact.
 #define LN2_HIGH 0x1.62ep-1F
 #define LN2_LOW 0x1.0bfbe8p-15F
+#define PI 0x1.921fb6p1F
 
 // e^x = 2^n · e^r, with |r| ≤ ln 2 / 2. The power is applied in halves, so that neither overflows by itself.
 INLINE v128_t exponential(v128_t x) {
@@ -86,6 +87,24 @@ INLINE v128_t error_function(v128_t x) {
       POLYNOMIAL(t, -0.193938388F, 0.51890293F, 0.085562274F, 0.301599298F, 0.289788502F, -0.00196481096F);
   const v128_t far = wasm_f32x4_sub(ALL(1), wasm_f32x4_mul(exponential(wasm_f32x4_neg(square)), fitted));
   return with_sign_of(x, wasm_v128_bitselect(near, far, wasm_f32x4_lt(size, ALL(0.35F))));
+}
+
+// The angle of (x, y). The smaller side over the larger is at most 1, and past tan(π/8) it is turned back by π/4.
+INLINE v128_t arctangent(v128_t y, v128_t x) {
+  const v128_t across = wasm_f32x4_abs(x);
+  const v128_t up = wasm_f32x4_abs(y);
+  const v128_t is_steep = wasm_f32x4_gt(up, across);
+  v128_t t = wasm_f32x4_div(wasm_v128_bitselect(across, up, is_steep), wasm_v128_bitselect(up, across, is_steep));
+  // Two infinities lie on the diagonal, and two zeros on the axis.
+  t = wasm_v128_bitselect(wasm_v128_and(ALL(1), wasm_f32x4_ne(up, ALL(0))), t, wasm_f32x4_eq(up, across));
+  const v128_t is_turned = wasm_f32x4_gt(t, ALL(0.41421356F));
+  t = wasm_v128_bitselect(wasm_f32x4_div(wasm_f32x4_sub(t, ALL(1)), wasm_f32x4_add(t, ALL(1))), t, is_turned);
+  const v128_t series =
+      POLYNOMIAL(wasm_f32x4_mul(t, t), -1 / 15.0F, 1 / 13.0F, -1 / 11.0F, 1 / 9.0F, -1 / 7.0F, 1 / 5.0F, -1 / 3.0F, 1);
+  v128_t angle = multiply_add(t, series, wasm_v128_and(is_turned, ALL(PI / 4)));
+  angle = wasm_v128_bitselect(wasm_f32x4_sub(ALL(PI / 2), angle), angle, is_steep);
+  angle = wasm_v128_bitselect(wasm_f32x4_sub(ALL(PI), angle), angle, wasm_i32x4_shr(x, 31));
+  return with_sign_of(y, angle);
 }
 
 // sin(x + phase · π). Multiples of π are taken off in float64, which keeps float32's digits for x up to about 1e9.

@@ -40,6 +40,10 @@ typedef enum {
   REDUCE,
   SELECT,
   TAKE,
+  SCATTER,
+  SORT,
+  SOFTMAX,
+  NORMALIZE,
   MULTIPLY,
   DENSE,
   QUANTIZE_CODES,
@@ -90,6 +94,12 @@ typedef struct {
   void *data;
   uint32_t stride;
 } Tensor;
+
+// Row r of sample s starts at data + s · sample + r · row.
+typedef struct {
+  float *data;
+  uint32_t sample, row;
+} FloatRows;
 
 // ---- In and out
 
@@ -170,6 +180,7 @@ typedef enum {
   DIV,
   MAXIMUM,
   MINIMUM,
+  ATAN2,
   LESS,
   EQUAL,
   WHERE,
@@ -205,30 +216,46 @@ typedef struct {
   Strided target, a, b, c;
 } Mapping;
 
-// ---- Along an axis. The source is [outer][size][inner], and the target [outer][picks][inner].
+// ---- Along an axis
+
+// A sample is [outer][size][inner] on one side of a step, and [outer][picks][inner] on the other. Its elements are
+// floats, of one 32-bit word, or int64, of two.
+typedef struct {
+  uint32_t outer, size, inner, picks;
+  uint32_t words;
+} Axis;
 
 // REDUCE has one pick: the sum or the greatest, which is NaN if any is.
 typedef struct {
   Tensor source, target;
-  uint32_t outer, size, inner;
+  Axis axis;
   uint32_t takes_max;
 } Reduction;
 
 // SELECT has `picks` int32 indices, which are in range. TAKE has an int64 for each element of the target, and checks
-// it. Elements are `words` 32-bit words long, and the strides of `source` and `target` count words.
+// it. SCATTER is its reverse: the picks are in the source, and each replaces an element of the target, or adds to it.
 typedef struct {
   Tensor source, indices, target;
-  uint32_t outer, size, inner, picks;
-  uint32_t words;
+  Axis axis;
+  uint32_t accumulates;
 } Picking;
 
-// ---- Products
-
-// Row r of sample s starts at data + s · sample + r · row.
+// SORT gives the int64 positions of the values that come first. NaN is the greatest, and ties keep their order.
 typedef struct {
-  float *data;
-  uint32_t sample, row;
-} FloatRows;
+  Tensor source, target;
+  Axis axis;
+  uint32_t descends;
+} Sorting;
+
+// SOFTMAX and NORMALIZE work on each of a sample's rows.
+typedef struct {
+  FloatRows source, target;
+  uint32_t rows, size;
+  uint32_t is_safe;  // of SOFTMAX: a row that is all −∞ gives zeros
+  float epsilon;     // of NORMALIZE: it is added to the variance
+} RowScaling;
+
+// ---- Products
 
 // Element (r, c) of matrix i of sample s is at data + s · sample + i · matrix + r · row + c · column.
 typedef struct {

@@ -29,6 +29,7 @@ INLINE v128_t apply(Formula formula, v128_t a, v128_t b, v128_t c) {
     case DIV: return wasm_f32x4_div(a, b);
     case MAXIMUM: return greater_or_nan(a, b);
     case MINIMUM: return wasm_f32x4_neg(greater_or_nan(wasm_f32x4_neg(a), wasm_f32x4_neg(b)));
+    case ATAN2: return arctangent(a, b);
     case LESS: return wasm_v128_and(wasm_f32x4_lt(a, b), ALL(1));
     case EQUAL: return wasm_v128_and(wasm_f32x4_eq(a, b), ALL(1));
     case WHERE: return wasm_v128_bitselect(b, c, wasm_f32x4_ne(a, wasm_f32x4_splat(0)));
@@ -59,7 +60,7 @@ static NOINLINE void map_vectors(Formula formula, const Row *row, uint32_t count
   switch (formula) {
     // clang-format off
     AS(RELU) AS(SIGMOID) AS(TANH) AS(EXP) AS(LOG) AS(SQRT) AS(ERF) AS(ABS) AS(FLOOR) AS(SIN) AS(COS)
-    AS(ADD) AS(SUB) AS(MUL) AS(DIV) AS(MAXIMUM) AS(MINIMUM) AS(LESS) AS(EQUAL) AS(WHERE)
+    AS(ADD) AS(SUB) AS(MUL) AS(DIV) AS(MAXIMUM) AS(MINIMUM) AS(ATAN2) AS(LESS) AS(EQUAL) AS(WHERE)
         // clang-format on
         default : map_vectors_as(COPY, row, count);
   }

@@ -32,9 +32,16 @@ embag_status score(const RowScoring *job, uint32_t samples);
 embag_status map(const Mapping *job, uint32_t samples);
 void reduce(const Reduction *job, uint32_t samples);
 void select_along(const Picking *job, uint32_t samples);
-embag_status take_along(const Picking *job, uint32_t samples, Failure *failure);
+embag_status move_along(const Picking *job, bool scatters, uint32_t samples, Failure *failure);
+void sort_along(const Sorting *job, uint32_t samples);
+void softmax(const RowScaling *job, uint32_t samples);
+void normalize(const RowScaling *job, uint32_t samples);
 void multiply_floats(const Multiplication *job, uint32_t samples);
 void dense(const Dense *job, uint32_t samples);
+
+INLINE float *row_at(FloatRows rows, uint32_t sample, uint32_t row) {
+  return rows.data + sample * rows.sample + row * rows.row;
+}
 
 // Ones in the first `count` lanes.
 INLINE v128_t first_lanes(int32_t count) { return wasm_i32x4_lt(wasm_i32x4_make(0, 1, 2, 3), wasm_i32x4_splat(count)); }

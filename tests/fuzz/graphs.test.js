@@ -104,7 +104,7 @@ test('a graph past a limit is refused before it takes memory', () => {
   for (const [graph, ...parts] of [
     [graphOf([1], { op: 'expand', shape: [null, 2 ** 15, 2 ** 14] }), 'values in one sample'],
     [graphOf([1], { op: 'reshape', shape: [null, ...new Array(8).fill(1)] }), 'axes'],
-    [graphOf([1], ...new Array(5).fill(wide)), 'operands'],
+    [graphOf([1], ...new Array(33).fill(wide)), 'operands'],
     [graphOf([1], ...huge('a'), ...huge('b'), { op: 'add', inputs: ['a', 'b'] }), 'working memory'],
     [
       graphOf([65_537], { op: 'linear', weight: { data: new Float32Array(65_537), shape: [1, 65_537] } }),

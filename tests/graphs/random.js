@@ -101,6 +101,22 @@ class Builder {
     return this.add('reshape', chosen, { shape: [null, ...shape] });
   }
 
+  flag() {
+    return this.random.below(2) === 1;
+  }
+
+  /** A few indices into one axis of a shape, for each place on its other axes. */
+  indices(shape, axis) {
+    const wanted = shape.with(axis, between(this.random, 1, 3));
+    const count = countOf(this.shapeOf('ids'));
+    const flat = this.add('reshape', this.hashed('ids', shape[axis]), { shape: [null, count] });
+    const chosen = this.add('select', flat, {
+      axis: 1,
+      indices: times(countOf(wanted), () => this.random.below(count)),
+    });
+    return this.add('reshape', chosen, { shape: [null, ...wanted] });
+  }
+
   /** Ids below `limit`, hashed from an input of any integers. */
   hashed(name, limit) {
     const op = pick(this.random, ['add', 'sub', 'mul', 'div', 'xor', 'maximum', 'minimum']);
@@ -121,8 +137,10 @@ const MOVES = {
   formula: (to, x) => to.add(pick(to.random, ['relu', 'relu', 'sigmoid', 'tanh', 'erf', 'abs', 'sin', 'cos']), x),
   positive(to, x) {
     const positive = to.add('add', [to.add('abs', x), to.number(1)]);
-    const op = pick(to.random, ['log', 'sqrt', 'div', 'exp']);
-    return op === 'div' ? to.add(op, [x, positive]) : to.add(op, op === 'exp' ? to.add('tanh', x) : positive);
+    const op = pick(to.random, ['log', 'sqrt', 'div', 'atan2', 'exp']);
+    return op === 'div' || op === 'atan2'
+      ? to.add(op, [x, positive])
+      : to.add(op, op === 'exp' ? to.add('tanh', x) : positive);
   },
   binary(to, x, shape) {
     const other = to.fitted(
@@ -177,14 +195,42 @@ const MOVES = {
       ? to.add('max', x, { axis })
       : to.add('div', [to.add('sum', x, { axis }), to.number(shape[own])]);
   },
+  reduceIntegers(to) {
+    const [, axis] = someAxis(to, to.shapeOf('ids'));
+    const reduced = to.add(pick(to.random, ['sum', 'max']), to.hashed('ids', 3), { axis });
+    return to.add('tanh', to.add('cast', reduced, { dtype: 'float32' }));
+  },
   take(to, x, shape) {
     const [own, axis] = someAxis(to, shape);
-    const wanted = shape.with(own, between(to.random, 1, 3));
-    const count = countOf(to.shapeOf('ids'));
-    const flat = to.add('reshape', to.hashed('ids', shape[own]), { shape: [null, count] });
-    const chosen = to.add('select', flat, { axis: 1, indices: times(countOf(wanted), () => to.random.below(count)) });
-    const indices = to.add('reshape', chosen, { shape: [null, ...wanted] });
-    return to.add('take', [x, indices], { axis });
+    return to.add('take', [x, to.indices(shape, own)], { axis });
+  },
+  scatter(to, x, shape) {
+    const [own, axis] = someAxis(to, shape);
+    const indices = to.indices(shape, own);
+    return to.add('scatter', [x, indices, to.fitted(to.shapeOf(indices))], { axis, accumulate: to.flag() });
+  },
+  oneHot(to) {
+    const zeros = to.add('expand', to.number(0, 'int64'), { shape: [null, ...to.shapeOf('ids'), 4] });
+    const indices = to.add('reshape', to.hashed('ids', 4), { shape: [null, ...to.shapeOf('ids'), 1] });
+    const ones = to.add('expand', to.number(1, 'int64'), { shape: [null, ...to.shapeOf(indices)] });
+    const marked = to.add('scatter', [zeros, indices, ones], { axis: -1, accumulate: to.flag() });
+    return to.add('cast', marked, { dtype: 'float32' });
+  },
+  argsort(to) {
+    const keys = pick(to.random, [() => 'y', () => to.add('floor', 'y'), () => 'ids', () => to.hashed('ids', 3)])();
+    const shape = to.shapeOf(keys);
+    const [own, axis] = someAxis(to, shape);
+    const count = to.flag() ? between(to.random, 1, shape[own]) : undefined;
+    return to.add('take', [to.fitted(shape), to.add('argsort', keys, { axis, count, descending: to.flag() })], {
+      axis,
+    });
+  },
+  softmax: (to, x, shape) => to.add('softmax', x, { axis: someAxis(to, shape)[1], safe: to.flag() }),
+  normalize: (to, x) => to.add('normalize', x, { eps: 0.5 }),
+  unfold(to, x, shape) {
+    if (shape.length > 3) return x;
+    const [own, axis] = someAxis(to, shape);
+    return to.add('unfold', x, { axis, size: between(to.random, 1, shape[own]), step: between(to.random, 1, 3) });
   },
   reshape: (to, x, shape) =>
     to.add('reshape', x, {

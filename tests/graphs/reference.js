@@ -17,7 +17,7 @@ function at({ shape, data }, index) {
 }
 
 const range = (length) => [...new Array(length).keys()];
-const total = (values) => values.reduce((sum, value) => sum + value, 0);
+const total = (values) => values.reduce((sum, value) => sum + value);
 const axisOf = ({ axis }, { shape }) => (axis < 0 ? shape.length + axis : axis - 1);
 
 /** By its series with no alternating terms, which loses nothing to cancellation. */
@@ -41,6 +41,7 @@ export const FORMULAS = {
   div: (a, b) => (typeof a === 'bigint' ? (a - remainder(a, b)) / b : a / b),
   maximum: (a, b) => (a >= b || Number.isNaN(a) ? a : b),
   minimum: (a, b) => (a <= b || Number.isNaN(a) ? a : b),
+  atan2: Math.atan2,
   remainder,
   xor: (a, b) => a ^ b,
   less: (a, b) => Number(a < b),
@@ -64,10 +65,18 @@ function along(node, x, size, element) {
   return build(x.shape.with(axis, size), (index) => element((i) => at(x, index.with(axis, i)), index[axis], index));
 }
 
+/** Each line of `x` along the axis becomes the `size` values that `change` gives for it. */
+function byLine(node, x, change, size = x.shape[axisOf(node, x)]) {
+  return along(node, x, size, (get, i, index) => change(range(x.shape[axisOf(node, x)]).map(get), index)[i]);
+}
+
 const reduction =
   (combine) =>
   (node, [x]) =>
-    along(node, x, 1, (get) => combine(range(x.shape[axisOf(node, x)]).map(get)));
+    byLine(node, x, (line) => [combine(line)], 1);
+
+/** NaN is the greatest. */
+const compare = (a, b) => Number(Number.isNaN(a)) - Number(Number.isNaN(b)) || Number(a > b) - Number(a < b);
 
 /** `weightOf(i)` is the row that gives output i. */
 const times = (x, outputs, weightOf, biasOf = () => 0) =>
@@ -128,7 +137,33 @@ const NODES = {
       total(range(a.shape.at(-1)).map((k) => at(a, index.with(-1, k)) * at(b, index.with(-2, k)))),
     ),
   sum: reduction(total),
-  max: reduction((values) => Math.max(...values)),
+  max: reduction((values) => values.reduce(FORMULAS.maximum)),
+  argsort(node, [x]) {
+    const sign = node.descending ? -1 : 1;
+    const order = (line) => range(line.length).sort((a, b) => sign * compare(line[a], line[b]));
+    return byLine(node, x, (line) => order(line).map(BigInt), node.count);
+  },
+  scatter: (node, [base, indices, values]) =>
+    byLine(node, base, (line, index) => {
+      const axis = axisOf(node, base);
+      for (const pick of range(indices.shape[axis])) {
+        const [place, value] = [indices, values].map((operand) => at(operand, index.with(axis, pick)));
+        line[place] = node.accumulate ? line[place] + value : value;
+      }
+      return line;
+    }),
+  softmax: (node, [x]) =>
+    byLine(node, x, (line) => {
+      const peak = Math.max(...line);
+      const powers = line.map((value) => Math.exp(value - peak));
+      return powers.map((power) => (node.safe && peak === -Infinity ? 0 : power / total(powers)));
+    }),
+  normalize: ({ eps }, [x]) =>
+    byLine({ axis: -1 }, x, (line) => {
+      const centred = line.map((value) => value - total(line) / line.length);
+      const variance = total(centred.map((value) => value ** 2)) / line.length;
+      return centred.map((value) => value / Math.sqrt(variance + eps));
+    }),
   take(node, [x, indices]) {
     return along(node, x, indices.shape[axisOf(node, x)], (get, _, index) => get(Number(at(indices, index))));
   },
@@ -147,6 +182,13 @@ const NODES = {
   },
   slice: (node, [x]) =>
     along(node, x, Math.ceil((node.end - node.start) / node.step), (get, i) => get(node.start + i * node.step)),
+  unfold(node, [x]) {
+    const axis = axisOf(node, x);
+    const windows = Math.floor((x.shape[axis] - node.size) / node.step) + 1;
+    return build([...x.shape.with(axis, windows), node.size], (index) =>
+      at(x, index.slice(0, -1).with(axis, index[axis] * node.step + index.at(-1))),
+    );
+  },
   select: (node, [x]) => along(node, x, node.indices.length, (get, i) => get(node.indices[i])),
   concat(node, parts) {
     const axis = axisOf(node, parts[0]);

@@ -94,6 +94,23 @@ describe('a request', () => {
     refuses(() => run([[1, 2], [3]]), 'ARGUMENT', 'input "user.ids.0"[1] must be a list of 2');
   });
 
+  test('may divide its lists by lengths, which nodes can read too', () => {
+    const graph = graphOf(
+      { ids: { shape: [null], dtype: 'int64', lengths: 'counts' }, counts: { shape: [null], dtype: 'int64' } },
+      { op: 'bag', name: 'sum', inputs: ['ids'], table: 'table' },
+      { op: 'cast', name: 'count', input: 'counts', dtype: 'float32' },
+      { op: 'sub', inputs: ['sum', 'count'] },
+    );
+    assert.deepEqual([...graph.run({ ids: [2, 2, 2, 0], counts: [3, 0, 1] }).y], [3, 0, -1]);
+    assert.deepEqual([...graph.run({ ids: [[2, 2, 2], [], [0]] }).y], [3, 0, -1]);
+    refuses(() => graph.run({ ids: [2, 2], counts: [3] }), 'OFFSETS', 'input "counts"');
+    refuses(() => graph.run({ ids: [2, 2] }), 'ARGUMENT', 'input "counts"', 'unless its lists are nested');
+    const divided = (fields) => () =>
+      graphOf({ ids: { shape: [null], ...fields }, x: { shape: [null] } }, { op: 'abs' });
+    refuses(divided({ lengths: 'x' }), 'NAME', 'one int64 for each sample');
+    refuses(divided({ dtype: 'int64', lengths: 'ids' }), 'NAME', 'one int64 for each sample');
+  });
+
   test('has NaN only if the graph looks for it', () => {
     refuses(() => ranker.run({ ...REQUEST, price: [[1], [NaN], [1]] }), 'NOT_FINITE', 'input "price"[1][0]');
     const graph = graphOf(

@@ -46,7 +46,7 @@ function samplesOf(form, value) {
     return Math.max(...bags.map((given) => lengthOf(isList(given) ? given : (given?.lengths ?? given?.values))));
   }
   if (isList(value?.[0])) return value.length;
-  return 'offsets' in form ? 0 : lengthOf(value) / sampleSize(form.shape);
+  return 'offsets' in form || 'lengths' in form ? 0 : lengthOf(value) / sampleSize(form.shape);
 }
 
 /** The size of the batch, which must be known before the work is done. @param {CompiledGraph} graph @param {any} inputs */

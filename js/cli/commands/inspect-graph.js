@@ -14,12 +14,13 @@ export function describeGraph({ inputs, nodes, outputs }, tensors) {
   const declared = Object.entries(isRecord(inputs) ? inputs : {}).filter(([, form]) => isRecord(form));
   const layers = listOf(nodes).filter((node) => isRecord(node) && (node.table ?? node.weight) !== undefined);
   return {
-    inputs: declared.map(([name, { dtype = 'float32', shape, keys, offsets }]) => ({
+    inputs: declared.map(([name, { dtype = 'float32', shape, keys, offsets, lengths }]) => ({
       name,
       dtype: textOf(dtype),
       shape: shape && listOf(shape).map((size) => (typeof size === 'number' ? size : null)),
       keys: keys && listOf(keys).map(textOf),
       offsets: offsets && textOf(offsets),
+      lengths: lengths && textOf(lengths),
     })),
     outputs: listOf(outputs).map(textOf),
     nodes: listOf(nodes).length,

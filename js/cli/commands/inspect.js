@@ -131,11 +131,15 @@ export function format(result) {
     ...section(
       '<<<<',
       ['input', 'type', 'shape', ''],
-      (graph?.inputs ?? []).map(({ name, dtype, shape, keys, offsets }) => [
+      (graph?.inputs ?? []).map(({ name, dtype, shape, keys, offsets, lengths }) => [
         name,
         dtype,
         shape?.map((/** @type {number | null} */ size) => size ?? 'N').join(' × ') ?? '',
-        keys ? `keys ${keys.map(show).join(' ')}` : offsets ? `lists divided by ${show(offsets)}` : '',
+        keys
+          ? `keys ${keys.map(show).join(' ')}`
+          : (offsets ?? lengths)
+            ? `lists divided by ${show(offsets ?? lengths)}`
+            : '',
       ]),
     ),
     ...section(

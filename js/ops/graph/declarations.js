@@ -10,7 +10,7 @@ import {
 } from '../../arguments.js';
 import { mustBe, show } from '../../errors.js';
 import { checkEncoding, QTYPES } from '../encodings.js';
-import { MOST_NODES } from '../limits.js';
+import { MOST_NAMES } from '../limits.js';
 import { checkSample } from '../operators.js';
 import { checkShape } from '../tensors.js';
 
@@ -19,14 +19,14 @@ import { checkShape } from '../tensors.js';
 /**
  * An input's node also has its `name`, the `subject` that messages of `run` give it, and `form`, a copy of what declared
  * it. A tensor or a list has `array`, its number among a request's arrays. A jagged input has a node in `keys` for each
- * key, and offsets have their lists in `lists`.
+ * key, and offsets or lengths have the inputs that they divide in `lists`.
  * @typedef {{ inputs: Node[], batch: number | null, arrayCount: number, listCount: number }} Declarations
  */
 
 /** @type {Record<string, string[]>} */
 const FIELDS = {
-  float32: ['shape', 'offsets'],
-  int64: ['shape', 'offsets'],
+  float32: ['shape', 'offsets', 'lengths'],
+  int64: ['shape', 'offsets', 'lengths'],
   bool: ['shape'],
   ...Object.fromEntries(QTYPES.map((dtype) => [dtype, ['shape', 'scale', 'zeroPoint']])),
   offsets: ['includeLastOffset'],
@@ -34,9 +34,9 @@ const FIELDS = {
 };
 
 /** @param {unknown} value @param {string} subject @returns {unknown[]} */
-export function checkList(value, subject) {
+export function checkList(value, subject, most = MOST_NAMES) {
   if (!Array.isArray(value) || value.length === 0) throw mustBe(subject, 'an array that is not empty', value);
-  checkLimit(value.length, MOST_NODES, subject, 'entries');
+  checkLimit(value.length, most, subject, 'entries');
   return Array.from(value);
 }
 
@@ -76,20 +76,40 @@ function readInput(name, given) {
   return node;
 }
 
+/** @param {Record<string, unknown>} form */
+const hasLists = ({ offsets, lengths }) => offsets !== undefined || lengths !== undefined;
+
+/** The input that divides another into lists. @param {Node} node @param {Map<unknown, Node>} byName */
+function findDivider({ form, owner }, byName) {
+  const field = form.offsets === undefined ? 'lengths' : 'offsets';
+  const divider = byName.get(form[field]);
+  if (field === 'offsets' && form.lengths !== undefined) {
+    throw mustBe(`${owner}: lengths`, 'absent, since it has offsets', form.lengths);
+  }
+  const holdsLengths = divider?.dtype === 'int64' && divider.shape.length === 0 && !hasLists(divider.form);
+  if (!divider || (field === 'offsets' ? divider.dtype !== 'offsets' : !holdsLengths)) {
+    const expected = field === 'offsets' ? 'offsets' : 'one int64 for each sample';
+    throw mustBe(`${owner}: ${field}`, `the name of an input of ${expected}`, form[field], 'EMBAG_NAME');
+  }
+  if (form.shape.length > 1 || form.shape[0] !== null) {
+    throw mustBe(`${owner}: shape`, `[null], since it has ${field}`, form.shape);
+  }
+  return divider;
+}
+
 /** @param {unknown} given @returns {Declarations} */
 export function readDeclarations(given) {
   const entries = isRecord(given) ? Object.entries(given) : [];
   if (entries.length === 0) throw mustBe('compile: inputs', 'an object that names at least one input', given);
-  checkLimit(entries.length, MOST_NODES, 'compile: inputs', 'entries');
+  checkLimit(entries.length, MOST_NAMES, 'compile: inputs', 'entries');
   const inputs = entries.map(([name, form]) => readInput(name, form));
   const byName = new Map(inputs.map((node) => [node.name, node]));
 
   let [arrayCount, listCount] = [0, 0];
   for (const node of inputs) {
     if (node.form.shape) node.array = arrayCount++;
-    if (node.dtype === 'offsets') Object.assign(node, { list: listCount++, lists: [] });
     if (node.dtype !== 'jagged') continue;
-    checkLimit(listCount + node.form.keys.length, MOST_NODES, 'compile: inputs', 'keys and offsets');
+    checkLimit(listCount + node.form.keys.length, MOST_NAMES, 'compile: inputs', 'keys and offsets');
     const keyNode = (/** @type {string} */ key) => {
       const subject = `${node.subject}, key ${show(key)}`;
       return {
@@ -106,21 +126,17 @@ export function readDeclarations(given) {
     node.keys = new Map(node.form.keys.map((/** @type {string} */ key) => [key, keyNode(key)]));
   }
 
-  const tensors = inputs.filter(({ form }) => form.shape && form.offsets === undefined);
+  const tensors = inputs.filter(({ form }) => form.shape && !hasLists(form));
   const batch = tensors[0]?.form.shape[0] ?? null;
   for (const { form, owner } of tensors) {
     if (form.shape[0] !== batch)
       throw mustBe(`${owner}: shape[0]`, `${batch}, the batch of the first input`, form.shape[0]);
   }
-  for (const node of inputs.filter(({ form }) => form.offsets !== undefined)) {
-    const { form, owner } = node;
-    const offsets = byName.get(form.offsets);
-    if (offsets?.dtype !== 'offsets')
-      throw mustBe(`${owner}: offsets`, 'the name of an input of offsets', form.offsets, 'EMBAG_NAME');
-    if (form.shape.length > 1 || form.shape[0] !== null)
-      throw mustBe(`${owner}: shape`, '[null], since it has offsets', form.shape);
-    node.list = offsets.list;
-    offsets.lists.push(node);
+  for (const node of inputs.filter(({ form }) => hasLists(form))) {
+    const divider = findDivider(node, byName);
+    divider.lists ??= [];
+    node.list = divider.lists[0]?.list ?? listCount++;
+    divider.lists.push(node);
   }
   return { inputs, batch, arrayCount, listCount };
 }

@@ -73,7 +73,7 @@ export function explainFailure(failure, request) {
   const { node } = /** @type {{ node: Node }} */ (/** @type {unknown} */ (step));
   const title = titleOf(node);
   if (step.kernel === Kernel.READ) return explainOperand(failure, request, node, '', 'a number');
-  if (step.kernel === Kernel.TAKE) {
+  if (step.kernel === Kernel.TAKE || step.kernel === Kernel.SCATTER) {
     const size = node.inputs[0].shape[node.axis];
     return explainOperand(failure, request, node.inputs[1], `${title}: each index`, `an integer from 0 to ${size - 1}`);
   }

@@ -3,7 +3,18 @@ import * as abi from '../../../generated/ops.js';
 import { reading, step } from '../code-steps.js';
 import { countOf } from '../tensors.js';
 import { addressIn } from '../workspace.js';
-import { addressOf, bytesOf, expand, isCompact, joinedStride, permute, reshape, slice, stridesOf } from './views.js';
+import {
+  addressOf,
+  bytesOf,
+  expand,
+  isCompact,
+  joinedStride,
+  permute,
+  reshape,
+  slice,
+  stridesOf,
+  unfold,
+} from './views.js';
 
 /** @import { Emitter } from './emitter.js' */
 /** @import { Node } from './node.js' */
@@ -12,7 +23,7 @@ import { addressOf, bytesOf, expand, isCompact, joinedStride, permute, reshape, 
 /** @typedef {(to: Emitter, node: Node) => View} Lowering */
 
 /** @param {View} view */
-export const tensorOf = (view, words = 1) => ({ data: addressOf(view), stride: view.sample * words });
+export const tensorOf = (view) => ({ data: addressOf(view), stride: view.sample });
 
 /** @param {View[]} views */
 export const homesOf = (views) => views.map(({ home }) => home);
@@ -20,11 +31,13 @@ export const homesOf = (views) => views.map(({ home }) => home);
 /** @param {View} view @param {number} row */
 const rowsOf = (view, row) => ({ data: addressOf(view), sample: view.sample, row });
 
-/** @param {number[]} shape @param {number} axis */
-const around = (shape, axis) => ({
+/** @param {View} view the side that has all of the axis @param {number} axis @param {number} picks */
+const axisOf = ({ shape, dtype }, axis, picks) => ({
   outer: countOf(shape.slice(0, axis)),
   size: shape[axis],
   inner: countOf(shape.slice(axis + 1)),
+  picks,
+  words: bytesOf(dtype) / 4,
 });
 
 /** @param {Node} node */
@@ -48,7 +61,7 @@ function reduction(to, node) {
   const job = {
     source: tensorOf(source),
     target: tensorOf(target),
-    ...around(source.shape, node.axis),
+    axis: axisOf(source, node.axis, 1),
     takesMax: node.op === 'max',
   };
   return to.add(node, target, step(abi.Kernel.REDUCE, abi.writeReduction, job, homesOf([source, target])));
@@ -58,17 +71,57 @@ function reduction(to, node) {
 function picking(to, node) {
   const [source, given] = node.inputs.map((input) => to.compact(input));
   const target = to.target(node);
-  const words = bytesOf(node.dtype) / 4;
   const job = {
-    source: tensorOf(source, words),
+    source: tensorOf(source),
     indices: given ? tensorOf(given) : { data: addressIn(node.resident), stride: 0 },
-    target: tensorOf(target, words),
-    ...around(source.shape, node.axis),
-    picks: node.shape[node.axis],
-    words,
+    target: tensorOf(target),
+    axis: axisOf(source, node.axis, node.shape[node.axis]),
+    accumulates: false,
   };
   const uses = [source.home, target.home, given?.home ?? node.resident];
   return to.add(node, target, step(given ? abi.Kernel.TAKE : abi.Kernel.SELECT, abi.writePicking, job, uses));
+}
+
+/** @type {Lowering} */
+function scatter(to, node) {
+  const [indices, values] = node.inputs.slice(1).map((input) => to.compact(input));
+  const target = to.copy(node, to.read(node.inputs[0]), to.target(node));
+  const job = {
+    source: tensorOf(values),
+    indices: tensorOf(indices),
+    target: tensorOf(target),
+    axis: axisOf(target, node.axis, indices.shape[node.axis]),
+    accumulates: node.accumulate,
+  };
+  return to.add(node, target, step(abi.Kernel.SCATTER, abi.writePicking, job, homesOf([values, indices, target])));
+}
+
+/** @type {Lowering} */
+function argsort(to, node) {
+  const [source, target] = [to.compact(node.inputs[0]), to.target(node)];
+  const axis = axisOf(source, node.axis, node.shape[node.axis]);
+  const job = { source: tensorOf(source), target: tensorOf(target), axis, descends: node.descending };
+  return to.add(node, target, step(abi.Kernel.SORT, abi.writeSorting, job, homesOf([source, target])));
+}
+
+/** Softmax and normalization work on rows, so the axis changes places with the last. @type {Lowering} */
+function scaleRows(to, node) {
+  const { shape, axis, safe = false, eps = 0 } = node;
+  const last = shape.length - 1;
+  const swap = shape.map((_, i) => (i === axis ? last : i === last ? axis : i));
+  const source = to.compact(node, permute(to.read(node.inputs[0]), swap));
+  const target = reshape(to.target(node), source.shape);
+  const size = shape[axis];
+  const job = {
+    source: rowsOf(source, size),
+    target: rowsOf(target, size),
+    rows: countOf(shape) / size,
+    size,
+    isSafe: safe,
+    epsilon: eps,
+  };
+  const kernel = node.op === 'softmax' ? abi.Kernel.SOFTMAX : abi.Kernel.NORMALIZE;
+  return permute(to.add(node, target, step(kernel, abi.writeRowScaling, job, homesOf([source, target]))), swap);
 }
 
 /** A view's last two axes as matrices, unless the axes before them are uneven. @param {View} view */
@@ -154,11 +207,16 @@ export const ON_FLOATS = {
   expand: (to, node) => expand(to.read(node.inputs[0]), node.shape),
   permute: (to, node) => permute(to.read(node.inputs[0]), node.axes),
   slice: (to, node) => slice(to.read(node.inputs[0]), node.axis, node.start, node.shape, node.step),
+  unfold: (to, node) => unfold(to.read(node.inputs[0]), node.axis, node.shape, node.step),
   concat,
   sum: reduction,
   max: reduction,
   select: picking,
   take: picking,
+  scatter,
+  argsort,
+  softmax: scaleRows,
+  normalize: scaleRows,
   matmul,
   product,
 };

@@ -1,5 +1,5 @@
 // The graph language of docs/graphs.md: what each kind of node takes, and the form of its result.
-import { checkChoice, checkInteger, checkLimit } from '../../arguments.js';
+import { checkChoice, checkFlag, checkInteger, checkLimit } from '../../arguments.js';
 import { EmbagError, mustBe, show, showList, within } from '../../errors.js';
 import { modeNumber } from '../../tables/pool.js';
 import { checkEncoding, checkQType, isList, QTYPES } from '../encodings.js';
@@ -91,10 +91,21 @@ const elementwise = (count, takes, gives) => ({
 const unary = (takes, fields, check) => ({ operands: ONE, takes, fields, check });
 
 /** @type {Kind} */
-const reduction = unary(FLOAT, ['axis'], ([input], options, owner) => {
+const reduction = unary(NUMBERS, ['axis'], ([input], options, owner) => {
   const axis = checkAxis(options.axis, input, owner);
   return { axis, shape: withSize(input.shape, axis, 1) };
 });
+
+/** @param {Node} indices @param {Node} indexed @param {number} axis @param {string} owner */
+function checkIndices(indices, indexed, axis, owner) {
+  if (indices.dtype === 'int64' && sameShape(withSize(indexed.shape, axis, indices.shape[axis]), indices.shape)) return;
+  const rule = "the indices must be int64, with the source's sizes on other axes";
+  throw mismatch(owner, `${rule}, got ${showShapes([indexed, indices])}`);
+}
+
+/** @param {unknown} step @param {number} size of the axis @param {string} owner */
+const checkStep = (step, size, owner) =>
+  step === undefined ? 1 : Math.min(checkInteger(step, 1, Number.MAX_SAFE_INTEGER, `${owner}: step`), size);
 
 /** @type {Kind['check']} */
 function checkBag([given, weights], { table: name, mode, key }, owner, holdings) {
@@ -204,6 +215,7 @@ export const KINDS = {
 
   ...each('relu sigmoid tanh exp log sqrt erf abs floor sin cos', elementwise(1, FLOAT)),
   ...each('add sub mul div maximum minimum', elementwise(2, NUMBERS)),
+  atan2: elementwise(2, FLOAT),
   ...each('remainder xor', elementwise(2, ['int64'])),
   ...each('less equal', elementwise(2, NUMBERS, 'float32')),
   where: {
@@ -231,15 +243,42 @@ export const KINDS = {
     fields: ['axis'],
     check([source, indices], options, owner) {
       const axis = checkAxis(options.axis, source, owner);
-      if (indices.dtype !== 'int64' || !sameShape(withSize(source.shape, axis, indices.shape[axis]), indices.shape)) {
-        throw mismatch(
-          owner,
-          `the indices must be int64, with the source's sizes on other axes, got ${showShapes([source, indices])}`,
-        );
-      }
+      checkIndices(indices, source, axis, owner);
       return { axis, shape: indices.shape };
     },
   },
+  scatter: {
+    operands: [3, 3],
+    takes: NUMBERS,
+    fields: ['axis', 'accumulate'],
+    check([base, indices, values], options, owner) {
+      const axis = checkAxis(options.axis, base, owner);
+      checkIndices(indices, base, axis, owner);
+      checkOneType([base, values], owner);
+      if (!sameShape(values.shape, indices.shape)) {
+        throw mismatch(owner, `the indices and the values must have one shape, got ${showShapes([indices, values])}`);
+      }
+      return { axis, accumulate: checkFlag(options.accumulate, `${owner}: accumulate`) };
+    },
+  },
+  argsort: unary(NUMBERS, ['axis', 'count', 'descending'], ([input], options, owner) => {
+    const axis = checkAxis(options.axis, input, owner);
+    const size = input.shape[axis];
+    const count = options.count === undefined ? size : checkInteger(options.count, 1, size, `${owner}: count`);
+    const descending = checkFlag(options.descending, `${owner}: descending`);
+    return { axis, descending, shape: withSize(input.shape, axis, count), dtype: 'int64' };
+  }),
+  softmax: unary(FLOAT, ['axis', 'safe'], ([input], { axis, safe }, owner) => ({
+    axis: checkAxis(axis, input, owner),
+    safe: checkFlag(safe, `${owner}: safe`),
+  })),
+  normalize: unary(FLOAT, ['eps'], ([input], { eps }, owner) => {
+    if (typeof eps !== 'number' || eps < 0 || !Number.isFinite(Math.fround(eps))) {
+      throw mustBe(`${owner}: eps`, 'a finite float32 that is not negative', eps);
+    }
+    if (input.shape.length === 0) throw mismatch(owner, 'the input needs an axis to normalize, got the shape [N]');
+    return { axis: input.shape.length - 1, eps };
+  }),
 
   constant: {
     operands: [0, 0],
@@ -281,11 +320,15 @@ export const KINDS = {
     const size = input.shape[axis];
     const start = checkInteger(options.start, 0, size - 1, `${owner}: start`);
     const end = checkInteger(options.end, start + 1, size, `${owner}: end`);
-    const step = Math.min(
-      options.step === undefined ? 1 : checkInteger(options.step, 1, Number.MAX_SAFE_INTEGER, `${owner}: step`),
-      size,
-    );
+    const step = checkStep(options.step, size, owner);
     return { axis, start, step, shape: withSize(input.shape, axis, Math.ceil((end - start) / step)) };
+  }),
+  unfold: unary(NUMBERS, ['axis', 'size', 'step'], ([input], options, owner) => {
+    const axis = checkAxis(options.axis, input, owner);
+    const length = input.shape[axis];
+    const size = checkInteger(options.size, 1, length, `${owner}: size`);
+    const step = checkStep(options.step, length, owner);
+    return { axis, step, shape: [...withSize(input.shape, axis, Math.floor((length - size) / step) + 1), size] };
   }),
   select: unary(NUMBERS, ['axis', 'indices'], ([input], { axis: given, indices: list }, owner) => {
     const axis = checkAxis(given, input, owner);

@@ -1,8 +1,7 @@
 // Reads a graph, given as plain data, into checked nodes. It may come from the network, so nothing in it is trusted.
-import { MOST_AXES } from '../../../generated/ops.js';
 import { checkChoice, checkLimit, checkOptions, isRecord } from '../../arguments.js';
 import { EmbagError, mustBe, show, showList } from '../../errors.js';
-import { checkBytes, MOST_CONNECTIONS } from '../limits.js';
+import { checkBytes, MOST_AXES, MOST_CONNECTIONS, MOST_NODES } from '../limits.js';
 import { checkSample } from '../operators.js';
 import { checkList, readDeclarations } from './declarations.js';
 import { KINDS, ON_CODES } from './nodes.js';
@@ -115,7 +114,8 @@ export function readGraph(graph, holdings) {
   const declared = readDeclarations(inputs);
   const scope = new Scope();
   for (const node of declared.inputs) scope.add(node, node.name);
-  for (const [index, node] of checkList(nodes, 'compile: nodes').entries()) readNode(node, index, scope, holdings);
+  for (const [index, node] of checkList(nodes, 'compile: nodes', MOST_NODES).entries())
+    readNode(node, index, scope, holdings);
   const keys = declared.inputs.flatMap((node) => [...(node.keys?.values() ?? [])]);
   return {
     ...declared,

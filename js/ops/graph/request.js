@@ -80,8 +80,8 @@ function readKeys(value, declared, sources) {
   }
 }
 
-/** The bags that an input of offsets makes of its lists. Nested lists need none. @param {unknown} value @param {Node} declared @param {Input[]} arrays */
-function readOffsets(value, { lists, subject, form }, arrays) {
+/** The bags that an input of offsets or lengths makes of its lists. Nested lists need neither. @param {unknown} value @param {Node} declared @param {Input[]} arrays */
+function readBags(value, { lists, subject, form }, arrays) {
   /** @type {Input[]} */
   const [ids, ...others] = lists.map((/** @type {Node} */ { array }) => arrays[array]);
   const { lengths } = ids;
@@ -96,7 +96,10 @@ function readOffsets(value, { lists, subject, form }, arrays) {
       value,
     );
   }
-  const bags = flatBags(ids, lengths ? undefined : (value ?? []), lengths, undefined, form.includeLastOffset === true);
+  const bags =
+    lengths || form.dtype !== 'offsets'
+      ? flatBags(ids, undefined, lengths ?? value ?? [], undefined, false)
+      : flatBags(ids, value ?? [], undefined, undefined, form.includeLastOffset === true);
   return { bags, key: 0, subject, listSubject: ids.name };
 }
 
@@ -117,7 +120,7 @@ export function requestReader({ inputs, batch }) {
   const names = inputs.map(({ name }) => name);
   const known = new Set([...names, ...names.map((name) => name.split('.')[0])]);
   const tensors = inputs.filter(({ array, list }) => array !== undefined && list === undefined);
-  const offsets = inputs.filter(({ lists }) => lists?.length > 0);
+  const dividers = inputs.filter(({ lists }) => lists);
 
   /** @param {unknown} values @returns {Request} */
   return (values) => {
@@ -132,14 +135,20 @@ export function requestReader({ inputs, batch }) {
     for (const node of inputs) {
       const { name, array, encoding, list, shape } = node;
       if (node.keys) readKeys(find(values, name), node, sources);
-      if (array === undefined) continue;
+      if (array === undefined || node.lists) continue;
       const value = find(values, name);
       arrays[array] = encoding
         ? readCodes(value, node, encoding)
         : readValues(value, node.form.dtype, list === undefined ? shape : undefined, node.subject);
       counts[array] = arrays[array].length / countOf(shape);
     }
-    for (const node of offsets) sources[Number(node.list)] = readOffsets(find(values, node.name), node, arrays);
+    for (const node of dividers) {
+      const source = readBags(find(values, node.name), node, arrays);
+      sources[node.lists[0].list] = source;
+      if (node.array === undefined) continue;
+      arrays[node.array] = readValues(source.bags.bounds?.data, 'int64', [], node.subject);
+      counts[node.array] = source.bags.batch;
+    }
 
     // One sample stands for all, and any other number is the batch.
     let [samples, first] = [1, ''];

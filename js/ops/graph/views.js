@@ -54,6 +54,11 @@ export function slice(view, axis, start, shape, step = 1) {
   return { ...view, offset: view.offset + start * view.strides[axis], shape, strides };
 }
 
+/** Windows along an axis, with a new last axis that runs through each. @param {View} view @param {number} axis @param {number[]} shape @param {number} step @returns {View} */
+export function unfold(view, axis, shape, step) {
+  return { ...view, shape, strides: [...slice(view, axis, 0, shape, step).strides, view.strides[axis]] };
+}
+
 /**
  * The fields of a Mapping but its formula. Axes that every view steps through evenly become one, so that rows are long.
  * @param {View} target
