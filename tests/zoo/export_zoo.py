@@ -82,6 +82,7 @@ class Flattened(nn.Module):
         return tuple(named_outputs(self.model(*pytree.tree_unflatten(list(tensors), self.structure))).values())
 
 
+@torch.enable_grad()  # Without gradients, attention takes a fast path that ONNX has no operator for.
 def export_onnx(model, example, path):
     tensors, structure = pytree.tree_flatten(example)
     names = list(named_inputs(model, example))

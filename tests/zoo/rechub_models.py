@@ -60,6 +60,7 @@ def drawing(*names, padded_left=False, **options):
             "item2": ids(ITEMS, samples),
             "price": torch.rand(samples),
             "hist": history,
+            "seq": history,
             "neg": ids(ITEMS, samples, 3),
             "neghist": ids(ITEMS, samples, LENGTH, least=1) * (history > 0),
         }
@@ -78,8 +79,8 @@ def facebook_dssm():
 
 
 def sasrec():
-    shared = [sequence(name, padding_idx=None, shared_with="hist")[0] for name in ("pos", "neghist")]
-    return user_tower(matching.SASRec([*sequence(padding_idx=None, shared_with=None), *shared], LENGTH))
+    shared = [sequence(name, padding_idx=None, shared_with="seq")[0] for name in ("pos", "neghist")]
+    return user_tower(matching.SASRec([*sequence("seq", padding_idx=None, shared_with=None), *shared], LENGTH))
 
 
 def from_history(model, *arguments):
@@ -132,7 +133,7 @@ MODELS = {
         lambda: matching.NARM(SequenceFeature("hist", ITEMS, DIM), 32, 0.1, 0.1), drawing("hist", first_is_full=True)
     ),
     "STAMP": Entry(lambda: matching.STAMP(SequenceFeature("hist", ITEMS, DIM), 0.1, 0.1), drawing("hist")),
-    "SASRec": Entry(sasrec, drawing("hist")),
+    "SASRec": Entry(sasrec, drawing("seq")),
     "HSTU": Entry(
         lambda: HSTUModel(40, 32, 2, 2, 16, 16, LENGTH),
         lambda samples: (histories(samples, 20, 40)[0], ids(10**6, samples, 20)),
