@@ -84,6 +84,8 @@ class Flattened(nn.Module):
 
 @torch.enable_grad()  # Without gradients, attention takes a fast path that ONNX has no operator for.
 def export_onnx(model, example, path):
+    for module in model.modules():  # A weight that is no parameter becomes a constant, which may have no gradient.
+        vars(module).update({key: value.detach() for key, value in vars(module).items() if torch.is_tensor(value)})
     tensors, structure = pytree.tree_flatten(example)
     names = list(named_inputs(model, example))
     torch.onnx.export(
