@@ -29,6 +29,11 @@ INLINE v128_t polynomial(v128_t x, const volatile float *terms, uint32_t count) 
 
 INLINE v128_t with_sign_of(v128_t x, v128_t size) { return wasm_v128_or(size, wasm_v128_and(x, ALL(-0.0F))); }
 
+INLINE v128_t clamp(v128_t x, v128_t least, v128_t greatest) {
+  return wasm_f32x4_pmin(wasm_f32x4_pmax(x, least), greatest);
+}
+
+// Only the low nine bits of `n` count.
 INLINE v128_t two_to_the(v128_t n) { return wasm_i32x4_add(wasm_i32x4_shl(n, 23), ALL(1)); }
 
 // ln 2, in two parts. The first has so few bits that its product with an exponent is exact.
@@ -36,29 +41,53 @@ INLINE v128_t two_to_the(v128_t n) { return wasm_i32x4_add(wasm_i32x4_shl(n, 23)
 #define LN2_LOW 0x1.0bfbe8p-15F
 #define PI 0x1.921fb6p1F
 
-// e^x = 2^n · e^r, with |r| ≤ ln 2 / 2. The power is applied in halves, so that neither overflows by itself.
-INLINE v128_t exponential(v128_t x) {
-  x = wasm_f32x4_pmin(wasm_f32x4_pmax(x, ALL(-105)), ALL(89));
-  const v128_t whole = round_to_i32(wasm_f32x4_mul(x, ALL(0x1.715476p0F)));
-  const v128_t n = wasm_f32x4_convert_i32x4(whole);
+// e^x = 2^n · e^r, with |r| ≤ ln 2 / 2. This gives e^r, and leaves n in the low bits of `shifted`, as round_by does.
+INLINE v128_t reduced_exponential(v128_t x, v128_t *shifted) {
+  const v128_t shifter = ALL(0x1.8p23F);
+  *shifted = multiply_add(x, ALL(0x1.715476p0F), shifter);
+  const v128_t n = wasm_f32x4_sub(*shifted, shifter);
   const v128_t r = multiply_add(n, ALL(-LN2_LOW), multiply_add(n, ALL(-LN2_HIGH), x));
-  const v128_t value = POLYNOMIAL(r, 1 / 5040.0F, 1 / 720.0F, 1 / 120.0F, 1 / 24.0F, 1 / 6.0F, 0.5F, 1, 1);
-  const v128_t half = wasm_i32x4_shr(whole, 1);
-  return wasm_f32x4_mul(wasm_f32x4_mul(value, two_to_the(half)), two_to_the(wasm_i32x4_sub(whole, half)));
+  return POLYNOMIAL(r, 0.00829028305F, 0.0418980989F, 0.166676376F, 0.499991483F, 0.999999707F, 1);
+}
+
+// The power is applied in halves, so that neither overflows by itself.
+INLINE v128_t exponential(v128_t x) {
+  v128_t shifted;
+  const v128_t value = reduced_exponential(clamp(x, ALL(-105), ALL(89)), &shifted);
+  const v128_t half = wasm_i32x4_shr(shifted, 1);
+  return wasm_f32x4_mul(wasm_f32x4_mul(value, two_to_the(half)), two_to_the(wasm_i32x4_sub(shifted, half)));
+}
+
+// Quicker, but it gives 0 for a result below 2^−126.5, and infinity for one above 2^127.5.
+INLINE v128_t normal_exponential(v128_t x) {
+  v128_t shifted;
+  const v128_t value = reduced_exponential(clamp(x, ALL(-88), ALL(89)), &shifted);
+  return wasm_f32x4_mul(value, two_to_the(shifted));
 }
 
 INLINE v128_t sigmoid(v128_t x) {
-  return wasm_f32x4_div(ALL(1), wasm_f32x4_add(ALL(1), exponential(wasm_f32x4_neg(x))));
+  const v128_t one = ALL(1);
+  return wasm_f32x4_div(one, wasm_f32x4_add(one, normal_exponential(wasm_f32x4_sub(wasm_f32x4_splat(0), x))));
 }
 
-// Near zero, 1 − 2 / (e^2x + 1) cancels, and the series takes over.
+// tanh and erf are each x · p(x²) / q(x²), fitted for the least relative error up to where they round to 1.
+INLINE v128_t odd_ratio(v128_t x, v128_t p, v128_t q) {
+  return clamp(wasm_f32x4_div(wasm_f32x4_mul(x, p), q), ALL(-1), ALL(1));
+}
+
 INLINE v128_t hyperbolic_tangent(v128_t x) {
-  const v128_t size = wasm_f32x4_abs(x);
-  const v128_t far =
-      wasm_f32x4_sub(ALL(1), wasm_f32x4_div(ALL(2), wasm_f32x4_add(exponential(wasm_f32x4_add(size, size)), ALL(1))));
-  const v128_t near =
-      POLYNOMIAL(wasm_f32x4_mul(x, x), -1382 / 155925.0F, 62 / 2835.0F, -17 / 315.0F, 2 / 15.0F, -1 / 3.0F, 1);
-  return with_sign_of(x, wasm_v128_bitselect(wasm_f32x4_mul(size, near), far, wasm_f32x4_lt(size, ALL(0.35F))));
+  x = clamp(x, ALL(-9.5F), ALL(9.5F));
+  const v128_t square = wasm_f32x4_mul(x, x);
+  return odd_ratio(x, POLYNOMIAL(square, 1.33546916e-08F, 2.06091063e-05F, 0.0034955896F, 0.133810267F, 1),
+                   POLYNOMIAL(square, 7.77657135e-07F, 0.000328563736F, 0.0258769877F, 0.467143416F, 1));
+}
+
+INLINE v128_t error_function(v128_t x) {
+  x = clamp(x, ALL(-4.25F), ALL(4.25F));
+  const v128_t square = wasm_f32x4_mul(x, x);
+  return odd_ratio(
+      x, POLYNOMIAL(square, 1.98678276e-06F, 0.00028456669F, 0.00388336461F, 0.0531018078F, 0.193545505F, 1.12837911F),
+      POLYNOMIAL(square, 3.74202209e-05F, 0.00118557678F, 0.0152072916F, 0.115350187F, 0.504857779F, 1));
 }
 
 // x = 2^n · m with m near 1, and ln m = 2 · (s + s³/3 + …) for s = (m − 1) / (m + 1).
@@ -74,19 +103,6 @@ INLINE v128_t logarithm(v128_t x) {
   value = wasm_v128_bitselect(x, value, wasm_f32x4_eq(x, ALL(__builtin_inff())));
   value = wasm_v128_bitselect(ALL(-__builtin_inff()), value, wasm_f32x4_eq(x, ALL(0)));
   return wasm_v128_bitselect(value, ALL(__builtin_nanf("")), wasm_f32x4_ge(x, ALL(0)));
-}
-
-// The series up to 0.35. Past that, erf = 1 − e^(−x²) · p(t) for t = 1 / (1 + x/2), with p fitted by least squares.
-INLINE v128_t error_function(v128_t x) {
-  const v128_t size = wasm_f32x4_pmin(wasm_f32x4_abs(x), ALL(4));
-  const v128_t square = wasm_f32x4_mul(size, size);
-  const v128_t series = POLYNOMIAL(square, 1 / 216.0F, -1 / 42.0F, 1 / 10.0F, -1 / 3.0F, 1);
-  const v128_t near = wasm_f32x4_mul(wasm_f32x4_mul(size, ALL(1.12837917F)), series);
-  const v128_t t = wasm_f32x4_div(ALL(1), multiply_add(size, ALL(0.5F), ALL(1)));
-  const v128_t fitted =
-      POLYNOMIAL(t, -0.193938388F, 0.51890293F, 0.085562274F, 0.301599298F, 0.289788502F, -0.00196481096F);
-  const v128_t far = wasm_f32x4_sub(ALL(1), wasm_f32x4_mul(exponential(wasm_f32x4_neg(square)), fitted));
-  return with_sign_of(x, wasm_v128_bitselect(near, far, wasm_f32x4_lt(size, ALL(0.35F))));
 }
 
 // The angle of (x, y). The smaller side over the larger is at most 1, and past tan(π/8) it is turned back by π/4.

@@ -183,6 +183,7 @@ typedef enum {
   ATAN2,
   LESS,
   EQUAL,
+  MULTIPLY_ADD,
   WHERE,
   // With other types among the operands or as the result
   COPY_BYTE,
@@ -237,6 +238,7 @@ typedef struct {
 typedef struct {
   Tensor source, indices, target;
   Axis axis;
+  uint32_t run;  // the neighbouring elements that one index stands for. `inner` counts these runs
   uint32_t accumulates;
 } Picking;
 

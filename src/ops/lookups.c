@@ -25,16 +25,17 @@ static embag_status find_fault(const LookingUp *job, uint32_t first, uint32_t co
   return fail_at(failure, EMBAG_NOT_FINITE, first + first_not_finite(job->weights + first, count), 0);
 }
 
-// Pools `count` bags, whose bounds count from the id at `first`, each `stride` floats after the last.
+// Pools `count` bags, whose bounds count from the id at `first`, each `stride` floats after the last. Without
+// bounds, each has one id.
 static NOINLINE embag_status pool_bags(const LookingUp *job, uint32_t first, const uint32_t *bounds, uint32_t count,
                                        float *out, uint32_t stride, Failure *failure) {
-  const uint32_t ids = bounds[count];
+  const uint32_t ids = bounds ? bounds[count] : count;
   embag_pooling pooling;
   pooling.bags = (embag_bags){
       .ids = array_at(EMBAG_I32, job->ids + first, ids),
       .bounds = array_at(EMBAG_I32, bounds, count + 1),
       .weights = array_at(EMBAG_F32, job->weights ? job->weights + first : NULL, ids),
-      .layout = EMBAG_OFFSETS_AND_END,
+      .layout = bounds ? EMBAG_OFFSETS_AND_END : EMBAG_ONE_ID_EACH,
       .keys = 1,
       .batch = count,
   };
@@ -57,14 +58,14 @@ embag_status look_up(const LookingUp *job, uint32_t samples, Failure *failure) {
   const uint32_t stretch = is_even ? samples * job->bags : job->bags;
   const uint32_t stride = job->bags == 1 ? max_u32(job->target.stride, dim) : dim;
   uint32_t bounds[BAGS_AT_ONCE + 5];
-  for (uint32_t i = 0; i <= min_u32(stretch, BAGS_AT_ONCE); i++) bounds[i] = i * job->size;
+  for (uint32_t i = 0; job->size > 1 && i <= min_u32(stretch, BAGS_AT_ONCE); i++) bounds[i] = i * job->size;
 
   for (uint32_t sample = 0; sample < (is_even ? 1 : samples); sample++) {
     for (uint32_t bag = 0; bag < stretch; bag += BAGS_AT_ONCE) {
       const uint32_t first = (sample * job->bags + bag) * job->size;
       float *const out = target + sample * job->target.stride + bag * stride;
-      const embag_status status =
-          pool_bags(job, first, bounds, min_u32(stretch - bag, BAGS_AT_ONCE), out, stride, failure);
+      const embag_status status = pool_bags(job, first, job->size > 1 ? bounds : NULL,
+                                            min_u32(stretch - bag, BAGS_AT_ONCE), out, stride, failure);
       if (status) return status;
     }
   }

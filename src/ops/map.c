@@ -1,14 +1,29 @@
 // MAP: a formula at each index of strided operands. Views and broadcasting are only strides, so they copy nothing.
+//
+// Rows are often short, so each formula's loop covers two axes, a block. The other axes choose the block.
 #include "formulas.h"
 #include "steps.h"
 
-enum { PLACES = 4, STRETCH = 256 };  // the target and three operands; the floats that are gathered at once
+enum {
+  PLACES = 4,             // the target, which is place 0, and three operands
+  ONE_BITS = 0x3f800000,  // of the float 1
+  TILE = 1024,            // the floats that are gathered at once
+  ENOUGH_ROWS = 8,        // to be worth a call
+  LONG_STRIDE = 16,       // the floats that a cheap formula takes in one turn of its loop
+};
 
-// A row of elements. Place 0 is the target.
+// In bytes: from one row to the next, and from one element to the next.
 typedef struct {
-  uint8_t *at[PLACES];
-  uint32_t step[PLACES];
-} Row;
+  uint8_t *at;
+  uint32_t pitch, step;
+} Place;
+
+typedef struct {
+  Place places[PLACES];
+  uint32_t rows, count;
+} Block;
+
+INLINE uint32_t operands_of(Formula formula) { return 1 + (formula >= ADD) + (formula >= MULTIPLY_ADD); }
 
 INLINE v128_t apply(Formula formula, v128_t a, v128_t b, v128_t c) {
   switch (formula) {
@@ -32,70 +47,136 @@ INLINE v128_t apply(Formula formula, v128_t a, v128_t b, v128_t c) {
     case ATAN2: return arctangent(a, b);
     case LESS: return wasm_v128_and(wasm_f32x4_lt(a, b), ALL(1));
     case EQUAL: return wasm_v128_and(wasm_f32x4_eq(a, b), ALL(1));
-    case WHERE: return wasm_v128_bitselect(b, c, wasm_f32x4_ne(a, wasm_f32x4_splat(0)));
+    case MULTIPLY_ADD: return multiply_add(a, b, c);
+    case WHERE: return wasm_v128_bitselect(c, b, wasm_f32x4_eq(a, wasm_f32x4_splat(0)));
     default: return a;
   }
 }
 
-// Here each step is a vector's, or 0 for a vector that is repeated.
-INLINE void map_vectors_as(Formula formula, const Row *vectors, uint32_t count) {
-  Row row = *vectors;
-  for (uint32_t left = sizeof(float) * count;; left -= sizeof(v128_t)) {
-    const v128_t value =
-        apply(formula, wasm_v128_load(row.at[1]), wasm_v128_load(row.at[2]), wasm_v128_load(row.at[3]));
-    if (left <= sizeof(v128_t)) {
-      store_within(row.at[0], value, left);
-      return;
+// The floats of each row lie side by side, except that at the place `repeated`, if that is not 0, one stands for all.
+INLINE void map_rows(Formula formula, uint32_t repeated, bool is_cheap, const Block *block) {
+  const Block own = *block;
+  const uint32_t bytes = sizeof(float) * own.count;
+  uint8_t *to = own.places[0].at;
+  const uint8_t *from[PLACES] = {NULL, own.places[1].at, own.places[2].at, own.places[3].at};
+  for (uint32_t left = own.rows; left > 0; left--) {
+    const v128_t same = repeated ? wasm_v128_load32_splat(from[repeated]) : wasm_f32x4_splat(0);
+#define OPERAND(place, at) ((place) == repeated ? same : wasm_v128_load(from[place] + (at)))
+#define RESULT(at) apply(formula, OPERAND(1, at), OPERAND(2, at), OPERAND(3, at))
+    uint32_t at = 0;
+    for (; is_cheap && at + sizeof(float) * LONG_STRIDE <= bytes; at += sizeof(float) * LONG_STRIDE) {
+      UNROLL for (uint32_t i = 0; i < sizeof(float) * LONG_STRIDE; i += sizeof(v128_t)) {
+        wasm_v128_store(to + at + i, RESULT(at + i));
+      }
     }
-    wasm_v128_store(row.at[0], value);
-    row.at[0] += sizeof(v128_t);
-    UNROLL for (uint32_t place = 1; place < PLACES; place++) row.at[place] += row.step[place];
+    for (; at < bytes; at += sizeof(v128_t)) store_floats(to + at, RESULT(at), bytes - at);
+    to += own.places[0].pitch;
+    UNROLL for (uint32_t place = 1; place < PLACES; place++) from[place] += own.places[place].pitch;
   }
 }
 
-#define AS(formula) \
-  case formula: map_vectors_as(formula, row, count); break;
+// Each is a function of its own, so that the engine keeps its loop in registers.
+#define DEFINE_ROWS(name, ...) \
+  static NOINLINE void name(const Block *block) { map_rows(__VA_ARGS__, block); }
+#define CHEAP(X) X(COPY) X(RELU) X(ADD) X(SUB) X(MUL) X(MULTIPLY_ADD)
+#define OTHERS(X)                                                                                                   \
+  X(SIGMOID)                                                                                                        \
+  X(TANH)                                                                                                           \
+  X(EXP) X(LOG) X(SQRT) X(ERF) X(ABS) X(FLOOR) X(SIN) X(COS) X(DIV) X(MAXIMUM) X(MINIMUM) X(ATAN2) X(LESS) X(EQUAL) \
+      X(WHERE)
+// These can repeat their second operand, or their only one, with no need to spread it over a row first.
+#define REPEATING(X) X(COPY) X(ADD) X(SUB) X(MUL) X(DIV) X(MULTIPLY_ADD)
+INLINE uint32_t repeatable_place(Formula formula) { return min_u32(operands_of(formula), 2); }
 
-static NOINLINE void map_vectors(Formula formula, const Row *row, uint32_t count) {
-  switch (formula) {
-    // clang-format off
-    AS(RELU) AS(SIGMOID) AS(TANH) AS(EXP) AS(LOG) AS(SQRT) AS(ERF) AS(ABS) AS(FLOOR) AS(SIN) AS(COS)
-    AS(ADD) AS(SUB) AS(MUL) AS(DIV) AS(MAXIMUM) AS(MINIMUM) AS(ATAN2) AS(LESS) AS(EQUAL) AS(WHERE)
-        // clang-format on
-        default : map_vectors_as(COPY, row, count);
+#define DEFINE_CHEAP(formula) DEFINE_ROWS(rows_of_##formula, formula, 0, true)
+#define DEFINE_OTHER(formula) DEFINE_ROWS(rows_of_##formula, formula, 0, false)
+#define DEFINE_REPEATING(formula) DEFINE_ROWS(repeating_##formula, formula, repeatable_place(formula), true)
+CHEAP(DEFINE_CHEAP)
+OTHERS(DEFINE_OTHER)
+REPEATING(DEFINE_REPEATING)
+
+typedef void Loop(const Block *block);
+#define LIST_ROWS(formula) [formula] = rows_of_##formula,
+#define LIST_REPEATING(formula) [formula] = repeating_##formula,
+static Loop *const ROW_LOOPS[WHERE + 1] = {CHEAP(LIST_ROWS) OTHERS(LIST_ROWS)};
+static Loop *const REPEATING_LOOPS[WHERE + 1] = {REPEATING(LIST_REPEATING)};
+
+// Copies four floats of each of four rows, to four of each of four columns.
+INLINE void transpose_square(const uint8_t *from, uint32_t from_step, uint8_t *to, uint32_t to_step) {
+  v128_t lines[4];
+  UNROLL for (uint32_t i = 0; i < 4; i++) lines[i] = wasm_v128_load(from + i * from_step);
+  const v128_t low[2] = {interleave_low(lines[0], lines[1]), interleave_low(lines[2], lines[3])};
+  const v128_t high[2] = {interleave_high(lines[0], lines[1]), interleave_high(lines[2], lines[3])};
+  wasm_v128_store(to, wasm_i64x2_shuffle(low[0], low[1], 0, 2));
+  wasm_v128_store(to + to_step, wasm_i64x2_shuffle(low[0], low[1], 1, 3));
+  wasm_v128_store(to + 2 * to_step, wasm_i64x2_shuffle(high[0], high[1], 0, 2));
+  wasm_v128_store(to + 3 * to_step, wasm_i64x2_shuffle(high[0], high[1], 1, 3));
+}
+
+// Copies a block of floats with any strides.
+static NOINLINE void copy_floats(Place to, Place from, uint32_t rows, uint32_t count) {
+  if (to.step == sizeof(float) && from.step <= sizeof(float)) {
+    (from.step ? ROW_LOOPS : REPEATING_LOOPS)[COPY](&(Block){{to, from}, rows, count});
+  } else if (to.step == sizeof(float) && from.pitch == sizeof(float) && min_u32(rows, count) >= FLOATS) {
+    // The last square of each side overlaps the one before.
+    for (uint32_t next_row = 0; next_row < rows; next_row += FLOATS) {
+      const uint32_t row = min_u32(next_row, rows - FLOATS);
+      for (uint32_t next = 0; next < count; next += FLOATS) {
+        const uint32_t i = min_u32(next, count - FLOATS);
+        transpose_square(from.at + row * sizeof(float) + i * from.step, from.step,
+                         to.at + row * to.pitch + i * sizeof(float), to.pitch);
+      }
+    }
+  } else {
+    for (; rows > 0; rows--, to.at += to.pitch, from.at += from.pitch) {
+      for (uint32_t i = 0; i < count; i++) *(float *)(to.at + i * to.step) = *(const float *)(from.at + i * from.step);
+    }
   }
 }
 
-INLINE uint32_t operands_of(Formula formula) { return 1 + (formula >= ADD) + (formula == WHERE); }
-
-// Copies `length` floats that lie `step` bytes apart, or the one that stands for all of them.
-INLINE void gather_floats(const uint8_t *from, uint32_t step, uint32_t length, float *to) {
-  // Whole vectors are worked on, and what the stack held could be subnormal, which is slow.
-  wasm_v128_store(to + (step ? (length - 1) & ~3U : 0), wasm_v128_load32_splat(from));
-  for (uint32_t i = 0; step && i < length; i++) to[i] = *(const float *)(from + i * step);
+// The places in `scattered`, a set of bits, go through tiles in which their floats lie side by side.
+static NOINLINE void map_tiles(Loop *loop, const Block *block, uint32_t scattered) {
+  _Alignas(16) float tiles[PLACES][TILE];
+  for (uint32_t first = 0; first < block->count; first += TILE) {
+    Block tile = {.count = min_u32(block->count - first, TILE)};
+    const uint32_t pitch = sizeof(float) * round_up(tile.count, FLOATS);
+    for (uint32_t row = 0; row < block->rows; row += tile.rows) {
+      tile.rows = min_u32(block->rows - row, sizeof tiles[0] / pitch);
+      Place target = {0};
+      for (uint32_t place = 0; place < PLACES; place++) {
+        Place own = block->places[place];
+        own.at += row * own.pitch + first * own.step;
+        if (place == 0) target = own;
+        tile.places[place] =
+            scattered >> place & 1 ? (Place){(uint8_t *)tiles[place], own.pitch ? pitch : 0, sizeof(float)} : own;
+        if (place == 0 || !(scattered >> place & 1) || (own.pitch == 0 && row > 0)) continue;
+        // Whole vectors are worked on, and what the stack held could be subnormal, which is slow.
+        const uint32_t rows = own.pitch ? tile.rows : 1;
+        for (uint32_t i = 1; tile.count % FLOATS && i <= rows; i++)
+          wasm_v128_store(tile.places[place].at + i * pitch - sizeof(v128_t), ALL(1));
+        copy_floats(tile.places[place], own, rows, tile.count);
+      }
+      loop(&tile);
+      if (scattered & 1) copy_floats(target, tile.places[0], tile.rows, tile.count);
+    }
+  }
 }
 
-// Brings what is not side by side into vectors, a stretch at a time.
-static void map_floats(Formula formula, const Row *row, uint32_t count) {
-  _Alignas(16) float gathered[PLACES][STRETCH];
-  const uint32_t operands = operands_of(formula);
-  bool gathers = false;
-  for (uint32_t place = 0; place <= operands; place++) gathers |= row->step[place] > sizeof(float);
-
-  for (uint32_t done = 0, length = 0; done < count; done += length) {
-    length = gathers ? min_u32(count - done, STRETCH) : count;
-    Row vectors = {.at = {NULL, row->at[1], row->at[1], row->at[1]}};
-    for (uint32_t place = 0; place <= operands; place++) {
-      const uint32_t step = row->step[place];
-      uint8_t *const from = row->at[place] + done * step;
-      vectors.at[place] = step == sizeof(float) ? from : (uint8_t *)gathered[place];
-      vectors.step[place] = step ? sizeof(v128_t) : 0;
-      if (place > 0 && step != sizeof(float)) gather_floats(from, step, length, gathered[place]);
-    }
-    map_vectors(formula, &vectors, length);
-    for (uint32_t i = 0; row->step[0] != sizeof(float) && i < length; i++) {
-      __builtin_memcpy(row->at[0] + (done + i) * row->step[0], gathered[0] + i, sizeof(float));
-    }
+INLINE void map_floats(Formula formula, const Block *block) {
+  if (formula == COPY) {
+    copy_floats(block->places[0], block->places[1], block->rows, block->count);
+    return;
+  }
+  const bool repeats = REPEATING_LOOPS[formula] && block->places[2].step == 0;
+  uint32_t scattered = 0;
+  for (uint32_t place = 0; place <= operands_of(formula); place++) {
+    scattered |= (uint32_t)(block->places[place].step != sizeof(float) && !(repeats && place == 2)) << place;
+  }
+  Loop *const loop = (repeats ? REPEATING_LOOPS : ROW_LOOPS)[formula];
+  if (scattered) {
+    map_tiles(loop, block, scattered);
+  } else {
+    loop(block);
   }
 }
 
@@ -108,7 +189,7 @@ static int64_t divide(int64_t a, int64_t b, bool gives_remainder) {
 }
 
 // Unsigned arithmetic wraps around, as PyTorch's does.
-static int64_t combine(Formula formula, int64_t a, int64_t b) {
+INLINE int64_t combine(Formula formula, int64_t a, int64_t b) {
   switch (formula) {
     case INTEGER_ADD: return (int64_t)((uint64_t)a + (uint64_t)b);
     case INTEGER_SUB: return (int64_t)((uint64_t)a - (uint64_t)b);
@@ -122,59 +203,95 @@ static int64_t combine(Formula formula, int64_t a, int64_t b) {
   }
 }
 
-static NOINLINE embag_status map_others(Formula formula, const Row *row, uint32_t count) {
-  for (uint32_t i = 0; i < count; i++) {
-    void *const target = row->at[0] + i * row->step[0];
-    const void *const first = row->at[1] + i * row->step[1];
-    const int64_t *const a = formula >= INTEGER_COPY ? first : NULL;
-    const void *const b = row->at[2] + i * row->step[2];
-    const void *const c = row->at[3] + i * row->step[3];
+INLINE embag_status map_scalars(Formula formula, const Block *block, uint32_t row) {
+  const Place *const places = block->places;
+  uint8_t *to = places[0].at + row * places[0].pitch;
+  const uint8_t *a = places[1].at + row * places[1].pitch;
+  const uint8_t *b = places[2].at + row * places[2].pitch;
+  const uint8_t *c = places[3].at + row * places[3].pitch;
+  const uint32_t steps[PLACES] = {places[0].step, places[1].step, places[2].step, places[3].step};
+  for (uint32_t left = block->count; left > 0; left--, to += steps[0], a += steps[1], b += steps[2], c += steps[3]) {
     switch (formula) {
-      case COPY_BYTE: *(uint8_t *)target = *(const uint8_t *)first; break;
-      case FLOAT_TO_INTEGER: *(int64_t *)target = __builtin_wasm_trunc_saturate_s_i64_f32(*(const float *)first); break;
-      case INTEGER_WHERE: *(int64_t *)target = *(const int64_t *)(*(const float *)first != 0 ? b : c); break;
-      case INTEGER_TO_FLOAT: *(float *)target = (float)*a; break;
-      case INTEGER_LESS: *(float *)target = (float)(*a < *(const int64_t *)b); break;
-      case INTEGER_EQUAL: *(float *)target = (float)(*a == *(const int64_t *)b); break;
+      case COPY_BYTE: *to = *a; break;
+      case FLOAT_TO_INTEGER: *(int64_t *)to = __builtin_wasm_trunc_saturate_s_i64_f32(*(const float *)a); break;
+      case INTEGER_WHERE: *(int64_t *)to = *(const int64_t *)(*(const float *)a != 0 ? b : c); break;
+      case INTEGER_TO_FLOAT: *(float *)to = (float)*(const int64_t *)a; break;
+      case INTEGER_LESS: *(uint32_t *)to = ONE_BITS * (*(const int64_t *)a < *(const int64_t *)b); break;
+      case INTEGER_EQUAL: *(uint32_t *)to = ONE_BITS * (*(const int64_t *)a == *(const int64_t *)b); break;
       default:
         if ((formula == INTEGER_DIV || formula == INTEGER_REMAINDER) && *(const int64_t *)b == 0) {
           return EMBAG_DIVIDES_BY_ZERO;
         }
-        *(int64_t *)target = combine(formula, *(const int64_t *)first, *(const int64_t *)b);
+        *(int64_t *)to = combine(formula, *(const int64_t *)a, *(const int64_t *)b);
     }
   }
   return EMBAG_OK;
 }
 
+#define SCALARS(X)                                                                                                    \
+  X(COPY_BYTE)                                                                                                        \
+  X(FLOAT_TO_INTEGER)                                                                                                 \
+  X(INTEGER_WHERE) X(INTEGER_COPY) X(INTEGER_TO_FLOAT) X(INTEGER_LESS) X(INTEGER_EQUAL) X(INTEGER_ADD) X(INTEGER_SUB) \
+      X(INTEGER_MUL) X(INTEGER_DIV) X(INTEGER_REMAINDER) X(INTEGER_MAXIMUM) X(INTEGER_MINIMUM) X(INTEGER_XOR)
+#define SCALAR_CASE(formula) \
+  case formula: status = map_scalars(formula, block, row); break;
+
+static NOINLINE embag_status map_others(Formula formula, const Block *block) {
+  embag_status status = EMBAG_OK;
+  for (uint32_t row = 0; row < block->rows && !status; row++) {
+    switch (formula) {
+      SCALARS(SCALAR_CASE)
+      default: break;
+    }
+  }
+  return status;
+}
+
+// Of the axes other than `taken`: the last that is at least `enough` long, or else the longest.
+INLINE uint32_t choose_axis(const uint32_t *sizes, uint32_t rank, uint32_t taken, uint32_t enough) {
+  uint32_t best = taken;
+  for (uint32_t axis = rank; axis-- > 0;) {
+    if (axis != taken && (best == taken || (sizes[best] < enough && sizes[axis] > sizes[best]))) best = axis;
+  }
+  return best;
+}
+
 NOINLINE embag_status map(const Mapping *job, uint32_t samples) {
   const Strided *const places[PLACES] = {&job->target, &job->a, &job->b, &job->c};
-  const uint32_t last = job->rank - 1;
-  const uint32_t first_size = job->sizes[0] * samples;
-  const uint32_t count = last == 0 ? first_size : job->sizes[last];
-  Row row;
+  const uint32_t rank = job->rank;
+  uint32_t sizes[MOST_AXES];
+  UNROLL for (uint32_t axis = 0; axis < MOST_AXES; axis++) sizes[axis] = job->sizes[axis];
+  sizes[0] *= samples;
+
+  Block block;
+  const uint32_t along = choose_axis(sizes, rank, rank, FLOATS);
+  block.count = sizes[along];
+  sizes[along] = 1;
+  const uint32_t down = choose_axis(sizes, rank, along, ENOUGH_ROWS);
+  block.rows = sizes[down];
+  sizes[down] = 1;
   UNROLL for (uint32_t place = 0; place < PLACES; place++) {
-    row.at[place] = places[place]->data;
-    row.step[place] = places[place]->strides[last];
+    block.places[place] = (Place){places[place]->data, places[place]->strides[down], places[place]->strides[along]};
   }
 
   uint32_t index[MOST_AXES] = {0};
   for (;;) {
     if (job->formula <= WHERE) {
-      map_floats(job->formula, &row, count);
-    } else if (map_others(job->formula, &row, count)) {
+      map_floats(job->formula, &block);
+    } else if (map_others(job->formula, &block)) {
       return EMBAG_DIVIDES_BY_ZERO;
     }
-    // On to the next row, as an odometer turns.
-    for (uint32_t axis = last;;) {
+    // On to the next block, as an odometer turns.
+    uint32_t axis = rank;
+    for (;;) {
       if (axis-- == 0) return EMBAG_OK;
-      const uint32_t size = axis == 0 ? first_size : job->sizes[axis];
-      const bool wraps = ++index[axis] == size;
-      UNROLL for (uint32_t place = 0; place < PLACES; place++) {
-        const uint32_t stride = places[place]->strides[axis];
-        row.at[place] = wraps ? row.at[place] - (size - 1) * stride : row.at[place] + stride;
-      }
-      if (!wraps) break;
+      if (++index[axis] < sizes[axis]) break;
       index[axis] = 0;
+    }
+    UNROLL for (uint32_t place = 0; place < PLACES; place++) {
+      uint32_t offset = 0;
+      for (uint32_t each = 0; each < rank; each++) offset += index[each] * places[place]->strides[each];
+      block.places[place].at = (uint8_t *)places[place]->data + offset;
     }
   }
 }

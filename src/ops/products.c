@@ -15,7 +15,7 @@ typedef struct {
 INLINE void finish(const Product *p, uint32_t row, uint32_t column, v128_t sums, uint32_t left) {
   if (p->addend) sums = wasm_f32x4_add(sums, wasm_v128_load(p->addend + row * p->addend_row + column));
   if (p->relu) sums = wasm_f32x4_pmax(sums, wasm_f32x4_splat(0));
-  store_within(p->target + row * p->target_row + column, sums, sizeof(float) * left);
+  store_floats(p->target + row * p->target_row + column, sums, sizeof(float) * left);
 }
 
 // Where the rows of b are each in one piece: each element of a multiplies a few vectors of one.
@@ -34,20 +34,43 @@ INLINE void by_rows(uint32_t rows, uint32_t vectors, const Product *p, uint32_t 
       }
     }
   }
-  UNROLL for (uint32_t i = 0; i < rows * vectors; i++) {
-    const uint32_t at = column + i % vectors * FLOATS;
-    if (at < p->n) finish(p, row + i / vectors, at, sums[i], p->n - at);
+  if (p->addend) {
+    const float *const addend = p->addend + row * p->addend_row + column;
+    UNROLL for (uint32_t i = 0; i < rows * vectors; i++) {
+      sums[i] = wasm_f32x4_add(sums[i], wasm_v128_load(addend + i / vectors * p->addend_row + i % vectors * FLOATS));
+    }
+  }
+  if (p->relu)
+    UNROLL for (uint32_t i = 0; i < rows * vectors; i++) sums[i] = wasm_f32x4_pmax(sums[i], wasm_f32x4_splat(0));
+  float *const target = p->target + row * p->target_row + column;
+  const uint32_t pitch = p->target_row;
+  const uint32_t left = p->n - column;
+  UNROLL for (uint32_t v = 0; v < vectors; v++) {
+    if (__builtin_expect(left >= (v + 1) * FLOATS, true)) {
+      UNROLL for (uint32_t r = 0; r < rows; r++)
+          wasm_v128_store(target + r * pitch + v * FLOATS, sums[r * vectors + v]);
+    } else if (vectors <= 2 && left > v * FLOATS) {
+      UNROLL for (uint32_t r = 0; r < rows; r++)
+          store_floats(target + r * pitch + v * FLOATS, sums[r * vectors + v], sizeof(float) * (left - v * FLOATS));
+    }
   }
 }
 
 static NOINLINE void multiply_by_rows(const Product *p) {
   const uint32_t whole = p->m & ~3U;
   for (uint32_t column = 0; column < p->n; column += 2 * FLOATS) {
-    for (uint32_t row = 0; row < whole; row += 4) by_rows(4, 2, p, row, column);
+    for (uint32_t row = 0; row < whole; row += 4) {
+      if (p->n - column > FLOATS) {
+        by_rows(4, 2, p, row, column);
+      } else {
+        by_rows(4, 1, p, row, column);
+      }
+    }
   }
   for (uint32_t row = whole; row < p->m; row++) {
     uint32_t column = 0;
     for (; column + 8 * FLOATS <= p->n; column += 8 * FLOATS) by_rows(1, 8, p, row, column);
+    for (; column + 4 * FLOATS <= p->n; column += 4 * FLOATS) by_rows(1, 4, p, row, column);
     for (; column < p->n; column += 2 * FLOATS) by_rows(1, 2, p, row, column);
   }
 }
@@ -99,22 +122,28 @@ static NOINLINE void multiply_by_one_column(const Product *p) {
   for (uint32_t row = 0; row < p->m; row += 4) {
     v128_t sums[4] = {0};
     dot_products(4, 1, p, row, 0, sums);
-    const __f32x4 four = (__f32x4)fold_each(wasm_f32x4_add, sums);
-    for (uint32_t r = 0; r < min_u32(p->m - row, 4); r++) finish(p, row + r, 0, wasm_f32x4_splat(four[r]), 1);
+    v128_t four = fold_each(wasm_f32x4_add, sums);
+    UNROLL for (uint32_t r = 0; r < 4; r++, four = wasm_i32x4_shuffle(four, four, 1, 2, 3, 0)) {
+      if (row + r < p->m) finish(p, row + r, 0, four, 1);
+    }
   }
 }
 
 void multiply_floats(const Multiplication *job, uint32_t samples) {
-  // Where each sample is one row, times the same matrix, the samples are the rows of a single product.
-  const bool is_single = job->b.sample == 0 && job->matrices * job->m == 1;
+  // Where all samples have the same b, and their rows are evenly spaced, they make a single product.
+  const bool is_lone = job->m == 1;
+  const bool is_even = job->a.sample == job->m * job->a.row && job->target.sample == job->m * job->target.row &&
+                       job->addend.sample == job->m * job->addend.row;
+  const bool is_single = job->b.sample == 0 && job->matrices == 1 && (is_lone || is_even);
+  const bool rows_are_samples = is_single && is_lone;
   Product p = {
-      .a_row = is_single ? job->a.sample : job->a.row,
+      .a_row = rows_are_samples ? job->a.sample : job->a.row,
       .a_column = job->a.column,
       .b_row = job->b.row,
       .b_column = job->b.column,
-      .addend_row = is_single ? job->addend.sample : job->addend.row,
-      .target_row = is_single ? job->target.sample : job->target.row,
-      .m = is_single ? samples : job->m,
+      .addend_row = rows_are_samples ? job->addend.sample : job->addend.row,
+      .target_row = rows_are_samples ? job->target.sample : job->target.row,
+      .m = is_single ? samples * job->m : job->m,
       .k = job->k,
       .n = job->n,
       .relu = job->relu,

@@ -15,17 +15,17 @@ INLINE void softmax_row(const float *from, float *to, uint32_t size, v128_t leas
   for (uint32_t at = 0; at < last; at += FLOATS) peak = wasm_f32x4_pmax(peak, wasm_v128_load(from + at));
   peak = max_lanes(peak);
 
-  const v128_t tail_powers = exponential(wasm_f32x4_sub(tail, peak));
+  const v128_t tail_powers = normal_exponential(wasm_f32x4_sub(tail, peak));
   v128_t sums = tail_powers;
   for (uint32_t at = 0; at < last; at += FLOATS) {
-    const v128_t powers = exponential(wasm_f32x4_sub(wasm_v128_load(from + at), peak));
+    const v128_t powers = normal_exponential(wasm_f32x4_sub(wasm_v128_load(from + at), peak));
     wasm_v128_store(to + at, powers);
     sums = wasm_f32x4_add(sums, powers);
   }
   const v128_t share = wasm_f32x4_div(ALL(1), wasm_f32x4_pmax(sum_lanes(sums), least_sum));
   for (uint32_t at = 0; at < last; at += FLOATS)
     wasm_v128_store(to + at, wasm_f32x4_mul(wasm_v128_load(to + at), share));
-  store_within(to + last, wasm_f32x4_mul(tail_powers, share), sizeof(float) * (size - last));
+  store_floats(to + last, wasm_f32x4_mul(tail_powers, share), sizeof(float) * (size - last));
 }
 
 NOINLINE void softmax(const RowScaling *job, uint32_t samples) {
@@ -56,7 +56,7 @@ INLINE void normalize_row(const float *from, float *to, uint32_t size, v128_t co
   for (uint32_t at = 0; at < last; at += FLOATS) {
     wasm_v128_store(to + at, wasm_f32x4_mul(wasm_f32x4_sub(wasm_v128_load(from + at), mean), factor));
   }
-  store_within(to + last, wasm_f32x4_mul(tail, factor), sizeof(float) * (size - last));
+  store_floats(to + last, wasm_f32x4_mul(tail, factor), sizeof(float) * (size - last));
 }
 
 NOINLINE void normalize(const RowScaling *job, uint32_t samples) {

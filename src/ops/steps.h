@@ -3,7 +3,7 @@
 #define EMBAG_STEPS_H
 
 #include "../arrays.h"
-#include "codes.h"
+#include "gather.h"
 #include "graph.h"
 
 // The samples that a step works on, or the values of its list.
@@ -43,6 +43,17 @@ INLINE float *row_at(FloatRows rows, uint32_t sample, uint32_t row) {
   return rows.data + sample * rows.sample + row * rows.row;
 }
 
+// Stores as many of four floats as `room` bytes hold, which is at least one.
+INLINE void store_floats(void *target, v128_t v, uint32_t room) {
+  if (__builtin_expect(room >= sizeof v, true)) {
+    wasm_v128_store(target, v);
+    return;
+  }
+  wasm_v128_store32_lane(target, v, 0);
+  if (room > sizeof(float)) wasm_v128_store32_lane((float *)target + 1, v, 1);
+  if (room > 2 * sizeof(float)) wasm_v128_store32_lane((float *)target + 2, v, 2);
+}
+
 // Ones in the first `count` lanes.
 INLINE v128_t first_lanes(int32_t count) { return wasm_i32x4_lt(wasm_i32x4_make(0, 1, 2, 3), wasm_i32x4_splat(count)); }
 
@@ -69,9 +80,17 @@ INLINE DenseWeights dense_weights_at(const void *packed, uint32_t inputs, uint32
   return (DenseWeights){(float *)packed, units, totals, panels, is_in_bytes(is_int8) ? columns / 2 : columns};
 }
 
-// Multiplies `count` floats by their multipliers and rounds them to 16 bits, with zeros after them up to a whole
-// vector. Returns what one step stands for, which is NaN unless they are all finite. `fixed` has the range to round to
-// instead, or is NULL; if it is in bytes, so is the target.
-float round_row(const float *values, const float *multipliers, uint32_t count, const Dense *fixed, int16_t *target);
+// Rows of floats on their way to 16 bits.
+typedef struct {
+  const float *const *rows;
+  uint32_t count, length;
+  const float *multipliers;
+  const Dense
+      *fixed;  // has the range to round to, or is NULL for as many digits as fit. If it is in bytes, so is the target
+} Rounding;
+
+// Multiplies each row by the multipliers and rounds it, with zeros after it up to a whole vector. `units` gets what one
+// step of each row stands for, which is NaN unless the row is finite; it has room for a multiple of 4.
+void round_rows(const Rounding *job, Rows target, float *units);
 
 #endif

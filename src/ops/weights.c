@@ -70,10 +70,14 @@ static COMPACT embag_status pack_for_dense(Picker *from) {
   if (is_int8) __builtin_memcpy(packed.multipliers, from->values, from->inputs * sizeof(float));
 
   const Dense as_they_are = {.least = INT16_MIN, .greatest = INT16_MAX};
+  const float *const row = from->values;
+  const Rounding rounding = {&row, 1, from->inputs, inverses, is_int8 ? &as_they_are : NULL};
   for (uint32_t output = 0; output < job->outputs; output++) {
     status = pick_row(from, &job->weights, output);
     if (status) return status;
-    packed.units[output] = round_row(from->values, inverses, from->inputs, is_int8 ? &as_they_are : NULL, whole);
+    float units[FLOATS];
+    round_rows(&rounding, (Rows){.start = whole}, units);
+    packed.units[output] = units[0];
     int16_t *panel = packed.panels + output / COLUMNS * COLUMNS * packed.depth + output % COLUMNS * 2;
     for (uint32_t i = 0; i < from->inputs; i++) {
       if (is_in_bytes(is_int8)) {

@@ -67,33 +67,43 @@ function reduction(to, node) {
   return to.add(node, target, step(abi.Kernel.REDUCE, abi.writeReduction, job, homesOf([source, target])));
 }
 
+/**
+ * The fields of a Picking that its indices decide. Where they repeat along the axes after theirs, whole runs move.
+ * @param {Emitter} to
+ * @param {Node} node
+ * @param {View} whole the side that has all of the axis
+ */
+function indexingOf(to, node, whole) {
+  const given = node.inputs[1] && to.read(node.inputs[1]);
+  const axis = axisOf(whole, node.axis, (given ?? node).shape[node.axis]);
+  const isAfter = (/** @type {number} */ i) => i > node.axis;
+  const repeats = !given || given.shape.every((size, i) => !isAfter(i) || size === 1 || given.strides[i] === 0);
+  const runs = repeats ? { axis: { ...axis, inner: 1 }, run: axis.inner } : { axis, run: 1 };
+  if (!given) return { ...runs, indices: { data: addressIn(node.resident), stride: 0 }, home: node.resident };
+  const indices = to.compact(
+    node,
+    repeats ? { ...given, shape: given.shape.map((size, i) => (isAfter(i) ? 1 : size)) } : given,
+  );
+  return { ...runs, indices: tensorOf(indices), home: indices.home };
+}
+
 /** @type {Lowering} */
 function picking(to, node) {
-  const [source, given] = node.inputs.map((input) => to.compact(input));
+  const source = to.compact(node.inputs[0]);
+  const { home, ...indexing } = indexingOf(to, node, source);
   const target = to.target(node);
-  const job = {
-    source: tensorOf(source),
-    indices: given ? tensorOf(given) : { data: addressIn(node.resident), stride: 0 },
-    target: tensorOf(target),
-    axis: axisOf(source, node.axis, node.shape[node.axis]),
-    accumulates: false,
-  };
-  const uses = [source.home, target.home, given?.home ?? node.resident];
-  return to.add(node, target, step(given ? abi.Kernel.TAKE : abi.Kernel.SELECT, abi.writePicking, job, uses));
+  const job = { source: tensorOf(source), target: tensorOf(target), ...indexing, accumulates: false };
+  const kernel = node.op === 'take' ? abi.Kernel.TAKE : abi.Kernel.SELECT;
+  return to.add(node, target, step(kernel, abi.writePicking, job, [source.home, target.home, home]));
 }
 
 /** @type {Lowering} */
 function scatter(to, node) {
-  const [indices, values] = node.inputs.slice(1).map((input) => to.compact(input));
+  const values = to.compact(node.inputs[2]);
   const target = to.copy(node, to.read(node.inputs[0]), to.target(node));
-  const job = {
-    source: tensorOf(values),
-    indices: tensorOf(indices),
-    target: tensorOf(target),
-    axis: axisOf(target, node.axis, indices.shape[node.axis]),
-    accumulates: node.accumulate,
-  };
-  return to.add(node, target, step(abi.Kernel.SCATTER, abi.writePicking, job, homesOf([values, indices, target])));
+  const { home, ...indexing } = indexingOf(to, node, target);
+  const job = { source: tensorOf(values), target: tensorOf(target), ...indexing, accumulates: node.accumulate };
+  return to.add(node, target, step(abi.Kernel.SCATTER, abi.writePicking, job, [values.home, target.home, home]));
 }
 
 /** @type {Lowering} */

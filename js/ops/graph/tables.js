@@ -1,7 +1,7 @@
 // Serves the executor's calls on tables.
 import { ArrayStruct, Type } from '../../../generated/bridge.js';
 import { Service } from '../../../generated/ops.js';
-import { Bags, Feature, Layout, Listing, Pooling, Question, Scoring, writeScoring } from '../../../generated/tables.js';
+import { Bags, Feature, Listing, Pooling, Question, Scoring, writeScoring } from '../../../generated/tables.js';
 import { writePoolingJob } from '../../tables/pool.js';
 import { ARRAY_OF, hostArray } from '../../wasm/arrays.js';
 
@@ -41,7 +41,7 @@ function callAcross(words, service, { kernels, address: table }, job) {
       ids,
       bounds,
       weights,
-      layout: Layout.OFFSETS_AND_END,
+      layout: field(Pooling.bags + Bags.layout),
       keys: 1,
       batch: field(Pooling.bags + Bags.batch),
       faultFeature: 0,
