@@ -1,16 +1,19 @@
 """What the exporter refuses, and what needs no JavaScript to check. export.test.js runs this."""
 
+import copy
 import json
 import os
 import resource
 import stat
 import tracemalloc
 import unittest
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy
 import torch
 from embag_export import ExportError, export
+from embag_export.graphs.interpreter import interpret
 from embag_export.packing import CHUNK_VALUES, is_loadable
 from export_case import ExportCase
 from exported import manifest_of
@@ -43,6 +46,26 @@ def beside(**modules):
 class Scaled(nn.Embedding):
     def forward(self, ids):
         return 2 * super().forward(ids)
+
+
+class Adapted(nn.Module):
+    """It merges an adapter into its table, and cools its scores, outside training."""
+
+    def __init__(self):
+        super().__init__()
+        self.table, self.norm = nn.Embedding(5, 4), nn.BatchNorm1d(4)
+        self.adapter, self.gain = nn.Parameter(torch.randn(5, 4) * 100), nn.Parameter(torch.ones(4))
+        self.settings = SimpleNamespace(temperature=2)
+
+    def train(self, mode=True):
+        if mode != self.training:
+            self.table.weight.data += -self.adapter.data if mode else self.adapter.data
+            self.gain.data = self.gain.data * (1 / 3 if mode else 3)
+            self.settings.temperature = 2 if mode else 1
+        return super().train(mode)
+
+    def forward(self, ids):
+        return self.norm(self.table(ids)) * self.gain / self.settings.temperature
 
 
 class ExportTest(ExportCase):
@@ -102,6 +125,20 @@ class ExportTest(ExportCase):
         before = module.weight.clone()
         self.exported(module, bits=32)
         self.assertTrue(module.weight.equal(before))
+
+    def test_a_model_that_overrides_train(self):
+        model, ids = Adapted(), torch.arange(5)
+        model.norm.eval()
+        state, served = copy.deepcopy(model.state_dict()), copy.deepcopy(model).eval()
+        tensors = self.exported(model, bits=32, example_inputs=(ids,))
+        manifest = manifest_of(self.path)
+        self.assertTrue(tensors["table"].equal(served.table.weight))
+        (output,) = interpret(manifest["graph"], manifest["tables"], tensors, {"ids": ids})
+        torch.testing.assert_close(output, served(ids))
+
+        torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
+        self.assertEqual([module.training for module in model.modules()], [True, True, False])
+        self.assertEqual(model.settings.temperature, 2)
 
     def test_parametrizations_are_read_as_in_inference(self):
         module = nn.Embedding(4, 8)

@@ -256,6 +256,36 @@ class SASRec(nn.Module):
         return x[torch.arange(batch), (history != 0).sum(1) - 1] @ self.items.weight.T
 
 
+class GraphConvolution(nn.Module):
+    """LightGCN, whose vectors are means over the neighbours in a sparse graph."""
+
+    def __init__(self):
+        super().__init__()
+        self.users, self.items = nn.Embedding(USERS, 16), nn.Embedding(ITEMS, 16)
+        self.edges = (torch.rand(USERS + ITEMS, USERS + ITEMS) < 0.01).to_sparse() * 0.1
+
+    def forward(self, user, item):
+        layers = [torch.cat([self.users.weight, self.items.weight])]
+        for _ in range(2):
+            layers.append(torch.sparse.mm(self.edges, layers[-1]))
+        users, items = torch.stack(layers).mean(0).split([USERS, ITEMS])
+        return (users[user] * items[item]).sum(1)
+
+
+class ListsByLength(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.seen = nn.EmbeddingBag(ITEMS, 8, mode="sum")
+
+    def forward(self, seen, counts):
+        return self.seen(seen, counts.cumsum(0) - counts) / (counts[:, None] + 1).sqrt()
+
+
+def lists_by_length(batch):
+    counts = ids(5, batch)
+    return {"seen": ids(ITEMS, int(counts.sum())), "counts": counts}
+
+
 # Statically quantized
 
 
@@ -340,6 +370,8 @@ PLAIN_FAMILIES = {
         shared=("history",),
     ),
     "sasrec": lambda: Family(trained(SASRec()), lambda batch: {"history": histories(batch)}),
+    "graph-convolution": lambda: Family(GraphConvolution(), user_and_item, {"bits": 32}, ("user",)),
+    "lists-by-length": lambda: Family(ListsByLength(), lists_by_length),
     "no-table": lambda: Family(trained(mlp(DENSE, 32, 3)), lambda batch: {"input": torch.randn(batch, DENSE)}),
     "int8-eager": partial(int8_family, quantized_eagerly),
     "int8-fx": partial(int8_family, quantized_by_fx),

@@ -83,8 +83,22 @@ async function checkCases(t, script, known) {
       await t.test(`${name}, ${precision.title}`, () => checkFamily(join(folder, name), precision));
     }
   }
+  return folder;
+}
+
+async function checkIndexIsRefused(path, index) {
+  const graph = compile(await load(`${path}.safetensors`));
+  const request = { x: new Float32Array(24), y: [0, index, 1], z: [0, 0, 0] };
+  assert.throws(() => graph.run(request), { code: 'EMBAG_ID' });
 }
 
 const skip = withoutTorchRec();
 test('whole models', { skip }, (t) => checkCases(t, 'family_cases.py', 'dlrm'));
-test('operators and random programs', { skip }, (t) => checkCases(t, 'program_cases.py', 'activations'));
+test('operators and random programs', { skip }, async (t) => {
+  const folder = await checkCases(t, 'program_cases.py', 'activations');
+  for (const name of ['one hot', 'scatter']) {
+    for (const index of [-1, 4]) {
+      await t.test(`${name} throws at the index ${index}`, () => checkIndexIsRefused(join(folder, name), index));
+    }
+  }
+});

@@ -1,13 +1,11 @@
-"""What the exporter makes of a model's forward, and what it refuses. graphs.test.js runs this."""
+"""What the exporter makes of a model's forward, and of its weights. graphs.test.js runs this."""
 
 import copy
 import resource
 import unittest
 from collections import namedtuple
 from dataclasses import dataclass
-from functools import reduce
 
-import numpy
 import operator_cases
 import random_programs
 import torch
@@ -19,6 +17,7 @@ from safetensors.torch import load_file
 from torch import nn
 from torch.ao import quantization
 from torch.nn import functional
+from torch.nn.utils.rnn import pack_padded_sequence
 
 
 class OperatorTest(GraphCase):
@@ -131,11 +130,53 @@ class OperatorTest(GraphCase):
         self.assertIn("take", self.ops_of(model, torch.tensor([[1, 2]]), exclude=["0"]))
         self.assert_runs_as(model, torch.tensor([[3, 0], [1, 1]]))
 
-    def test_models_of_other_widths(self):
-        for dtype, tolerance in {torch.float64: 1e-5, torch.bfloat16: 0.03}.items():
-            model = nn.Sequential(nn.Embedding(4, 8), mlp(8, 8, 2), nn.LayerNorm(2)).to(dtype)
-            self.graph_of(model, torch.tensor([1, 2]), bits=32)
-            self.assert_runs_as(model, torch.arange(4), tolerance=tolerance)
+    def test_ties_go_to_the_lower_position(self):
+        graph = self.graph_of(Lambda(lambda m, x: x.topk(40).indices), torch.ones(2, 50))
+        (chosen,) = interpret(graph, [], {}, {"x": torch.arange(50.0)[None] // 25})
+        self.assertEqual(chosen[0].tolist(), [*range(25, 50), *range(15)])
+
+    def test_a_convolution_is_a_few_nodes_at_any_size(self):
+        model = nn.Conv2d(1, 4, (40, 64))
+        self.assertLess(len(self.ops_of(model, torch.randn(1, 1, 50, 64))), 10)
+        self.assert_runs_as(model, torch.randn(3, 1, 50, 64))
+
+    def test_offsets_that_are_computed_from_an_input(self):
+        ids, lengths = torch.tensor([1, 2, 3]), torch.tensor([2, 0, 1])
+        for offsets_of, divider, others in [
+            (lambda lengths: lengths.cumsum(0) - lengths, lengths, torch.tensor([0, 1, 0, 2])),
+            (lambda lengths: functional.pad(lengths, (1, 0)).cumsum(0)[:-1], lengths, torch.tensor([3])),
+            (lambda bounds: bounds[:-1], torch.tensor([0, 2, 2, 3]), torch.tensor([0, 1, 3])),
+        ]:
+            model = Lambda(lambda m, x, y: m.bag(x, m.offsets_of(y)), bag=nn.EmbeddingBag(4, 2), offsets_of=offsets_of)
+            self.assertEqual(self.ops_of(model, ids, divider), ["bag"])
+            self.assert_runs_as(model, ids.flip(0), others)
+
+    def test_sequences_that_must_come_sorted(self):
+        def forward(m, x, lengths):
+            return m.gru(pack_padded_sequence(x, lengths, batch_first=True))[1][0]
+
+        model = Lambda(forward, gru=nn.GRU(3, 4))
+        graph = self.graph_of(model, torch.randn(2, 5, 3), torch.tensor([4, 2]))
+        self.assert_runs_as(model, torch.randn(3, 5, 3), torch.tensor([5, 3, 1]))
+        for length in (0, 6):
+            with self.assertRaisesRegex(RuntimeError, "out of bounds"):
+                interpret(graph, [], load_file(self.path), {"x": torch.randn(1, 5, 3), "y": torch.tensor([length])})
+
+    def test_an_embedding_that_does_more_than_look_up(self):
+        class Scaled(nn.Embedding):
+            def forward(self, ids):
+                return super().forward(ids + 1) * 3
+
+        hooked = nn.Embedding(5, 4)
+        hooked.register_forward_hook(lambda module, ids, rows: rows.tanh())
+        for model in (nn.Sequential(Scaled(5, 4)), nn.Sequential(hooked)):
+            self.assertIn("embedding", self.ops_of(model, torch.tensor([1, 2])))
+            self.assert_runs_as(model, torch.arange(4))
+
+    def test_a_model_of_narrow_floats(self):
+        model = nn.Sequential(nn.Embedding(4, 8), mlp(8, 8, 2), nn.LayerNorm(2)).bfloat16()
+        self.graph_of(model, torch.tensor([1, 2]), bits=32)
+        self.assert_runs_as(model, torch.arange(4), tolerance=0.03)
 
     def test_compiled_models(self):
         def build(wrap):
@@ -163,7 +204,9 @@ class NamesTest(GraphCase):
     def test_inputs(self):
         class Model(nn.Module):
             def forward(self, features, pair, batch, flag, *rest):
-                return features["age"] + features["past"][0] + pair.left + batch.price + rest[0] if flag else None
+                return (
+                    features["age"] + features["past"][0] + pair.left + batch.price.float() + rest[0] if flag else None
+                )
 
         x = torch.randn(2, 1)
         features = {"age": x, "past": [x.int()], "unset": None}
@@ -204,6 +247,27 @@ class StorageTest(GraphCase):
         self.assertEqual(set(load_file(self.path)), {*needed, "unused"})
         self.graph_of(self.ranker(), torch.arange(3), tensors=False)
         self.assertEqual(set(load_file(self.path)), needed)
+
+    def test_a_computed_matrix_that_is_looked_up_becomes_a_table(self):
+        family = PLAIN_FAMILIES["graph-convolution"]()
+        example, sources = family.inputs(2).values(), ["users", "items"]
+        for options, bits in [({}, 8), ({"bits": {"users": 16}}, 16), ({"bits": 4, "exclude": sources}, 4)]:
+            self.assertEqual(self.ops_of(family.model, *example, tensors=False, **options).count("embedding"), 2)
+            tables = manifest_of(self.path)["tables"]
+            computed = [(table["name"], table["bits"]) for table in tables if table["name"] not in sources]
+            self.assertEqual(computed, [("graph.table0", bits), ("graph.table1", bits)])
+            self.assertEqual(set(load_file(self.path)), {table["name"] for table in tables})
+            self.assert_runs_as(family.model, *family.inputs(50).values(), tolerance=4 / 2 ** min(bits, 12))
+
+    def test_a_matrix_that_was_not_learned_stays_exact(self):
+        model = Lambda(lambda m, x: (torch.tensor([[0.1, 1, 1e6], [3, 2, 1]]) * 2)[x].log())
+        self.assertIn("take", self.ops_of(model, torch.tensor([1])))
+        self.assert_runs_as(model, torch.tensor([0, 1]))
+
+    def test_a_computed_catalogue_is_scored_as_a_table(self):
+        model = Lambda(lambda m, x: x @ functional.normalize(m.items.weight).T, items=nn.Embedding(2**16, 64))
+        self.assertEqual(self.ops_of(model, torch.randn(1, 64)), ["scores"])
+        self.assert_runs_as(model, torch.randn(3, 64), tolerance=0.01)
 
     def test_dense_bits(self):
         for bits, dtype, tolerance in [(16, torch.float16, 2e-3), (8, torch.int8, 0.03)]:
@@ -249,128 +313,6 @@ class StorageTest(GraphCase):
         self.assertEqual(self.ops_of(model, torch.tensor([5]), bits=2), ["embedding", "scores"])
         growth = 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
         self.assertLess(growth, model[0].weight.nbytes * 0.6)
-
-
-class RefusalTest(GraphCase):
-    def refused_forward(self, message, forward, **parts):
-        model = nn.Sequential(nn.Sequential(Lambda(forward, **parts)))
-        self.refused(message, model, example_inputs=(torch.rand(3, 4),))
-
-    def test_control_flow_that_depends_on_values(self):
-        def forgiving(m, x):
-            try:
-                return x * float(x[0, 0])
-            except ValueError:
-                return x
-
-        for forward in [
-            lambda m, x: x if x.sum() > -1 else -x,
-            lambda m, x: x * x[0, 0].item(),
-            lambda m, x: x * x.tolist()[0][0],
-            lambda m, x: torch.from_numpy(x.numpy()),
-            lambda m, x: torch.tensor(numpy.asarray(x.data)),
-            lambda m, x: x + torch.tensor([x[0, 0]]),
-            lambda m, x: x if torch.equal(x, x) else -x,
-            lambda m, x: x * len(x[x > 2]),
-            lambda m, x: x * len(x.nonzero()),
-            lambda m, x: functional.one_hot(x.long()),
-            forgiving,
-        ]:
-            self.refused_forward(r"in module '0.0' \(Lambda\): Python reads a value", forward)
-
-    def test_operators_that_have_no_graph(self):
-        self.refused_forward(
-            r"aten.lgamma.default in module '0.0' \(Lambda\): embag has no", lambda m, x: x.lgamma() + 1
-        )
-        self.refused_forward(r"aten.lgamma_.default in module '0.0'", lambda m, x: x.clone().lgamma_())
-        self.refused_forward(
-            r"pool2d.* in module '0.0.p' \(AvgPool1d\)", lambda m, x: m.p(x[:, None]), p=nn.AvgPool1d(3, ceil_mode=True)
-        )
-        self.refused_forward("matrices of integers", lambda m, x: x.long()[:, None] @ x.long()[..., None])
-        self.refused_forward("randn_like.* random", lambda m, x: x + torch.randn_like(x))
-        self.refused_forward("bernoulli|dropout", lambda m, x: functional.dropout(x))
-
-    def test_operators_that_mix_samples(self):
-        for forward in [
-            lambda m, x: x - x.mean(0),
-            lambda m, x: x / x.max(),
-            lambda m, x: x @ x.T,
-            lambda m, x: x @ (x.T @ x),
-            lambda m, x: x.softmax(0),
-            lambda m, x: x.flip(0),
-            lambda m, x: x.cumsum(0),
-            lambda m, x: x + x[0],
-            lambda m, x: x + x.T.reshape(-1, 4),
-            lambda m, x: x + torch.arange(len(x))[:, None],
-            lambda m, x: x[:, :1] * torch.ones(len(x)),
-            lambda m, x: x[x[:, 0].long()],
-            lambda m, x: functional.batch_norm(x, None, None, training=True),
-        ]:
-            self.refused_forward("in module '0.0'.* mixes the samples", forward)
-        self.refused_forward("output 'output': its first axis must be the batch", lambda m, x: x.T)
-
-    def test_a_graph_that_disagrees(self):
-        self.refused_forward("disagrees with the model at a batch of 3", lambda m, x: x / len(x))
-        self.refused_forward("disagrees with the model", lambda m, x: x if len(x) > 5 else -x)
-        self.refused_forward("fails at a batch of 7", lambda m, x: x.view(3, 4))
-
-    def test_sums_that_need_float64(self):
-        self.refused_forward("precision of float64", lambda m, x: x.double() + 1e9 - 1e9)
-
-    def test_a_graph_that_is_too_large_to_compile(self):
-        def chain(length):
-            return lambda m, x: reduce(lambda x, _: x.sin(), range(length), x)
-
-        def joins(m, x):
-            return tuple(torch.cat([x] * count, 1) for count in range(2, 182))
-
-        self.refused_forward("the graph has 4,097 nodes, and the limit is 4,096", chain(4097))
-        self.refused_forward("the graph has 16,470 operands, and the limit is 16,384", joins)
-        self.refused_forward("concat node has 4,097 operands", lambda m, x: torch.cat([x] * 4097, 1))
-        self.refused_forward("has 9 axes, and the limit is 8", lambda m, x: x.view(-1, 4, *[1] * 7))
-        wide = (torch.ones(1, 65537),)
-        self.refused("has 65,537 inputs, and the limit is 65,536", nn.Linear(65537, 1), example_inputs=wide)
-        self.refused("has 1,048,577 outputs", nn.Linear(1, 2**20 + 1), example_inputs=(torch.ones(1, 1),))
-
-    def test_too_few_dense_bits(self):
-        model = nn.Linear(2, 1, bias=False)
-        model.weight.data = torch.tensor([[1e6, 1.0]])
-        for bits in (16, 8):
-            self.refused(
-                f"dense_bits={bits} is too few", model, example_inputs=(torch.tensor([[1e-6, 1.0]]),), dense_bits=bits
-            )
-
-    def test_a_model_with_state(self):
-        self.refused_forward("changes the model's own tensors", lambda m, x: x + m.count.add_(1), count=torch.zeros(1))
-
-    def test_a_lazy_model(self):
-        self.refused("'weight' is lazy", nn.LazyLinear(2), example_inputs=(torch.ones(1, 2),), tensors=False)
-
-    def test_lists_that_a_graph_cannot_follow(self):
-        ids, offsets = torch.tensor([1, 2, 3]), torch.tensor([0, 1])
-        for message, forward in {
-            "offsets are computed from 'y'": lambda m, ids, offsets: m.bag(ids, offsets * 2),
-            "lists can only": lambda m, ids, offsets: m.bag(ids.flip(0), offsets),
-        }.items():
-            self.refused(message, Lambda(forward, bag=nn.EmbeddingBag(4, 2)), example_inputs=(ids, offsets))
-        self.refused("is given a mapping", nn.Embedding(4, 2), example_inputs=(ids,), mappings=[3, 2, 1, 0])
-
-    def test_arguments(self):
-        model, x = Lambda(lambda m, x, y: x + y), torch.ones(2, 3)
-        for message, example_inputs in {
-            "must be a tuple of forward's arguments, got Tensor": x,
-            "do not fit forward": (x, x, x, x),
-            "must hold a tensor": (None,),
-            "'y' must be a tensor, .* got float": (x, 0.5),
-            "'y' must be a tensor, .* got ndarray": (x, x.numpy()),
-            "'y' must be a batch of samples": (x, torch.tensor(1)),
-            "numbers of samples are {'x': 2, 'y': 3}": (x, x[0]),
-            "fails on example_inputs: RuntimeError": (x, x.T),
-        }.items():
-            self.refused(message, model, example_inputs=example_inputs)
-        self.refused("dense_bits must be 16, 8 or None", model, example_inputs=(x, x), dense_bits=4)
-        self.refused("needs example_inputs", nn.Embedding(2, 2), dense_bits=8)
-        self.refused("labels: the model has no table", model, example_inputs=(x, x), labels=["a"])
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from families import trained
 from graph_case import Lambda
 from torch import nn
 from torch.nn import functional as fn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 
 def inputs(batch):
@@ -52,6 +53,58 @@ def attention(m, x, i, h):
     return attend(heads, heads, heads, is_causal=True), attend(heads, heads, heads, mask, scale=0.3)
 
 
+def written_at_indices(m, x, i, h):
+    rows, ratings = samples(x).repeat_interleave(3), torch.zeros(1).repeat(len(x), 4)
+    ratings.index_put_((rows, i.flatten()), x[:, 0, :3].flatten(), accumulate=True)
+    marked, columns, cells = x.clone(), x.clone(), x.clone()
+    marked[samples(x), i[:, 0] - 2] = 7
+    columns[samples(x), :, i[:, 0]] = x[:, :, 5] * 2
+    cells[samples(x)[:, None], i, i - 4] = -1
+    return ratings, marked, columns, cells, x.index_add(1, torch.tensor([2, 0, 2]), x[:, 1:])
+
+
+def chosen_by_masks(m, x, i, h):
+    out, steps, ids = x.new_zeros(len(x), 4, 5), x.clone(), x.new_zeros(len(x), 6)
+    is_kept, is_positive = i[:, 0] > 0, x[..., 0] > 0
+    out[is_kept] = m.linear(x.masked_select(is_kept.view(-1, 1, 1)).view(-1, 4, 6))
+    steps[is_positive] = x[is_positive].softmax(-1)
+    ids[i[:, 0] > 1] = m.table((i[:, 0] - 2)[i[:, 0] > 1])
+    m.unused_loss = x[is_positive].mean()
+    return out, steps, ids, x[torch.arange(4) == i[:, :1]]
+
+
+def bags_by_masks(m, x, i, h):
+    is_kept = i != 1
+    counts, table = is_kept.sum(1), m.table.weight
+    bounds, ids = fn.pad(counts.cumsum(0), (1, 0)), torch.where(is_kept, i, -1)[is_kept]
+    return (
+        m.bag(ids, counts.cumsum(0) - counts, x[:, 0, :3][is_kept]),
+        *(fn.embedding_bag(ids, table, bounds, mode=mode, include_last_offset=True) for mode in ("mean", "max")),
+    )
+
+
+def packed(m, x, i, h):
+    outputs, lengths = [], i[:, 0] + 1
+    for layer in m.recurrent:
+        sequences, states = layer(pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False))
+        outputs += pad_packed_sequence(sequences, batch_first=True, padding_value=0.5, total_length=5)
+        outputs += [state.transpose(0, 1) for state in (states if isinstance(states, tuple) else [states])]
+    lengths, order = lengths.sort(descending=True)
+    _, last = m.recurrent[0](pack_padded_sequence(x[order].transpose(0, 1), lengths))
+    return *outputs, last[0][order.argsort()]
+
+
+def narrow_integers(m, x, i, h):
+    edges = torch.tensor([0, 127, 128, 255, 2**15, 2**31])[i + (h > 0) * 2]
+    functions = (
+        *(torch.abs, torch.neg, torch.sign),
+        lambda n: torch.stack([n.amin(1), n.argmin(1), n.amax(1), n.argmax(1), *n.min(1), n.sum(1, dtype=n.dtype)], 1),
+        lambda n: torch.cat([n.sort(1).values, n.cumsum(1, dtype=n.dtype), n // 3, n * n, n <= 127, n == -1], 1),
+    )
+    types = (torch.uint8, torch.int8, torch.int16, torch.int32)
+    return tuple(function(edges.to(dtype)).long() % 1009 for dtype in types for function in functions)
+
+
 def samples(x):
     return torch.arange(len(x))
 
@@ -81,6 +134,7 @@ FUNCTIONS = {
         lambda x: ((x * 4).floor() / 2).round(),
         lambda x: x.log().nan_to_num(3),
         lambda x: x.sigmoid().logit(0.1),
+        lambda x: x.atan2(x.flip(1)) + x.atan() + x.tanh().tan() + (x.tanh() / 2).asin() * 2 + (x.tanh() / 2).acos(),
     ),
     "arithmetic": of_floats(
         lambda x: 1 - x**3 + 2**x + x.abs() ** 1.5 + (x.abs() + 1) ** -2,
@@ -90,8 +144,31 @@ FUNCTIONS = {
         lambda x: x.lerp(x * x, 0.3) + x.addcmul(x, x, value=2) + x.addcdiv(x, x.exp()),
         lambda x: x * torch.arange(6) + torch.ones(len(x), 4, 1),
         lambda x: x ** torch.tensor([3.0]),
-        lambda x: x.double().long() * 0.5,
+        lambda x: x.double().float().long() * 0.5,
     ),
+    "decomposed by PyTorch": of_floats(
+        *(fn.hardshrink, fn.softshrink, torch.frac, torch.deg2rad),
+        lambda x: torch.logaddexp(x, x.flip(2)) + x.abs().xlogy(x.exp()) + x.log().nansum(1, keepdim=True),
+        lambda x: fn.interpolate(x[:, None], scale_factor=2.0, mode="bilinear"),
+        lambda x: fn.pixel_shuffle(x.view(-1, 4, 2, 3), 2),
+        lambda x: torch.linalg.cross(x[..., :3], x[..., 3:]),
+        lambda x: fn.mse_loss(x, x.flip(1), reduction="none") + x.index_fill(1, torch.tensor([1]), 3),
+    ),
+    "order": of_floats(
+        lambda x: torch.stack([x.log().argmax(2), x.log().argmin(2), x.log().max(2)[1], x.log().min(2)[1]], 1),
+        lambda x: torch.cat([x.log().sort(stable=True, descending=down).indices for down in (False, True)], 1),
+        lambda x: torch.cat([x.log().topk(3, 1, largest).values for largest in (False, True)], 1),
+        lambda x: (x[:, 0, :1] * torch.arange(1.0, 700)).sin().topk(300).values,
+        lambda x: x.round().sort(dim=1, stable=True).indices + (x > 0).max(1, keepdim=True).indices,
+    ),
+    "reductions in another type": of_floats(
+        lambda x: (x * 3).sum(1, dtype=torch.int64) + (x * 3).prod(1, dtype=torch.int64),
+        lambda x: (x * 3).cumsum(1, dtype=torch.int32) + x.relu().sum(1, keepdim=True, dtype=torch.bool),
+        lambda x: (x * 3).long().mean(1, dtype=torch.float32),
+    ),
+    "narrow integers": narrow_integers,
+    "one hot": lambda m, x, i, h: fn.one_hot(i, 4),
+    "scatter": lambda m, x, i, h: torch.zeros(len(i), 4).scatter(1, i, 2.0).scatter_add(1, i, x[:, 0]),
     "buckets": of_floats(
         lambda x: (x * 40).round() / 10 // 0.1,
         lambda x: x * 1e9 % 60,
@@ -106,6 +183,7 @@ FUNCTIONS = {
         lambda x: fn.max_pool2d(x[:, None], (2, 3), (1, 2), padding=1, dilation=(2, 1)),
         lambda x: fn.avg_pool1d(x, 3, 2, 1) + fn.avg_pool1d(x, 3, 2, 1, count_include_pad=False),
         lambda x: fn.avg_pool2d(x[:, None], 2, divisor_override=3) + fn.adaptive_avg_pool2d(x[:, None], (2, 3)),
+        lambda x: fn.adaptive_avg_pool2d(x[:, None], (3, 4)) + fn.adaptive_max_pool2d(x[:, None], (3, 4)),
     ),
     "logic": lambda m, x, i, h: (
         torch.where((x > 0) & ~(x >= 1) | (x <= -1), x, 0.0),
@@ -113,8 +191,6 @@ FUNCTIONS = {
         torch.logical_or(i, i < 0) + torch.logical_and(x[:, 0, :3], i) + torch.logical_xor(i, i > 1),
         (x > 1).any(-1),
         (i > 0).all(1, keepdim=True),
-        fn.one_hot(i, 4),
-        torch.zeros(len(i), 4).scatter_add(1, i, x[:, 0, :3]),
         torch.bucketize(x, torch.tensor([-1.0, 0.0, 0.5])),
         torch.searchsorted(torch.tensor([0, 2, 2]), i, side="right") + torch.searchsorted(i.cumsum(1), i),
         torch.isin(i, torch.tensor([1, 3])) + 2 * torch.isin(i, torch.tensor([0]), invert=True),
@@ -162,6 +238,7 @@ FUNCTIONS = {
         x.gather(1, i[..., None].expand(-1, -1, 5)),
         m.linear.weight[i] + m.linear.weight.index_select(0, i.flatten()).view(-1, 3, 6),
         m.linear.weight[:, i].movedim(0, -1),
+        m.cube[i, i.flip(1) - 3] + m.cube[i, 0, :] + x[samples(x)[:, None], i, i + 1][..., None],
     ),
     "products": lambda m, x, i, h: (
         x @ x.mT,
@@ -172,10 +249,12 @@ FUNCTIONS = {
         torch.einsum("bfd,fde->bfe", x, m.cube),
         torch.einsum("bfd,bgd->bfg", x, x) + torch.baddbmm(x[..., :4], x, x.mT, beta=0.5, alpha=2),
         m.bilinear(x[:, 0], x[:, 1]),
+        torch.sparse.mm(m.linear.weight.relu().to_sparse(), x[:, 0].T).T,
     ),
     "layers": lambda m, x, i, h: (
         *(layer(x) for layer in m.layers),
         m.image(x.view(-1, 2, 3, 4)),
+        m.volume(x.view(-1, 2, 2, 2, 3)),
         *(layer(x)[0] for layer in m.recurrent),
     ),
     "tables": lambda m, x, i, h: (
@@ -196,6 +275,10 @@ FUNCTIONS = {
         m.bag(torch.stack([i, i + 1], 1).flatten(0, 1)).view(-1, 2, 6),
         fn.embedding_bag(i, m.table.weight, mode="max"),
     ),
+    "bags by masks": bags_by_masks,
+    "chosen by masks": chosen_by_masks,
+    "packed sequences": packed,
+    "writes at indices": written_at_indices,
     "attention": attention,
     "writes in place": written_in_parts,
     "writes in chunks": written_in_chunks,
@@ -206,6 +289,12 @@ FUNCTIONS = {
 
 def model_of(name):
     layers = [nn.BatchNorm1d(4), nn.LayerNorm([4, 6]), nn.GroupNorm(2, 4), nn.PReLU(4), nn.Conv1d(4, 2, 3, padding=1)]
+    layers.append(nn.InstanceNorm1d(4, affine=True))
+    recurrent = [
+        nn.GRU(6, 3, batch_first=True),
+        nn.LSTM(6, 3, 2, batch_first=True, bidirectional=True, proj_size=2),
+        nn.RNN(6, 3, bias=False, batch_first=True),
+    ]
     model = Lambda(
         FUNCTIONS[name],
         linear=nn.Linear(6, 5),
@@ -213,7 +302,8 @@ def model_of(name):
         cube=nn.Parameter(torch.randn(4, 6, 2)),
         layers=nn.ModuleList(layers),
         image=nn.Conv2d(2, 4, (2, 3), stride=(1, 2), padding=(1, 2), dilation=(2, 1), groups=2),
-        recurrent=nn.ModuleList(kind(6, 3, batch_first=True) for kind in (nn.GRU, nn.LSTM)),
+        volume=nn.Conv3d(2, 3, 2, padding=(1, 0, 1)),
+        recurrent=nn.ModuleList(recurrent),
         table=nn.Embedding(9, 6),
         bag=nn.EmbeddingBag(9, 6, mode="sum", padding_idx=2),
     )

@@ -19,7 +19,8 @@ from .finding import find_tables, settle_names
 from .graphs.capture import capture
 from .ids import id_tensors
 from .labels import Labels
-from .modules import evaluating, modules_by_path
+from .modes import evaluating
+from .modules import modules_by_path
 from .packing import is_loadable, stored_rows
 from .state import other_state, plain_tensors, state_for_graph
 
@@ -63,10 +64,28 @@ def export(
         raise ExportError(f"model must be an nn.Module, got {type(model).__name__}; load a state dict into its model")
     model = modules_by_path(model)[""]
     metadata = checked_metadata(metadata or {})
-    has_graph = example_inputs is not None
-    check_dense_bits(dense_bits, has_graph)
+    check_dense_bits(dense_bits, example_inputs is not None)
+    exclude = [exclude] if isinstance(exclude, str) else list(exclude)
     with evaluating(model):
-        tables, owners = find_tables(model, [exclude] if isinstance(exclude, str) else list(exclude))
+        manifest, stored = _contents(model, example_inputs, bits, dense_bits, labels, mappings, exclude, tensors)
+        # A quantized table's rows may be the model's own memory.
+        write_file(Path(path), stored, {**metadata, "embag": json.dumps(manifest)})
+    return manifest["tables"]
+
+
+def _contents(
+    model: nn.Module,
+    example_inputs: tuple[Any, ...] | None,
+    bits: int | Mapping[str, int],
+    dense_bits: int | None,
+    labels: Labels | Mapping[str, Labels] | None,
+    mappings: Tensor | Mapping[str, Tensor] | None,
+    exclude: list[str],
+    tensors: bool,
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The file's manifest and tensors."""
+    has_graph = example_inputs is not None
+    tables, owners = find_tables(model, exclude, has_graph)
     if not (tables or has_graph):
         raise ExportError(f"{type(model).__name__} has no nn.Embedding, nn.EmbeddingBag or TorchRec collection")
     if has_graph and (managed := [table.name for table in tables if table.raw_ids is not None]):
@@ -103,10 +122,16 @@ def export(
     if indexes:
         manifest["indexes"] = indexes
     if has_graph:
-        manifest["graph"], arrays = capture(model, example_inputs, tables, entries, stored, state, dense_bits)
-        stored |= arrays
-    write_file(Path(path), stored, {**metadata, "embag": json.dumps(manifest)})
-    return entries
+        manifest["graph"], store = capture(model, example_inputs, tables, entries, stored, state, dense_bits)
+        stored |= store.tensors
+        width = max(widths.values(), default=bits if isinstance(bits, int) else DEFAULT_BITS)
+        for table in store.tables:
+            with about(f"table {table.name!r}, which forward computes"):
+                stored[table.name] = stored_rows(table, width)
+                if not is_loadable(stored[table.name], None):
+                    _report_too_large(table.name, stored[table.name].nbytes, has_graph)
+            entries.append({"name": table.name, "bits": width, "dim": table.dim})
+    return manifest, stored
 
 
 def _report_too_large(name: str, size: int, has_graph: bool) -> None:
@@ -114,7 +139,7 @@ def _report_too_large(name: str, size: int, has_graph: bool) -> None:
     if has_graph:
         raise ExportError(f"{problem}, so its graph could not run; use fewer bits, or leave out example_inputs")
     # Two of the levels are the decorators of `export`.
-    warnings.warn(f"table {name!r}: {problem}. Read this file with embag/remote.", stacklevel=5)
+    warnings.warn(f"table {name!r}: {problem}. Read this file with embag/remote.", stacklevel=6)
 
 
 def _needs_version_2(entry: Mapping[str, Any], stored: Mapping[str, Tensor]) -> bool:

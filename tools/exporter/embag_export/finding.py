@@ -19,7 +19,7 @@ ROW_STATE = re.compile(
 )
 
 
-def find_tables(model: nn.Module, exclude: Collection[str]) -> tuple[list[Table], set[str]]:
+def find_tables(model: nn.Module, exclude: Collection[str], has_graph: bool) -> tuple[list[Table], set[str]]:
     """The model's tables in order, and the paths of the modules that they came from."""
     modules = modules_by_path(model)
     for path in exclude:
@@ -34,7 +34,7 @@ def find_tables(model: nn.Module, exclude: Collection[str]) -> tuple[list[Table]
             continue
         advice = f". To go on without this table, pass exclude=[{path!r}]"
         with about(f"module {path!r}", advice) if path else about("the model"):
-            if read := reader_for(module, readers) or looked_up.get(path):
+            if read := reader_for(module, readers, has_graph) or looked_up.get(path):
                 for table in read(path, module):
                     table.owner = path
                     tables.append(table)

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from torch import nn
 
 
@@ -21,21 +17,3 @@ def modules_by_path(model: nn.Module) -> dict[str, nn.Module]:
 
 def is_dynamically_quantized(module: nn.Module | None) -> bool:
     return any(".quantized.dynamic." in base.__module__ for base in type(module).__mro__)
-
-
-@contextmanager
-def evaluating(model: nn.Module) -> Iterator[None]:
-    """Puts the model in eval mode, and afterwards gives every module back its attributes and what they contained.
-
-    In training, a parametrization may drop weights at random, or update its own state, whenever it is read.
-    """
-    held = (value for module in model.modules() for value in (vars(module), *vars(module).values()))
-    containers = [(value, value.copy()) for value in held if type(value) in (dict, OrderedDict, list, set)]
-    try:
-        for module in model.modules():
-            module.training = False
-        yield
-    finally:
-        for container, contents in containers:
-            container.clear()
-            (container.extend if isinstance(container, list) else container.update)(contents)

@@ -48,14 +48,20 @@ def known_readers() -> dict[type[nn.Module], Reader]:
     return readers
 
 
-def reader_for(module: nn.Module, readers: dict[type[nn.Module], Reader]) -> Reader | None:
-    """None for a module that is no table. One whose output may be more than its rows is refused."""
+def _has_forward_of(module: nn.Module, known: type[nn.Module]) -> bool:
+    kind = type(module)
+    return kind.forward is known.forward and kind.__call__ is known.__call__ and "forward" not in vars(module)
+
+
+def reader_for(module: nn.Module, readers: dict[type[nn.Module], Reader], has_graph: bool = False) -> Reader | None:
+    """None for a module that is no table. One whose output may be more than its rows needs a graph to do the rest."""
     kind = type(module)
     for known, read in readers.items():
         if isinstance(module, known):
-            if kind.forward is not known.forward or kind.__call__ is not known.__call__ or "forward" in vars(module):
+            is_followed = has_graph and read is _read_float
+            if not (is_followed or _has_forward_of(module, known)):
                 raise ExportError(f"{kind.__name__} has a forward() of its own, so its rows may not be its output")
-            _run_weight_hooks(module)
+            _run_weight_hooks(module, is_followed)
             return read
     bases = [f"{base.__module__}.{base.__name__}" for base in kind.__mro__]
     if any(map(ID_MANAGERS.fullmatch, bases)):
@@ -94,10 +100,10 @@ def _read_exported(lookup: torch.fx.Node, path: str, module: nn.Module) -> Itera
     yield table
 
 
-def _run_weight_hooks(module: nn.Module) -> None:
+def _run_weight_hooks(module: nn.Module, allows_others: bool = False) -> None:
     """Pruning and weight_norm compute `weight` before each call, so it is stale after training or loading."""
-    hooks = module._forward_pre_hooks.values()
-    if module._forward_hooks or not all(isinstance(hook, BasePruningMethod | WeightNorm) for hook in hooks):
+    hooks = [hook for hook in module._forward_pre_hooks.values() if isinstance(hook, BasePruningMethod | WeightNorm)]
+    if not allows_others and (module._forward_hooks or len(hooks) < len(module._forward_pre_hooks)):
         raise ExportError("it has a forward hook, so its rows may not be its output; remove the hook first")
     for hook in hooks:
         hook(module, ())
@@ -112,6 +118,7 @@ def _read_float(path: str, module: nn.Embedding | nn.EmbeddingBag) -> Iterator[T
         table.options["pooling"] = module.mode
     if module.padding_idx is not None:
         table.options["paddingIndex"] = int(module.padding_idx) % len(weight)
+    table.has_own_forward = not any(_has_forward_of(module, known) for known in (nn.Embedding, nn.EmbeddingBag))
     if module.max_norm is not None:
         table.renorm = (module.max_norm, module.norm_type)
     yield table
@@ -136,7 +143,7 @@ def _read_quantized(path: str, module: Any) -> Iterator[Table]:
             warnings.warn(
                 f"table {table.name!r}: a quantized EmbeddingBag sums in spite of mode={module.mode!r}, and so will "
                 "this table. Export the float module to keep the mode.",
-                stacklevel=6,
+                stacklevel=7,
             )
     yield table
 

@@ -21,6 +21,7 @@ class Table:
     options: dict[str, Any] = field(default_factory=dict)  # Under their names in the file.
     renorm: tuple[float, float] | None = None  # max_norm and norm_type.
     needs_mapping: bool = False
+    has_own_forward: bool = False  # Which a graph follows.
     owner: str = ""  # The path of its collection, or else its own.
     raw_ids: Tensor | None = None  # Of each row, if TorchRec manages its collisions.
     forgotten: Tensor | None = None  # True for each row that has no raw id.

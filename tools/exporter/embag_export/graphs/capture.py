@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from torch import Tensor, nn
 
-from ..errors import ExportError
 from ..table import Table
-from .inputs import batch_size, copied, forms_of, resampled
+from .inputs import copied, forms_of, resampled
 from .interpreter import interpret
-from .proof import allowance, disagreement
+from .nodes import ordered
+from .proof import Proof, allowance, failing_as, needs_any_batch
 from .signature import Signature
 from .stand_ins import running
 from .storing import TensorStore
@@ -21,6 +21,10 @@ from .survey import Survey
 from .tracing import trace
 from .unpacked import TableWeights
 from .writing import write_graph
+
+# The largest batch that a graph is proven on, unless its nodes would then hold too many values.
+LARGE_BATCH = 1100
+MOST_PROVEN_VALUES = 2**21
 
 
 def capture(
@@ -31,56 +35,38 @@ def capture(
     stored: Mapping[str, Tensor],
     state: Mapping[str, Any],
     dense_bits: int | None,
-) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The graph, and the tensors that it names. `stored` has the tables' tensors, and `state` the model's others."""
+) -> tuple[dict[str, Any], TensorStore]:
+    """The graph, and what it names. `stored` has the tables' tensors, and `state` the model's others."""
     signature, weights = Signature(model, example_inputs), TableWeights(tables, entries, stored)
     examples = copied(signature.examples)
     survey = Survey(examples)
-    with _failing_as("the model fails on example_inputs"), running(model, weights), survey:
+    with failing_as("the model fails on example_inputs"), running(model, weights), survey:
         signature.call(examples)
     forms = forms_of(signature.examples, survey)
 
     traced_batch, other_batch = islice(survey.batch_sizes(), 2)
-    with _failing_as(_needs_any_batch(traced_batch)):
+    with failing_as(needs_any_batch(traced_batch)):
         inputs = resampled(signature.examples, forms, traced_batch)
-        outputs = trace(model, signature, weights, forms, inputs, traced_batch)
+        outputs, tracer = trace(model, signature, weights, forms, inputs, traced_batch)
 
-    trials = []
-    for inputs in (signature.examples, resampled(signature.examples, forms, other_batch)):
-        batch = batch_size(inputs, forms)
-        with _failing_as(_needs_any_batch(batch)):
-            given = copied(inputs)
-            with running(model, weights, own_quantized_tables=True):
-                # An output may be a view of a table, which only an operator unpacks.
-                trials.append((batch, inputs, {name: output.clone() for name, output in signature.call(given).items()}))
+    def written(bits: int | None) -> tuple[dict[str, Any], TensorStore, Proof]:
+        store = TensorStore(state, stored, bits)
+        graph = write_graph(forms, outputs, tracer.places, store)
+        computed = [{"name": table.name, "bits": 32, "dim": table.dim} for table in store.tables]
+        tensors = {**stored, **store.tensors, **{table.name: table.rows for table in store.tables}}
+        run = partial(interpret, graph, [*entries, *computed], tensors)
+        assumptions = [] if bits else list(tracer.assumptions.values())
+        return graph, store, Proof(model, signature, weights, forms, run, allowance(model, graph, bits), assumptions)
 
     # The graph is proven on exact weights first, so that rounding them cannot hide a fault.
-    for bits in dict.fromkeys((None, dense_bits)):
-        store = TensorStore(state, stored, bits)
-        graph = write_graph(forms, outputs, store)
-        share, amount = allowance(model, graph, bits)
-        for batch, inputs, expected in trials:
-            with _failing_as(f"the graph fails at a batch of {batch}"):
-                actual = interpret(graph, entries, {**stored, **store.tensors}, inputs)
-            if fault := disagreement(expected, actual, share, amount):
-                cause = (
-                    f"dense_bits={bits} is too few"
-                    if bits
-                    else "forward may depend on the batch's size, on earlier calls, or on the precision of float64"
-                )
-                raise ExportError(f"the graph disagrees with the model at a batch of {batch}: {fault}; {cause}")
-    return graph, store.tensors
-
-
-def _needs_any_batch(batch: int) -> str:
-    return f"the first axis of each input must be a batch of any size, but the model fails at a batch of {batch}"
-
-
-@contextmanager
-def _failing_as(message: str) -> Iterator[None]:
-    try:
-        yield
-    except ExportError:
-        raise
-    except Exception as error:
-        raise ExportError(f"{message}: {type(error).__name__}: {error}") from error
+    graph, store, proof = written(None)
+    proof.check_examples([traced_batch, other_batch])
+    sample_values = sum(node.size for node in ordered(outputs.values()))
+    for batch in (1, max(2, min(LARGE_BATCH, MOST_PROVEN_VALUES // sample_values))):
+        proof.check_batch(batch)
+    for batch in (traced_batch, 1):
+        proof.check_other_values(batch)
+    if dense_bits:
+        graph, store, proof = written(dense_bits)
+        proof.check_examples([traced_batch], f"dense_bits={dense_bits} is too few")
+    return graph, store

@@ -23,6 +23,9 @@ class Interceptor(TorchDispatchMode, ABC):
         if op.namespace == "aten" and torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), _COMPOSITE):
             with self:
                 return op._op_dk(_COMPOSITE, *args, **kwargs or {})
+        if op.namespace == "prims" and hasattr(op, "prim_impl"):  # PyTorch's decompositions end in these.
+            with self:
+                return op.prim_impl(*args, **kwargs or {})
         return self.intercept(op, args, kwargs or {})
 
     @abstractmethod

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ..errors import ExportError
 from .signature import is_jagged
@@ -19,7 +20,7 @@ CODE_TYPES = {torch.quint8: "quint8", torch.uint8: "quint8", torch.qint8: "qint8
 def forms_of(examples: Mapping[str, Any], survey: Survey) -> dict[str, Form]:
     """The graph's `inputs`."""
     forms = {name: _form(name, example, survey) for name, example in examples.items()}
-    counts = {name: _sample_count(examples[name], form) for name, form in forms.items() if "offsets" not in form}
+    counts = {name: _sample_count(examples[name], form) for name, form in forms.items() if not divider_of(form)}
     if 0 in counts.values() or len(set(counts.values()) - {1}) > 1:
         raise ExportError(f"the first axis of each input must be the batch, but their numbers of samples are {counts}")
     return forms
@@ -32,10 +33,8 @@ def _form(name: str, example: Any, survey: Survey) -> Form:
         return {"dtype": "jagged", "keys": list(example.keys())}
     if name in survey.offsets:
         return {"dtype": "offsets", **({"includeLastOffset": True} if survey.offsets[name] else {})}
-    if example.dim() == 0 or 0 in example.shape[1:] or (name in survey.lists and example.dim() > 1):
-        raise ExportError(
-            f"{name!r} must be a batch of samples or a vector of lists, got the shape {list(example.shape)}"
-        )
+    if example.dim() == 0 or 0 in example.shape[1:]:
+        raise ExportError(f"{name!r} must be a batch of samples, got the shape {list(example.shape)}")
     form = {"shape": [None, *example.shape[1:]]}
     if example.is_quantized:
         return {
@@ -45,7 +44,14 @@ def _form(name: str, example: Any, survey: Survey) -> Form:
             "zeroPoint": example.q_zero_point(),
         }
     form["dtype"] = "float32" if example.is_floating_point() else "bool" if example.dtype == torch.bool else "int64"
-    return {**form, "offsets": survey.lists[name]} if name in survey.lists else form
+    if divider := survey.lists.get(name):
+        form["offsets" if divider in survey.offsets else "lengths"] = divider
+    return form
+
+
+def divider_of(form: Form) -> str | None:
+    """For lists, the name of the input that divides them."""
+    return form.get("offsets") or form.get("lengths")
 
 
 def _sample_count(value: Any, form: Form) -> int:
@@ -53,11 +59,13 @@ def _sample_count(value: Any, form: Form) -> int:
 
 
 def batch_size(inputs: Mapping[str, Any], forms: Mapping[str, Form]) -> int:
-    return max(_sample_count(inputs[name], form) for name, form in forms.items() if "offsets" not in form)
+    return max(_sample_count(inputs[name], form) for name, form in forms.items() if not divider_of(form))
 
 
-def list_lengths(offsets: Tensor, form: Form, total: int) -> Tensor:
-    return offsets.diff() if form.get("includeLastOffset") else offsets.diff(append=offsets.new_tensor([total]))
+def list_lengths(divider: Tensor, form: Form, total: int) -> Tensor:
+    if form["dtype"] != "offsets":
+        return divider
+    return divider.diff() if form.get("includeLastOffset") else divider.diff(append=divider.new_tensor([total]))
 
 
 def copied(examples: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,22 +77,26 @@ def copied(examples: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def resampled(examples: Mapping[str, Any], forms: Mapping[str, Form], batch: int) -> dict[str, Any]:
-    """A batch that goes through the example's samples as often as it takes."""
+    """A batch that repeats or skips the example's samples, and keeps their order."""
     inputs = {}
     for name, form in forms.items():
         example = examples[name]
         if form["dtype"] == "jagged":
             inputs[name] = _resampled_jagged(example, batch)
-        elif "offsets" in form:
-            offsets, offsets_form = examples[form["offsets"]], forms[form["offsets"]]
-            lengths = list_lengths(offsets, offsets_form, len(example))
-            chosen = torch.arange(batch) % len(lengths)
+        elif divider := divider_of(form):
+            lengths = list_lengths(examples[divider], forms[divider], len(example))
+            chosen = _spread(len(lengths), batch)
             inputs[name] = _chosen_lists(example.detach(), lengths, chosen)
-            bounds = torch.cat([lengths.new_zeros(1), lengths[chosen].cumsum(0)]).to(offsets.dtype)
-            inputs[form["offsets"]] = bounds if offsets_form.get("includeLastOffset") else bounds[:-1].clone()
+            if "offsets" in form:
+                bounds = functional.pad(lengths[chosen].cumsum(0), (1, 0)).to(lengths.dtype)
+                inputs[divider] = bounds if forms[divider].get("includeLastOffset") else bounds[:-1].clone()
         elif form["dtype"] != "offsets":
-            inputs[name] = example.detach()[torch.arange(batch) % len(example)]
+            inputs[name] = example.detach()[_spread(len(example), batch)]
     return inputs
+
+
+def _spread(count: int, batch: int) -> Tensor:
+    return torch.arange(batch) * count // batch
 
 
 def _chosen_lists(values: Tensor, lengths: Tensor, chosen: Tensor) -> Tensor:
@@ -94,7 +106,7 @@ def _chosen_lists(values: Tensor, lengths: Tensor, chosen: Tensor) -> Tensor:
 
 def _resampled_jagged(example: Any, batch: int) -> Any:
     keys, lengths, weights = example.keys(), example.lengths(), example.weights_or_none()
-    chosen = (torch.arange(len(keys))[:, None] * example.stride() + torch.arange(batch) % example.stride()).flatten()
+    chosen = (torch.arange(len(keys))[:, None] * example.stride() + _spread(example.stride(), batch)).flatten()
     return type(example)(
         keys=keys,
         values=_chosen_lists(example.values(), lengths, chosen),

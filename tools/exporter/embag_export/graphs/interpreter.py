@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .inputs import Form, list_lengths
+from .inputs import Form, divider_of, list_lengths
 from .stored_rows import StoredRows
 
 Fields = Mapping[str, Any]
@@ -20,6 +20,7 @@ _CODE_RANGES = {"quint8": (0, 255), "qint8": (-128, 127)}
 _ELEMENTWISE = {
     **{op: getattr(torch, op) for op in ("relu", "sigmoid", "tanh", "exp", "log", "sqrt", "erf", "abs", "floor")},
     **{op: getattr(torch, op) for op in ("sin", "cos", "add", "sub", "mul", "maximum", "minimum", "remainder")},
+    "atan2": torch.atan2,
     "div": lambda a, b: a / b if a.is_floating_point() else a // b,
     "xor": torch.bitwise_xor,
     "less": lambda a, b: (a < b).float(),
@@ -59,9 +60,9 @@ def _read(name: str, forms: Mapping[str, Form], inputs: Mapping[str, Any]) -> An
     if form["dtype"] not in _TYPES:
         return value
     value = value.to("cpu", _TYPES[form["dtype"]])
-    if "offsets" not in form:
+    if not (divider := divider_of(form)):
         return value
-    lengths = list_lengths(inputs[form["offsets"]].cpu(), forms[form["offsets"]], len(value))
+    lengths = list_lengths(inputs[divider].cpu(), forms[divider], len(value))
     return _Lists(value[: int(lengths.sum())], lengths)
 
 
@@ -130,6 +131,19 @@ class _Interpreter:
             case "take":
                 x, indices = _one_batch(operands)
                 return x.gather(axis, indices)
+            case "scatter":
+                x, indices, values = _one_batch(operands)
+                return (x.scatter_add if node.get("accumulate") else x.scatter)(axis, indices, values)
+            case "argsort":
+                order = x.sort(dim=axis, descending=node.get("descending", False), stable=True).indices
+                return order.narrow(axis, 0, node["count"])
+            case "softmax":
+                is_masked = (x == -torch.inf).all(axis, keepdim=True) & node.get("safe", False)
+                return x.softmax(axis).masked_fill(is_masked, 0)
+            case "normalize":
+                return functional.layer_norm(x, x.shape[-1:], eps=node["eps"])
+            case "unfold":
+                return x.unfold(axis, node["size"], node["step"])
             case "reshape":
                 return x.reshape(len(x), *node["shape"][1:])
             case "expand":

@@ -67,6 +67,21 @@ def ordered(outputs: Iterable[Node]) -> list[Node]:
     return list(done)
 
 
+def same(a: Node, b: Node) -> bool:
+    """Whether two nodes compute the same values in the same way."""
+
+    def same_field(x: Any, y: Any) -> bool:
+        return x is y or (x.equal(y) if isinstance(x, Tensor) else not isinstance(x, Weight) and x == y)
+
+    a, b = beneath(a), beneath(b)
+    return a is b or (
+        (a.op, a.shape, a.dtype, a.fields.keys(), len(a.inputs))
+        == (b.op, b.shape, b.dtype, b.fields.keys(), len(b.inputs))
+        and all(same_field(value, b.fields[key]) for key, value in a.fields.items())
+        and all(map(same, a.inputs, b.inputs))
+    )
+
+
 def dtype_of(dtype: torch.dtype) -> str:
     return FLOAT if dtype.is_floating_point or dtype == torch.bool else INTEGER
 
@@ -138,7 +153,7 @@ def permute(node: Node, order: Sequence[int]) -> Node:
     return Node("permute", (node,), shape, node.dtype, {"axes": [0, *(axis + 1 for axis in order)]})
 
 
-def along(op: str, operands: Sequence[Node], axis: int, size: int, **fields: Any) -> Node:
+def along(op: str, operands: Sequence[Node], axis: int, size: int, /, **fields: Any) -> Node:
     """A node that changes the size of one axis, on which alone its operands differ."""
     first = operands[0]
     axes = sorted({axis, *_long_axes(first.shape)})
@@ -194,12 +209,16 @@ def select(node: Node, positions: Tensor) -> Node:
     )
 
 
-def pick(node: Node, axis: int, indices: Node) -> Node:
-    """`torch.index_select` with indices that are computed."""
-    before, after = prod(node.shape[:axis]), prod(node.shape[axis + 1 :])
-    shape = (before, indices.size, after)
-    spread = reshape(expand(reshape(indices, [indices.size, 1]), shape), shape)
-    return along("take", [reshape(node, [before, node.shape[axis], after]), spread], 1, indices.size)
+def unfold(node: Node, axis: int, size: int, step: int) -> Node:
+    """`Tensor.unfold`."""
+    count = (node.shape[axis] - size) // step + 1
+    if size == 1:
+        return sliced(node, axis, range(0, node.shape[axis], step))
+    if count == 1:
+        window = reshape(sliced(node, axis, range(size)), (*node.shape[:axis], size, *node.shape[axis + 1 :]))
+        return permute(window, [*(other for other in range(len(node.shape)) if other != axis), axis])
+    windows = along("unfold", [node], axis, count, size=size, step=step)
+    return replace(windows, shape=(*windows.shape, size))
 
 
 # Arithmetic
@@ -212,10 +231,14 @@ def cast(node: Node, dtype: str) -> Node:
     if node.op == "constant":
         return constant(node.fields["data"].to(TORCH_TYPES[dtype]))
     source = beneath(node)
+    if source.op == "cast" and _is_truth(source.inputs[0]):
+        return reshape(source.inputs[0], node.shape)
     return reshape(Node("cast", (source,), source.shape, dtype, {"dtype": dtype}), node.shape)
 
 
 def elementwise(op: str, *operands: Node) -> Node:
+    if op == "where" and (opposite := _negated(operands[0])):
+        operands = (opposite, operands[2], operands[1])
     if simpler := _simplified(op, operands):
         return simpler
     shape = tuple(torch.broadcast_shapes(*(operand.shape for operand in operands)))
@@ -234,6 +257,18 @@ def _is_number(node: Node) -> bool:
     return node.op == "constant" and node.size == 1
 
 
+def _is_truth(node: Node) -> bool:
+    return beneath(node).op in ("less", "equal")
+
+
+def _negated(node: Node) -> Node | None:
+    """The truth that this node is the opposite of, if any."""
+    source = beneath(node)
+    if source.op != "equal" or not _is_truth(source.inputs[0]) or not _is_number(source.inputs[1]):
+        return None
+    return reshape(source.inputs[0], node.shape) if source.inputs[1].fields["data"].item() == 0 else None
+
+
 def _aligned(node: Node, rank: int, axes: Sequence[int]) -> Node:
     padded = (1,) * (rank - len(node.shape)) + node.shape
     shape = [padded[axis] for axis in axes]
@@ -243,7 +278,7 @@ def _aligned(node: Node, rank: int, axes: Sequence[int]) -> Node:
 
 
 def _simplified(op: str, operands: Sequence[Node]) -> Node | None:
-    """Makes a constant that is added to a layer its bias, and drops a number that changes nothing."""
+    """Makes a constant that is added to a layer its bias, and drops what changes nothing."""
     if len(operands) != 2 or operands[1].op != "constant":
         return None
     value, data = operands[0], operands[1].fields["data"]
@@ -253,7 +288,7 @@ def _simplified(op: str, operands: Sequence[Node]) -> Node | None:
         return replace(layer, fields={**layer.fields, "bias": data.flatten()})
     if data.numel() == 1 and data.item() == {"add": 0, "sub": 0, "mul": 1, "div": 1}.get(op):
         return value
-    return None
+    return _negated(value) if op == "equal" and data.numel() == 1 and data.item() == 0 else None
 
 
 def product(op: str, node: Node, outputs: int, **fields: Any) -> Node:

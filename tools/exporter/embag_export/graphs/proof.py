@@ -1,14 +1,25 @@
-"""Refuses a graph whose outputs are not the model's."""
+"""Refuses a graph whose outputs are not the model's, and says why they are not."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..errors import ExportError
+from .inputs import Form, batch_size, copied, resampled
+from .places import line_of_error, line_of_function
+from .signature import Signature
+from .stand_ins import nesting_encoders, running, zero_padded_positions
+from .unpacked import TableWeights
+
+Inputs = Mapping[str, Any]
+Change = Callable[[Tensor], Tensor]
 
 # Each is a share of an output's largest value.
 FLOAT_TOLERANCE = 1e-3
@@ -16,6 +27,131 @@ INT8_TOLERANCE = 0.05
 DENSE_BITS_TOLERANCE = {16: 0.01, 8: 0.1}
 # What rounding may leave of terms that cancel.
 LEAST_BOUND = 1e-6
+
+_UNSTEADY = "forward depends on earlier calls or on random numbers, or it magnifies rounding"
+_BATCH_SIZE = "forward depends on the size of the batch"
+_UNSEEN = "forward reads its inputs other than through PyTorch's operators: in another thread, say, or in TorchScript"
+
+
+@contextmanager
+def failing_as(message: str) -> Iterator[None]:
+    try:
+        yield
+    except ExportError:
+        raise
+    except Exception as error:
+        raise ExportError(f"{line_of_error(error)}: {message}: {type(error).__name__}: {error}") from error
+
+
+def needs_any_batch(batch: int) -> str:
+    return f"the first axis of each input must be a batch of any size, but the model fails at a batch of {batch}"
+
+
+@dataclass
+class Proof:
+    model: nn.Module
+    signature: Signature
+    weights: TableWeights
+    forms: Mapping[str, Form]
+    run_graph: Callable[[Inputs], Sequence[Tensor]]
+    tolerance: tuple[float, float]
+    assumptions: Sequence[ExportError] = ()  # What the tracer took on trust, as the errors to give if it was wrong.
+    _least_bounds: Sequence[float] = ()
+
+    def check_examples(self, batches: Iterable[int], cause: str | None = None) -> None:
+        """The first batch is of the size that was traced, so a fault there has nothing to do with sizes."""
+        examples = self.signature.examples
+        traced, *others = (resampled(examples, self.forms, batch) for batch in batches)
+        for inputs in (traced, examples, *others):
+            batch = batch_size(inputs, self.forms)
+            with failing_as(needs_any_batch(batch)):
+                expected = self._run_model(inputs)
+            with failing_as(f"the graph fails at a batch of {batch}"):
+                actual = self.run_graph(inputs)
+            self._compare(inputs, expected, actual, cause or (_UNSTEADY if inputs is traced else _BATCH_SIZE))
+
+    def check_batch(self, batch: int) -> None:
+        """The model may fail at this size: many squeeze a batch of one away."""
+        self._check_if_accepted(resampled(self.signature.examples, self.forms, batch), _BATCH_SIZE)
+
+    def check_other_values(self, batch: int) -> None:
+        inputs = resampled(self.signature.examples, self.forms, batch)
+        dividers = {form.get("lengths") for form in self.forms.values()}
+        names = [name for name, form in self.forms.items() if form["dtype"] in ("float32", "int64", "bool")]
+        for change in _changes(table.options.get("paddingIndex", 0) for table in self.weights.tables):
+            self._check_changed(inputs, [name for name in names if name not in dividers], change)
+
+    def _check_changed(self, inputs: Inputs, names: Sequence[str], change: Change) -> None:
+        """If some input cannot take the change, the others still do."""
+        changed = {name: _changed(inputs[name], change) for name in names}
+        if all(tensor.equal(inputs[name]) for name, tensor in changed.items()):
+            return
+        if not self._check_if_accepted({**inputs, **changed}, _UNSEEN) and len(names) > 1:
+            self._check_changed(inputs, names[: len(names) // 2], change)
+            self._check_changed(inputs, names[len(names) // 2 :], change)
+
+    def _check_if_accepted(self, inputs: Inputs, cause: str) -> bool:
+        try:
+            # The graph goes first, since on a GPU an id out of range is the end of the process.
+            actual, expected = self.run_graph(inputs), self._run_model(inputs)
+        except Exception:
+            return False
+        if any(_floats(output).isnan().any() for output in expected.values()):
+            return False
+        self._compare(inputs, expected, actual, cause)
+        return True
+
+    def _run_model(self, inputs: Inputs, *, zeroes_padding: bool = False) -> dict[str, Tensor]:
+        given = copied(inputs)
+        with running(self.model, self.weights, own_quantized_tables=True):
+            if zeroes_padding:
+                zero_padded_positions(self.model)
+            # An output may be a view of a table, which only an operator unpacks.
+            return {name: output.clone() for name, output in self.signature.call(given).items()}
+
+    def _compare(self, inputs: Inputs, expected: Mapping[str, Tensor], actual: Sequence[Tensor], cause: str) -> None:
+        line, batch = line_of_function(self.model.forward), batch_size(inputs, self.forms)
+        # The outputs for a few samples may all be near zero, so those for the example set the least bounds.
+        self._least_bounds = self._least_bounds or bounds_for(expected, *self.tolerance)
+        bounds = list(map(max, bounds_for(expected, *self.tolerance), self._least_bounds))
+        if fault := disagreement(expected, actual, bounds):
+            if self.assumptions:
+                cause = "\n- ".join(["the cause is one of these:", *map(str, self.assumptions), cause])
+            raise ExportError(f"{line}: the graph disagrees with the model at a batch of {batch}: {fault}; {cause}")
+        encoders = list(nesting_encoders(self.model))
+        if encoders and disagreement(self._run_model(inputs, zeroes_padding=True), actual, bounds):
+            raise ExportError(
+                f"{line}: forward reads the padded positions of an nn.TransformerEncoder, one of {encoders}. PyTorch "
+                "zeroes them under no_grad, and did not in training. Mask them, or build the encoder with "
+                "enable_nested_tensor=False, so that it always does as in training"
+            )
+
+
+def _changes(padding_ids: Iterable[int]) -> list[Change]:
+    """Ways to make other values, on float64. Nothing says which a model accepts, so they stay near the example's."""
+    generator = torch.Generator().manual_seed(0)
+
+    def uniform(x: Tensor) -> Tensor:
+        return torch.rand(x.shape, generator=generator, dtype=x.dtype, device="cpu")
+
+    # A whole number may be an id or a length, even among floats, so it stays whole.
+    def lower(x: Tensor) -> Tensor:
+        return torch.where(x % 1 == 0, (x * uniform(x)).ceil(), x * uniform(x))
+
+    def higher(x: Tensor) -> Tensor:
+        return x + torch.where(x % 1 == 0, uniform(x).round(), x.abs() * uniform(x) * 3)
+
+    def padded(fill: int, x: Tensor) -> Tensor:
+        if x.dim() > 1:
+            x[::2, (x.shape[1] + 1) // 2 :] = fill
+        return x
+
+    return [lower, higher, torch.neg, torch.zeros_like, *(partial(padded, fill) for fill in {0, 1, *padding_ids})]
+
+
+def _changed(x: Tensor, change: Change) -> Tensor:
+    floats = change(x.to("cpu", torch.float64, copy=True))
+    return (floats % 2 if x.dtype == torch.bool else floats).to(x)
 
 
 def allowance(model: nn.Module, graph: Mapping[str, Any], dense_bits: int | None) -> tuple[float, float]:
@@ -29,18 +165,26 @@ def allowance(model: nn.Module, graph: Mapping[str, Any], dense_bits: int | None
     return share + narrowing, amount + narrowing
 
 
-def disagreement(expected: Mapping[str, Tensor], actual: Sequence[Tensor], share: float, amount: float) -> str | None:
+def _floats(output: Tensor) -> Tensor:
+    return (output.dequantize() if output.is_quantized else output).float().cpu()
+
+
+def bounds_for(
+    outputs: Mapping[str, Tensor], share: float = FLOAT_TOLERANCE, amount: float = LEAST_BOUND
+) -> list[float]:
+    return [share * float(_floats(output).nan_to_num(0, 0, 0).abs().max()) + amount for output in outputs.values()]
+
+
+def disagreement(expected: Mapping[str, Tensor], actual: Sequence[Tensor], bounds: Sequence[float]) -> str | None:
     if len(expected) != len(actual):
-        raise ExportError("the model's outputs change with its inputs")
-    for (name, wanted), got in zip(expected.items(), actual, strict=True):
-        wanted = (wanted.dequantize() if wanted.is_quantized else wanted).float().cpu()
+        return f"it has {len(actual)} outputs instead of {len(expected)}"
+    for name, wanted, got, bound in zip(expected, map(_floats, expected.values()), actual, bounds, strict=True):
         # Sizes are compared and not shapes, since squeeze() also drops a batch of one.
         if len(got) == 1 and wanted.dim() and wanted.numel() == len(wanted) * got.numel():
             got = got.expand(len(wanted), *got.shape[1:])
         if got.numel() != wanted.numel():
             return f"{name!r} has the shape {list(got.shape)} instead of {list(wanted.shape)}"
-        wanted, got = wanted.flatten(), got.flatten()
-        bound = share * float(wanted.nan_to_num(0, 0, 0).abs().max()) + amount
+        wanted, got = wanted.flatten(), _floats(got).flatten()
         wrong = ~torch.isclose(got, wanted, rtol=0, atol=bound, equal_nan=True)
         if wrong.any():
             at = int(wrong.nonzero()[0])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -13,9 +14,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ..modules import evaluating, is_dynamically_quantized, modules_by_path
+from ..errors import ExportError
+from ..modes import restoring
+from ..modules import is_dynamically_quantized, modules_by_path
 from ..table import Table
 from ..tensors import is_torchao
+from .places import current_line
 from .unpacked import TableWeights, UnpackedRun
 
 
@@ -23,7 +27,8 @@ from .unpacked import TableWeights, UnpackedRun
 def running(model: nn.Module, weights: TableWeights, *, own_quantized_tables: bool = False) -> Iterator[None]:
     """Inside, the model runs on its stored rows and in plain operators. Afterwards it is as it was."""
     with ExitStack() as stack:
-        stack.enter_context(evaluating(model))
+        stack.enter_context(restoring(model))
+        stack.enter_context(torch.jit.optimized_execution(False))  # A fused kernel would run unseen.
         stack.enter_context(sdpa_kernel(SDPBackend.MATH))
         stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
         torch.backends.mha.set_fastpath_enabled(False)
@@ -37,10 +42,34 @@ def running(model: nn.Module, weights: TableWeights, *, own_quantized_tables: bo
         modules = modules_by_path(model)
         for table in weights.tables:
             module = modules[table.path]
-            if hasattr(module, "embedding_dim") and not (table.bits and own_quantized_tables):
+            is_own = table.has_own_forward or (table.bits and own_quantized_tables)
+            if hasattr(module, "embedding_dim") and not is_own:
                 replace_forward(module, _lookup(module, table, weights.handles[table.name]))
         stack.enter_context(UnpackedRun(model, weights))
         yield
+
+
+def zero_padded_positions(model: nn.Module) -> None:
+    """Inside `running`, makes each nn.TransformerEncoder do what its fast path does to padded positions."""
+
+    def zero(_layer: nn.Module, _args: Any, kwargs: dict[str, Any], x: Tensor) -> Tensor:
+        padding = kwargs.get("src_key_padding_mask")
+        if padding is None or kwargs.get("src_mask") is not None or x.dim() != 3:
+            return x
+        is_padded = padding.bool()
+        is_only_at_the_end = (is_padded[:, :-1] <= is_padded[:, 1:]).all()
+        return x.masked_fill(is_padded[..., None], 0) if is_only_at_the_end else x
+
+    for encoder in nesting_encoders(model).values():
+        encoder.layers[-1].register_forward_hook(zero, with_kwargs=True)
+
+
+def nesting_encoders(model: nn.Module) -> dict[str, nn.TransformerEncoder]:
+    return {
+        path: module
+        for path, module in modules_by_path(model).items()
+        if isinstance(module, nn.TransformerEncoder) and getattr(module, "use_nested_tensor", False)
+    }
 
 
 def replace_forward(module: nn.Module, forward: Callable[..., Any]) -> None:
@@ -65,8 +94,15 @@ def _float_linear(module: Any, x: Tensor) -> Tensor:
 
 
 def _lookup(module: Any, table: Table, handle: Tensor) -> Callable[..., Tensor]:
+    thread = threading.get_ident()
+
+    def weight() -> Tensor:
+        if threading.get_ident() != thread:  # There the handle would read as zeros.
+            raise ExportError(f"{current_line()}: table {table.name!r} is read in another thread, which goes unseen")
+        return handle
+
     def embedding(input: Tensor | None = None, indices: Tensor | None = None) -> Tensor:
-        return functional.embedding(indices if input is None else input, handle)
+        return functional.embedding(indices if input is None else input, weight())
 
     def bag(
         input: Tensor | None = None,
@@ -77,7 +113,7 @@ def _lookup(module: Any, table: Table, handle: Tensor) -> Callable[..., Tensor]:
     ) -> Tensor:
         return functional.embedding_bag(
             indices if input is None else input,
-            handle,
+            weight(),
             offsets,
             mode=table.options["pooling"],
             per_sample_weights=per_sample_weights,

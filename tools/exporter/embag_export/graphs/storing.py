@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..file import free_name
 from ..state import plain_tensor
+from ..table import Table
 from ..tensors import cpu_copy, storage_of
 from .nodes import Weight
 
@@ -21,6 +22,7 @@ class TensorStore:
 
     def __init__(self, state: Mapping[str, Any], taken: Collection[str], dense_bits: int | None) -> None:
         self.tensors: dict[str, Tensor] = {}
+        self.tables: list[Table] = []  # Of matrices that forward computes. They are still to be packed.
         self._state = {name: value for name, value in state.items() if isinstance(value, Tensor)}
         self._taken = {*state, *taken}
         self._dense_bits = dense_bits
@@ -29,6 +31,13 @@ class TensorStore:
         """With `any_shape`, the tensor of the name may hold the same values in another shape."""
         name = self._name_in_state(data, any_shape)
         return self._add(data.reshape(self._state[name].shape) if name else data, name)
+
+    def table(self, rows: Tensor) -> str:
+        name = next((table.name for table in self.tables if _same(table.rows, rows)), None)
+        if name is None:
+            name = free_name(f"graph.table{len(self.tables)}", self._taken)
+            self.tables.append(Table(name, name, rows.shape[1], rows))
+        return name
 
     def weight(self, weight: Weight) -> dict[str, Any]:
         name = self._name_in_state(weight.floats)

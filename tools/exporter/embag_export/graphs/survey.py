@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 from torch import Tensor
@@ -12,13 +12,14 @@ from torch._ops import OpOverload
 from ..errors import ExportError
 from ..tensors import storage_of
 from .dispatch import BAG_OPERATORS, Interceptor, name_of, named_arguments, tensors_in
+from .places import current_line
 
 
 class Survey(Interceptor):
     def __init__(self, inputs: Mapping[str, Any]) -> None:
         super().__init__()
         self.offsets: dict[str, bool] = {}  # Whether each input of offsets includes the last one.
-        self.lists: dict[str, str] = {}  # The offsets of each input of lists.
+        self.lists: dict[str, str] = {}  # For each input of lists, the input that has their offsets or lengths.
         self._inputs = {name: value for name, value in inputs.items() if isinstance(value, Tensor)}
         self._origins = {storage_of(tensor): {name} for name, tensor in self._inputs.items()}
         self._sizes = {size for tensor in self._inputs.values() for size in tensor.shape}
@@ -36,13 +37,21 @@ class Survey(Interceptor):
         return set().union(*(self._origins.get(storage_of(tensor), ()) for tensor in tensors_in(values)))
 
     def _note_lists(self, bag: dict[str, Any]) -> None:
-        for name in self._origins_of(bag["offsets"]):
-            if self._inputs[name].tolist() != bag["offsets"].tolist():
+        """However forward computes the offsets, their values show which input they follow, and how."""
+        lists, total = self._origins_of(bag["indices"], bag.get("per_sample_weights")), len(bag["indices"])
+        bounds = bag["offsets"].tolist() + ([] if bag.get("include_last_offset") else [total])
+        if any(self._inputs[name].dim() > 1 for name in lists):
+            return
+        for name in self._origins_of(bag["offsets"]) - lists:
+            given = self._inputs[name].tolist()
+            if given in (bounds, bounds[:-1]):
+                self.offsets[name] = given == bounds
+            elif given != [end - start for start, end in pairwise(bounds)]:
                 raise ExportError(
-                    f"an EmbeddingBag's offsets are computed from {name!r}; make them an input of forward"
+                    f"{current_line()}: an EmbeddingBag's offsets are computed from {name!r}, which must then hold "
+                    "the bags' offsets or their lengths"
                 )
-            self.offsets[name] = bag.get("include_last_offset", False)
-            self.lists |= dict.fromkeys(self._origins_of(bag["indices"], bag.get("per_sample_weights")), name)
+            self.lists |= dict.fromkeys(lists, name)
 
     def batch_sizes(self) -> Iterator[int]:
         """Primes that divide none of the sizes seen."""

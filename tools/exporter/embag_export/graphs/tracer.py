@@ -1,4 +1,4 @@
-"""Follows one run of a model, and gives each tensor that depends on an input or a table its node.
+"""Follows one run of a model, and gives each tensor that depends on an input its node.
 
 Every other tensor is a constant, which the run itself has computed. An operator with no graph is not an error at once:
 its results carry the error, which is raised if an output needs them.
@@ -6,7 +6,6 @@ its results carry the error, which is raised if an output needs them.
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,11 +21,15 @@ from ..tensors import storage_of
 from . import nodes, rules
 from .dispatch import Interceptor, aten, name_of, tensors_in, written_by
 from .nodes import Node, Shape, Weight
+from .places import Place, current_place
 from .unpacked import TableWeights
-from .values import MIXES, Layout, UnsupportedError, Value, common_sample, layouts_of, sample_shape
+from .values import MIXES, READS, Layout, UnsupportedError, Value, common_sample, layouts_of, sample_shape
 
 Outcome = Value | ExportError
 
+_UNSEEN = "its operand was computed where PyTorch's operators cannot be followed, such as in another thread"
+# The mark of whatever was computed from a parameter or a table.
+_LEARNED = "learned"
 _UNINITIALIZED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 # These read only the shape and type of their operand.
 _SHAPE_ONLY = {"zero", "zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full", "is_same_size"}
@@ -38,6 +41,7 @@ class _Memory:
 
     whole: Tensor  # The tensor that it was made for.
     views: dict[object, Outcome] = field(default_factory=dict)  # Empty while it holds a constant.
+    marks: set[object] = field(default_factory=set)  # They pass to all that is computed from it.
 
 
 def _geometry(tensor: Tensor) -> object:
@@ -59,14 +63,21 @@ def _views_apart_from(target: Tensor, memory: _Memory) -> dict[object, Outcome]:
 
 
 class Tracer(Interceptor):
-    def __init__(self, model: nn.Module, weights: TableWeights, batch: int) -> None:
+    def __init__(self, model: nn.Module, weights: TableWeights, batch: int, selecting: str = "all") -> None:
         super().__init__()
         self.batch = batch
         self.weights = weights
         self.failure: ExportError | None = None  # Kept, since the model may catch it.
         self.decoded: dict[int, Weight] = {}  # Constants that were decoded from int8, by their storage.
+        self.places: dict[Node, Place] = {}
+        self.assumptions: dict[Place, ExportError] = {}  # Left to the proof, as the errors to give if it fails.
+        self.selecting = selecting  # This and the next two are for rules/selections.py and rules/sequences.py.
+        self.selections: list[rules.Selection] = []
+        self.packed_lengths: dict[int, tuple[Tensor, Tensor]] = {}
+        self._parameters = {storage_of(tensor) for tensor in model.parameters() if type(tensor) is nn.Parameter}
         self._paths = {id(module): path for path, module in reversed(modules_by_path(model).items())}
         self._memory: dict[int, _Memory] = {}
+        self._outside: dict[int, Tensor] = {}  # The memories that were there before the run.
         self._operators: list[OpOverload] = []  # The model's own, then those that it is being lowered onto.
         self._is_paused = False
 
@@ -79,6 +90,14 @@ class Tracer(Interceptor):
     def is_constant(self, tensor: Tensor) -> bool:
         return not (self.is_traced(tensor) or self.weights.table_of(tensor))
 
+    def is_folded(self, tensor: Tensor) -> bool:
+        """Whether it is a constant that forward computes from the model's weights."""
+        return self.is_constant(tensor) and _LEARNED in self.marks(tensor)
+
+    def marks(self, tensor: Tensor) -> set[object]:
+        memory = self._memory.get(storage_of(tensor))
+        return memory.marks if memory else set()
+
     def value(self, tensor: Tensor) -> Value:
         """The value of a tensor that is no constant."""
         if self.weights.table_of(tensor):
@@ -90,6 +109,11 @@ class Tracer(Interceptor):
         if isinstance(outcome, ExportError):
             raise outcome
         return outcome
+
+    def fault_in(self, *values: Any) -> ExportError | None:
+        """Why one of these tensors has no graph."""
+        outcomes = (self._attempt(self.value, tensor) for tensor in tensors_in(values) if self.is_traced(tensor))
+        return next((outcome for outcome in outcomes if isinstance(outcome, ExportError)), None)
 
     def layout(self, tensor: Tensor) -> Layout | None:
         if self.weights.table_of(tensor):
@@ -138,23 +162,29 @@ class Tracer(Interceptor):
     def bind(self, tensor: Tensor, outcome: Outcome) -> None:
         self._remember(tensor).views[_geometry(tensor)] = outcome
 
+    def note_place(self, node: Node) -> None:
+        """The current place has made the node, and those of its operands that have none yet."""
+        new, place = [node], None
+        while new:
+            if (node := new.pop()) not in self.places:
+                self.places[node] = place = place or current_place(self._paths)
+                new += node.inputs
+
     def _remember(self, tensor: Tensor) -> _Memory:
         return self._memory.setdefault(storage_of(tensor), _Memory(tensor.detach()))
 
     # Errors
 
     def refusal(self, reason: str, what: object = None) -> ExportError:
-        frame = sys._getframe()
-        while frame and id(frame.f_locals.get("self")) not in self._paths:
-            frame = frame.f_back
-        module = frame.f_locals["self"] if frame else None
-        path = self._paths.get(id(module))
-        place = f"module {path!r} ({type(module).__name__})" if path else "the model's forward"
-        return ExportError(f"cannot export {what or self._operators[0]} in {place}: {reason}")
+        return current_place(self._paths).refusal(what or self._operators[0], reason)
+
+    def assume(self, reason: str, what: object = None) -> None:
+        self.assumptions[current_place(self._paths)] = self.refusal(reason, what)
 
     def refuse_reading(self, what: object) -> NoReturn:
-        reason = "Python reads a value or a size that depends on the inputs, and a graph cannot branch; use torch.where"
-        self.failure = self.refusal(reason, what)
+        self.failure = self.refusal(
+            f"{READS}, and a graph computes only with tensors; to choose, use torch.where", what
+        )
         raise self.failure
 
     # Following operators
@@ -182,30 +212,58 @@ class Tracer(Interceptor):
         finally:
             self._operators.pop()
 
+    def is_lowering(self, op: OpOverload) -> bool:
+        """Whether the current operator is part of that one's own spelling."""
+        return op in self._operators[:-1]
+
     def _follow(self, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name, operands = name_of(op), list(tensors_in(args, kwargs))
+        if len(self._operators) == 1 and name != "lift_fresh":
+            for operand in operands:
+                self.check_seen(operand)
         is_random = torch.Tag.nondeterministic_seeded in op.tags
-        is_constant = not is_random and (name in _SHAPE_ONLY | _UNINITIALIZED or all(map(self.is_constant, operands)))
-        if not is_constant and (written := written_by(op, args, kwargs)):
+        is_blank = name in _SHAPE_ONLY | _UNINITIALIZED
+        is_constant = not is_random and (is_blank or not any(map(self.is_traced, operands)))
+        if not is_constant and (result := self._substitute(name, args, kwargs)) is not NotImplemented:
+            return result
+        written = written_by(op, args, kwargs)
+        if written and not is_constant:
             self._follow_write(op, args, kwargs, written)
-            return op(*args, **kwargs)
 
         result = op(*args, **kwargs)
         results = list(tensors_in(result))
         fresh = [tensor for tensor in results if storage_of(tensor) not in map(storage_of, operands)]
-        for tensor in results if name == "lift_fresh" else fresh:
-            self._remember(tensor)
+        marks = set() if is_blank else set().union(*map(self._marks_of_operand, operands))
+        for tensor in results if name == "lift_fresh" else [*fresh, *written]:
+            self._remember(tensor).marks |= marks
         if is_constant:
             if name in _UNINITIALIZED and not result.is_quantized:
                 result.zero_()
             rules.note_decoding(self, name, args, result)
-        elif not fresh and results and self.weights.table_of(results[0]):
-            pass  # A view of a table is known by its strides.
-        elif any(map(self.is_traced, operands)) and (not results or self._has_varying_shape(op, operands)):
-            self.refuse_reading(self._operators[0])
-        else:
+        elif not written:
+            if not results or self._has_varying_shape(op, operands):
+                self.refuse_reading(self._operators[0])
             self._lower(op, args, kwargs, result)
         return result
+
+    def check_seen(self, tensor: Tensor, what: object = None) -> None:
+        """Only the run can have made a tensor that has the batch, so the tracer should know it."""
+        if storage_of(tensor) in self._memory or storage_of(tensor) in self._outside:
+            return
+        if any(size and size % self.batch == 0 for size in tensor.shape):
+            self.bind(tensor, self.refusal(_UNSEEN, what))
+        else:
+            self._outside[storage_of(tensor)] = tensor
+
+    def _marks_of_operand(self, tensor: Tensor) -> set[object]:
+        is_weight = storage_of(tensor) in self._parameters or self.weights.table_of(tensor)
+        return {_LEARNED} if is_weight else self.marks(tensor)
+
+    def _substitute(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            return rules.SUBSTITUTES[name](self, *args, **kwargs) if name in rules.SUBSTITUTES else NotImplemented
+        except UnsupportedError as reason:
+            raise self.refusal(str(reason)) from None
 
     def _has_varying_shape(self, op: OpOverload, operands: Sequence[Tensor]) -> bool:
         if name_of(op) in ("index", "masked_select"):
@@ -215,6 +273,8 @@ class Tracer(Interceptor):
     def _lower(self, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
         results = list(tensors_in(result))
         lowered = self._attempt(rules.lower, self, op, args, kwargs, result)
+        if isinstance(lowered, ExportError):
+            lowered = self.fault_in(args, kwargs) or lowered  # The first fault is the cause.
         parts = list(lowered) if isinstance(lowered, list | tuple) else [lowered]
         rest = lowered if isinstance(lowered, ExportError) else None
         for at, tensor in enumerate(results):
@@ -226,6 +286,8 @@ class Tracer(Interceptor):
         """None for a constant, and for a view that is worked out when it is read."""
         if isinstance(part, Tensor):
             part = None if self.is_constant(part) else self.value(part)
+        if isinstance(part, Value):
+            self.note_place(part.node)
         if isinstance(part, Value) and not part.offsets:
             if tensor.numel() == 0 or tensor.is_complex():
                 raise UnsupportedError("its result is empty or complex")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stdout
 from functools import partial
+from io import StringIO
 from typing import Any
 
 from torch import Tensor, nn
@@ -12,9 +14,11 @@ from ..errors import ExportError
 from ..modules import modules_by_path
 from ..table import Table
 from . import codes, nodes
-from .inputs import Form
+from .functions import FunctionGuard
+from .inputs import Form, copied, divider_of
 from .nodes import FLOAT, INTEGER, Encoding, Node
-from .reading import ReadingGuard
+from .places import line_of_function
+from .proof import bounds_for, disagreement
 from .signature import Signature
 from .stand_ins import replace_forward, running
 from .tracer import Tracer
@@ -29,9 +33,35 @@ def trace(
     forms: Mapping[str, Form],
     inputs: Mapping[str, Any],
     batch: int,
-) -> dict[str, Node]:
-    """The node of each output."""
-    tracer = Tracer(model, weights, batch)
+) -> tuple[dict[str, Node], Tracer]:
+    """The node of each output, and the tracer that made them."""
+
+    def run(selecting: str) -> tuple[Tracer, dict[str, Tensor]]:
+        tracer = Tracer(model, weights, batch, selecting)
+        return tracer, _follow(tracer, model, signature, forms, copied(inputs))
+
+    tracer, outputs = run("all")
+    line = line_of_function(model.forward)
+    nodes = {name: _output_node(tracer, name, tensor, line) for name, tensor in outputs.items()}
+    if tracer.selections and _depends_on_count(run):
+        raise tracer.selections[0].refusal
+    return nodes, tracer
+
+
+def _depends_on_count(run: Callable[[str], tuple[Tracer, dict[str, Tensor]]]) -> bool:
+    """What a mask chose but never put back must change no output, unless Python looks at how much it chose."""
+    try:
+        _, with_none = run("none")
+        bounds = bounds_for(with_none)
+    except Exception:  # The model cannot do without.
+        return False
+    return bool(disagreement(with_none, list(run("unplaced")[1].values()), bounds))
+
+
+def _follow(
+    tracer: Tracer, model: nn.Module, signature: Signature, forms: Mapping[str, Form], inputs: Mapping[str, Any]
+) -> dict[str, Tensor]:
+    weights = tracer.weights
     jagged = {}
     for name, form in forms.items():
         if form["dtype"] == "jagged":
@@ -43,11 +73,14 @@ def trace(
         for path, module in modules_by_path(model).items():
             if tables := [table for table in weights.tables if table.owner == path != table.path]:
                 replace_forward(module, partial(_follow_collection, tracer, jagged, tables, module))
-        with tracer, ReadingGuard(tracer):
+        with redirect_stdout(StringIO()) as printed, tracer, FunctionGuard(tracer) as guard:
             outputs = signature.call(inputs)
     if tracer.failure:
         raise tracer.failure
-    return {name: _output_node(tracer, name, tensor) for name, tensor in outputs.items()}
+    for text, refusal in guard.texts.items():
+        if text not in printed.getvalue():  # So it was made for Python to read.
+            raise refusal
+    return outputs
 
 
 def _input_value(name: str, form: Form) -> Value:
@@ -57,8 +90,8 @@ def _input_value(name: str, form: Form) -> Value:
     elif dtype != "offsets":
         dtype = INTEGER if dtype == INTEGER else FLOAT
     node = Node("input", (), tuple(form.get("shape", ())[1:]), dtype, {"name": name})
-    if dtype == "offsets" or "offsets" in form:
-        return Value(node, offsets=form.get("offsets", name))
+    if dtype == "offsets" or divider_of(form):
+        return Value(node, offsets=divider_of(form) or name)
     return Value(codes.dequantize(node) if "scale" in form else node, Layout(0))
 
 
@@ -90,11 +123,17 @@ def _follow_collection(
     return pooled
 
 
-def _output_node(tracer: Tracer, name: str, tensor: Tensor) -> Node:
+def _output_node(tracer: Tracer, name: str, tensor: Tensor, line: str) -> Node:
+    tracer.check_seen(tensor, f"the output {name!r}")
+    for selection in tracer.selections:
+        if selection in tracer.marks(tensor):
+            raise selection.refusal
     try:
         if tracer.common_layout([tensor]) != Layout(0):
             raise UnsupportedError("its first axis must be the batch")
         node = tracer.sample(tensor, Layout(0))
     except UnsupportedError as reason:
-        raise ExportError(f"cannot export the output {name!r}: {reason}") from None
-    return nodes.reshape(nodes.cast(node, FLOAT), node.shape[1:] if node.shape[0] == 1 else node.shape)
+        raise ExportError(f"{line}: cannot export the output {name!r}: {reason}") from None
+    node = nodes.reshape(nodes.cast(node, FLOAT), node.shape[1:] if node.shape[0] == 1 else node.shape)
+    tracer.note_place(node)
+    return node

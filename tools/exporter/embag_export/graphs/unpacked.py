@@ -12,7 +12,7 @@ from torch._ops import OpOverload
 from ..errors import ExportError
 from ..table import Table
 from ..tensors import storage_of
-from .dispatch import BAG_OPERATORS, Interceptor, aten, name_of, tensors_in, written_by
+from .dispatch import BAG_OPERATORS, Interceptor, aten, name_of, named_arguments, tensors_in, written_by
 from .stored_rows import StoredRows
 
 
@@ -63,7 +63,7 @@ class TableWeights:
 
 
 class UnpackedRun(Interceptor):
-    """It also keeps the run from changing the model's tensors."""
+    """It also keeps the run from changing the model's tensors, and settles what PyTorch leaves open."""
 
     def __init__(self, model: nn.Module, weights: TableWeights) -> None:
         super().__init__()
@@ -76,6 +76,10 @@ class UnpackedRun(Interceptor):
         if any(storage_of(tensor) in self._state for tensor in written):
             raise ExportError(f"{op} changes the model's own tensors, and a graph keeps nothing between runs")
         name, weights = name_of(op), self._weights
+        if name in ("sort", "topk"):
+            return _sorted_stably(name, named_arguments(op, (self._floats(args[0]), *args[1:]), kwargs))
+        if name in ("searchsorted", "bucketize"):
+            _check_sorted(named_arguments(op, args, kwargs))
         if op.is_view or name == "_unsafe_view" or not any(map(weights.table_of, tensors_in(args))):
             return op(*args, **kwargs)
         if name in ("embedding", *BAG_OPERATORS) and weights.is_whole(args[0]):
@@ -104,6 +108,19 @@ class UnpackedRun(Interceptor):
             return value
         rows = self._weights.rows_under(value)
         return view_of_rows(self._weights.stored(value).gather(rows).to(value), rows, value)
+
+
+def _sorted_stably(name: str, given: Mapping[str, Any]) -> tuple[Tensor, Tensor]:
+    x, dim = given["self"], given.get("dim", -1)
+    descending = given.get("largest", True) if name == "topk" else given.get("descending", False)
+    results = x.sort(dim=dim, descending=descending, stable=True)
+    return tuple(result.narrow(dim, 0, given["k"]).clone() for result in results) if name == "topk" else results
+
+
+def _check_sorted(given: Mapping[str, Any]) -> None:
+    boundaries = given.get("sorted_sequence", given.get("boundaries"))
+    if given.get("sorter") is None and (boundaries[..., :-1] > boundaries[..., 1:]).any():
+        raise ValueError("the boundaries of a search are not sorted, so its result is undefined")
 
 
 def view_of_rows(values: Tensor, rows: range, view: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from .nodes import Node, Shape
 
+READS = "Python reads a value or a size that depends on the inputs"
 MIXES = "it mixes the samples of a batch, or depends on their number or order"
 
 
@@ -42,7 +43,7 @@ class Layout:
 class Value:
     node: Node  # Its values are in the order of the sample's, in any shape.
     layout: Layout | None = None  # None if the tensor has no batch, or is lists.
-    offsets: str | None = None  # For lists and their offsets, the name of that input.
+    offsets: str | None = None  # For lists and their offsets, the name of the input that divides them.
 
 
 def sample_shape(shape: Sequence[int], layout: Layout | None, batch: int) -> Shape:

@@ -3,27 +3,35 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from torch import Tensor
 
+from ..errors import ExportError
 from ..file import free_name
+from . import limits
 from .inputs import Form
-from .limits import check_graph, check_node
-from .nodes import INTEGER, Node, Weight, ordered
+from .nodes import FLOAT, INTEGER, Node, Weight, ordered
+from .places import Place
 from .storing import TensorStore
 
 MAX_EXACT_INTEGER = 2**53 - 1
 
 
-def write_graph(forms: Mapping[str, Form], outputs: Mapping[str, Node], store: TensorStore) -> dict[str, Any]:
+def write_graph(
+    forms: Mapping[str, Form], outputs: Mapping[str, Node], places: Mapping[Node, Place], store: TensorStore
+) -> dict[str, Any]:
     """The graph's outputs are in the order of those given."""
     output_names = []
     for name in outputs:
         output_names.append(free_name(name, {*forms, *output_names, *(outputs.keys() - {name})}))
     writer = _Writer({*forms, *output_names}, store)
-    for node in ordered(outputs.values()):
+    needed = ordered(outputs.values())
+    for node in needed:
+        if excess := _excess_of_node(node):
+            raise places[node].refusal(f"a {node.op} node", excess)
         writer.add(node)
     for name, node in zip(output_names, outputs.values(), strict=True):
         writer.name_output(node, name)
@@ -33,8 +41,38 @@ def write_graph(forms: Mapping[str, Form], outputs: Mapping[str, Node], store: T
         "nodes": nodes,
         "outputs": output_names,
     }
-    check_graph(graph)
+    if excess := _excess_of_graph(graph):
+        ((place, _),) = Counter(places[node] for node in needed).most_common(1)
+        raise ExportError(f"{place.line}: the graph {excess}; this line, in {place.module}, makes the most")
     return graph
+
+
+def _excess(counts: Mapping[str, tuple[int, int]]) -> str | None:
+    over = (
+        f"has {count:,} {unit}, and the limit is {most:,}" for unit, (count, most) in counts.items() if count > most
+    )
+    return next(over, None)
+
+
+def _excess_of_node(node: Node) -> str | None:
+    counts = {
+        "axes": (len(node.shape) + 1, limits.MOST_AXES),
+        "values in one sample": (node.size, limits.MOST_SAMPLE_VALUES),
+        "operands": (len(node.inputs), limits.MOST_NAMES),
+        "indices": (len(node.fields.get("indices", ())), limits.MOST_CHANNELS),
+    }
+    if "weight" in node.fields:
+        weight = node.fields["weight"].floats
+        counts |= {"outputs": (len(weight), limits.MOST_CHANNELS), "weights": (weight.numel(), limits.MOST_WEIGHTS)}
+        if node.dtype == FLOAT:
+            counts["inputs"] = (weight.shape[1], limits.MOST_DENSE_INPUTS)
+    return (excess := _excess(counts)) and f"it {excess}"
+
+
+def _excess_of_graph(graph: Mapping[str, Any]) -> str | None:
+    operands = sum(len(node.get("inputs", ())) + ("input" in node) for node in graph["nodes"])
+    counts = {"nodes": (len(graph["nodes"]), limits.MOST_NODES), "operands": (operands, limits.MOST_CONNECTIONS)}
+    return _excess(counts | {part: (len(graph[part]), limits.MOST_NAMES) for part in ("inputs", "outputs")})
 
 
 def _as_read(name: str, form: Form, nodes: list[dict[str, Any]]) -> Form:
@@ -53,7 +91,6 @@ class _Writer:
         self._renamed: dict[str, str] = {}
 
     def add(self, node: Node) -> None:
-        check_node(node)
         if node.op == "input":
             self._names[node] = node.fields["name"]
         elif node.op == "either":
@@ -61,10 +98,12 @@ class _Writer:
         elif node.op == "constant":
             self._names[node] = self._constant(node)
         else:
-            fields = {key: self._field(value) for key, value in node.fields.items()}
+            fields = {key: self._field(key, value) for key, value in node.fields.items()}
             self._names[node] = self._entry(node.op, [self._names[operand] for operand in node.inputs], fields)
 
-    def _field(self, value: Any) -> Any:
+    def _field(self, key: str, value: Any) -> Any:
+        if key == "table" and isinstance(value, Tensor):
+            return self._store.table(value)
         if isinstance(value, Weight):
             return self._store.weight(value)
         return self._store.array(value) if isinstance(value, Tensor) else value

@@ -1,4 +1,4 @@
-"""The rest of arithmetic, spelled in the element-wise nodes."""
+"""The arithmetic that PyTorch does not decompose, spelled in the element-wise nodes."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def _log1p(x: Tensor) -> Tensor:
     )
 
 
-@spelling("clamp", "clamp_min")
+@spelling("clamp")
 def _clamp(x: Tensor, low: Tensor | float | None = None, high: Tensor | float | None = None) -> Tensor:
     for limit, bound in ((torch.maximum, low), (torch.minimum, high)):
         if bound is not None:
@@ -58,17 +58,6 @@ def _round(x: Tensor, decimals: int = 0) -> Tensor:
     return (below + ((x - below > 0.5) | ((x - below == 0.5) & ((below / 2).floor() * 2 != below)))) / 10**decimals
 
 
-@spelling("nan_to_num")
-def _nan_to_num(
-    x: Tensor, nan: float | None = None, posinf: float | None = None, neginf: float | None = None
-) -> Tensor:
-    if not x.is_floating_point():
-        return x
-    most = torch.finfo(x.dtype).max
-    finite = x.masked_fill(x == math.inf, most if posinf is None else posinf)
-    return finite.masked_fill(x == -math.inf, -most if neginf is None else neginf).masked_fill(x.isnan(), nan or 0)
-
-
 @spelling("fmod")
 def _fmod(a: Tensor, b: Tensor | float) -> Tensor:
     if torch.result_type(a, b).is_floating_point:
@@ -76,28 +65,20 @@ def _fmod(a: Tensor, b: Tensor | float) -> Tensor:
     return a - torch.div(a, b, rounding_mode="trunc") * b
 
 
-@spelling("logit")
-def _logit(x: Tensor, eps: float | None = None) -> Tensor:
-    x = x if eps is None else x.clamp(eps, 1 - eps)
-    return (x / (1 - x)).log()
-
-
 spellings(
     {
         "neg": lambda x: x * -1,
-        "rsub": lambda x, other, alpha=1: x * -alpha + other,
         "reciprocal": lambda x: x.new_ones(()) / x,
         "rsqrt": lambda x: x.sqrt().reciprocal(),
+        "atan": lambda x: x.atan2(x.new_ones(())),
+        "asin": lambda x: x.atan2(((1 - x) * (1 + x)).sqrt()),
+        "acos": lambda x: ((1 - x) * (1 + x)).sqrt().atan2(x),
+        "tan": lambda x: x.sin() / x.cos(),
         "exp2": lambda x: 2**x,
         "expm1": lambda x: (x / 2).tanh() * (x.exp() + 1),  # Unlike exp(x) - 1, it keeps the digits of a small x.
         "sign": lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype),
-        "sgn": torch.sign,
         "ceil": lambda x: -(-x).floor(),
         "trunc": lambda x: torch.where(x < 0, x.ceil(), x.floor()),
         "floor_divide": lambda a, b: torch.div(a, b, rounding_mode="floor"),
-        "clamp_max": lambda x, high: _clamp(x, None, high),
-        "lerp": lambda start, end, weight: start + (end - start) * weight,
-        "addcmul": lambda x, a, b, value=1: x + a * b * value,
-        "addcdiv": lambda x, a, b, value=1: x + a / b * value,
     }
 )

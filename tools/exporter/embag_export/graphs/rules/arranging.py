@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 # The positions of the arguments whose values are moved. The others must be constants.
 MOVED_OPERANDS = {
-    **dict.fromkeys(("flip", "roll", "repeat", "index", "gather", "masked_select", "upsample_nearest2d"), (0,)),
+    **dict.fromkeys(("flip", "roll", "repeat", "masked_select", "upsample_nearest2d"), (0,)),
+    **dict.fromkeys(("index", "_unsafe_index", "index_select", "gather"), (0,)),
     **dict.fromkeys(("reflection_pad1d", "reflection_pad2d", "replication_pad1d", "replication_pad2d"), (0,)),
     **{"slice_scatter": (0, 1), "select_scatter": (0, 1), "index_put": (0, 2), "index_copy": (0, 3)},
 }

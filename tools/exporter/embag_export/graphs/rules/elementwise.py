@@ -38,7 +38,7 @@ def _apply(tracer: Tracer, result: Tensor, op: str, dtype: str, *operands: Opera
         return nodes.cast(nodes.unexpanded(node), dtype)
 
     inputs = [node_of(operand, FLOAT if (op, at) == ("where", 0) else dtype) for at, operand in enumerate(operands)]
-    node = _wrapped(nodes.elementwise(op, *inputs), result.dtype if op in ("add", "sub", "mul") else torch.int64)
+    node = wrapped(nodes.elementwise(op, *inputs), result.dtype if op in ("add", "sub", "mul", "div") else torch.int64)
     if offsets:
         return Value(node, offsets=offsets)
     shape = torch.broadcast_shapes(*(operand.shape for operand in inputs))
@@ -55,7 +55,7 @@ def _list_operand(tracer: Tracer, operand: Tensor) -> Node:
     raise UnsupportedError("lists can only be combined with single numbers and with like lists, and offsets not at all")
 
 
-def _wrapped(node: Node, dtype: torch.dtype) -> Node:
+def wrapped(node: Node, dtype: torch.dtype) -> Node:
     """Integers narrower than int64 wrap around sooner."""
     if node.dtype != INTEGER or dtype.itemsize == 8:
         return node
@@ -66,7 +66,8 @@ def _wrapped(node: Node, dtype: torch.dtype) -> Node:
 
 def _float_function(op: str, tracer: Tracer, result: Tensor, x: Tensor) -> Value | Tensor:
     if dtype_of(result.dtype) == INTEGER:
-        return tracer.retrace({"relu": lambda: x.clamp(min=0), "abs": lambda: x.maximum(-x), "floor": lambda: x}[op])
+        on_integers = {"relu": lambda: x.clamp(min=0), "abs": lambda: torch.where(x < 0, -x, x), "floor": lambda: x}
+        return tracer.retrace(on_integers[op])
     value = tracer.value(x)
     if op == "relu" and (quantized := codes.codes_of(value.node)):
         return Value(codes.dequantize(Node(op, (quantized,), quantized.shape, quantized.dtype)), value.layout)
@@ -84,12 +85,15 @@ def _arithmetic(op: str, tracer: Tracer, result: Tensor, a: Operand, b: Operand,
 
 
 def _comparison(op: str, tracer: Tracer, result: Tensor, a: Operand, b: Operand) -> Value:
-    return _apply(tracer, result, op, dtype_of(torch.result_type(a, b)), a, b)
+    dtype = torch.result_type(a, b)
+    if dtype_of(dtype) == INTEGER:  # PyTorch first gives a number that type, in which it may wrap around.
+        a, b = (tracer.retrace(lambda x: torch.as_tensor(x).to(dtype), operand) for operand in (a, b))
+    return _apply(tracer, result, op, dtype_of(dtype), a, b)
 
 
 for _op in ("relu", "sigmoid", "tanh", "exp", "log", "sqrt", "erf", "abs", "floor", "sin", "cos"):
     rule(_op)(partial(_float_function, _op))
-for _op in ("add", "sub", "mul", "maximum", "minimum"):
+for _op in ("add", "sub", "mul", "maximum", "minimum", "atan2"):
     rule(_op)(partial(_arithmetic, _op))
 rule("eq")(partial(_comparison, "equal"))
 rule("lt")(partial(_comparison, "less"))
@@ -133,4 +137,4 @@ def _cast(tracer: Tracer, result: Tensor, x: Tensor, **_: Any) -> Value | Tensor
     if result.dtype == torch.bool:
         return tracer.retrace(torch.ne, x, 0)
     node = nodes.cast(_list_operand(tracer, x), dtype_of(result.dtype))
-    return Value(node if x.dtype == torch.bool else _wrapped(node, result.dtype), value.layout, value.offsets)
+    return Value(node if x.dtype == torch.bool else wrapped(node, result.dtype), value.layout, value.offsets)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -26,19 +25,18 @@ def _images(tracer: Tracer, x: Tensor) -> Node | None:
     return None
 
 
-def _by_taps(x: Tensor, weight: Tensor, bias: Tensor | None, sizes: Sequence[int], geometry: dict[str, Any]) -> Tensor:
-    """Puts side by side the pixels that each tap reads, which makes the convolution a linear layer."""
+def _by_windows(x: Tensor, weight: Tensor, bias: Tensor | None, geometry: dict[str, Any]) -> Tensor:
+    """A convolution is a linear layer on each window. With channels last, the pixels of a window's row lie together."""
     pixels = functional.pad(x.movedim(1, -1), [0, 0, *(size for size in geometry["padding"][::-1] for _ in range(2))])
-    windows = [
-        [slice(tap * gap, tap * gap + (size - 1) * step + 1, step) for tap in range(taps)]
-        for taps, size, step, gap in zip(weight.shape[2:], sizes, geometry["stride"], geometry["dilation"], strict=True)
-    ]
-    patches = torch.stack([pixels[(slice(None), *window)] for window in product(*windows)], -1).flatten(-2)
-    groups = geometry["groups"]
+    axes = zip(weight.shape[2:], geometry["stride"], geometry["dilation"], strict=True)
+    for dim, (taps, step, gap) in enumerate(axes, 1):
+        pixels = pixels.unfold(dim, (taps - 1) * gap + 1, step)[..., ::gap]
+    channels, groups = x.dim() - 1, geometry["groups"]
+    windows = pixels.unflatten(channels, (groups, -1)).movedim(channels + 1, -1).flatten(channels + 1)
+    weights = weight.movedim(1, -1).flatten(1).unflatten(0, (groups, -1))
     if groups == 1:
-        return functional.linear(patches, weight.flatten(1), bias).movedim(-1, 1)
-    weights = weight.flatten(1).unflatten(0, (groups, -1))
-    result = torch.einsum("...gi,goi->...go", patches.unflatten(-1, (groups, -1)), weights).flatten(-2)
+        return functional.linear(windows.squeeze(-2), weights[0], bias).movedim(-1, 1)
+    result = torch.einsum("...gi,goi->...go", windows, weights).flatten(-2)
     return (result if bias is None else result + bias).movedim(-1, 1)
 
 
@@ -52,7 +50,7 @@ def _convolution(
     rank = x.dim() - 2
     geometry = {"stride": stride, "padding": padding, "dilation": dilation}
     geometry = {name: (list(sizes) * rank)[:rank] for name, sizes in geometry.items()} | {"groups": groups}
-    floats, images = tracer.retrace(_by_taps, x, weight, bias, result.shape[2:], geometry), _images(tracer, x)
+    floats, images = tracer.retrace(_by_windows, x, weight, bias, geometry), _images(tracer, x)
     if not (images and codes.codes_of(images)):
         return floats
     fields = {"weight": weight_of(tracer, weight), **geometry}

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -31,11 +29,6 @@ def _power_of_two(count: Tensor | int) -> int:
     if isinstance(count, Tensor) or not 0 <= count < 63:
         raise UnsupportedError("the shift must be a number from 0 to 62")
     return 2**count
-
-
-@spelling("masked_fill")
-def _masked_fill(x: Tensor, mask: Tensor, value: Tensor | float) -> Tensor:
-    return torch.where(mask, value.to(x.dtype) if isinstance(value, Tensor) else x.new_full((), value), x)
 
 
 @spelling("bucketize")
@@ -66,16 +59,9 @@ def _isin(x: Tensor, members: Tensor | float, assume_unique: bool = False, inver
 spellings(
     {
         "ne": lambda a, b: (a == b) == 0.0,
-        "le": lambda a, b: (a < b) | (a == b),
-        "ge": lambda a, b: (a > b) | (a == b),
-        "isnan": lambda x: x != x,
-        "isinf": lambda x: x.abs() == math.inf,
-        "isposinf": lambda x: x == math.inf,
-        "isneginf": lambda x: x == -math.inf,
+        "le": lambda a, b: (a < b) | (a == b) if torch.result_type(a, b).is_floating_point else ~(a > b),
+        "ge": lambda a, b: (a > b) | (a == b) if torch.result_type(a, b).is_floating_point else ~(a < b),
         "logical_not": lambda x: x == (0.0 if x.dtype == torch.bool else 0),
-        "logical_and": lambda a, b: a.bool() & b.bool(),
-        "logical_or": lambda a, b: a.bool() | b.bool(),
-        "logical_xor": lambda a, b: a.bool() != b.bool(),
         "bitwise_not": lambda x: x.logical_not() if x.dtype == torch.bool else -1 - x,
         **dict.fromkeys(("__lshift__", "bitwise_left_shift"), lambda x, count: x * _power_of_two(count)),
         **dict.fromkeys(("__rshift__", "bitwise_right_shift"), lambda x, count: x // _power_of_two(count)),

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from ...packing import MAX_DIM
 from ...table import POOLINGS
 from .. import nodes
 from ..dispatch import BAG_OPERATORS
@@ -26,15 +27,31 @@ def _name_of_table(tracer: Tracer, weight: Tensor) -> str:
     return table.name
 
 
-def _rows(tracer: Tracer, weight: Tensor, ids: Node) -> Node:
-    ids, dim = nodes.beneath(ids), tracer.weights.table_of(weight).dim
-    return Node("embedding", (ids,), (*ids.shape, dim), FLOAT, {"table": _name_of_table(tracer, weight)})
+def _rows(table: str | Tensor, dim: int, ids: Node) -> Node:
+    ids = nodes.beneath(ids)
+    return Node("embedding", (ids,), (*ids.shape, dim), FLOAT, {"table": table})
+
+
+def as_table(tracer: Tracer, matrix: Tensor) -> Tensor | None:
+    """The rows of a new table, if forward computes the matrix from the model's weights and a table can hold it."""
+    if not (tracer.is_folded(matrix) and matrix.is_floating_point() and matrix.dim() > 1):
+        return None
+    rows = tracer.constant_sample(matrix).flatten(1).float()
+    return rows if rows.shape[1] <= MAX_DIM and rows.isfinite().all() else None
+
+
+def rows_of(tracer: Tracer, matrix: Tensor, ids: Node) -> Node | None:
+    """None unless the matrix is a table, or can become one."""
+    if tracer.weights.is_whole(matrix):
+        return _rows(_name_of_table(tracer, matrix), matrix.shape[1], ids)
+    rows = as_table(tracer, matrix)
+    return None if rows is None else _rows(rows, rows.shape[1], ids)
 
 
 def table_view(tracer: Tracer, view: Tensor) -> Value:
     """A part of a table's weight, as the rows of constant ids."""
     rows, dim = tracer.weights.rows_under(view), tracer.weights.table_of(view).dim
-    node = _rows(tracer, view, nodes.constant(torch.arange(rows.start, rows.stop)))
+    node = _rows(_name_of_table(tracer, view), dim, nodes.constant(torch.arange(rows.start, rows.stop)))
     layout, core = tracer.layout(view), unbroadcast(view)
     if core.dim() > 1 and tracer.weights.is_rows(core.mT):
         node = nodes.permute(node, (1, 0))
@@ -47,14 +64,6 @@ def scores(tracer: Tracer, queries: Node, columns: Tensor) -> Node:
     name = _name_of_table(tracer, columns)
     node = nodes.product("scores", queries, len(tracer.weights.stored(columns).ids), table=name)
     return nodes.sliced(node, len(node.shape) - 1, tracer.weights.rows_under(columns))
-
-
-@rule("embedding")
-def _embedding(tracer: Tracer, _result: Tensor, weight: Tensor, ids: Tensor, *_: Any) -> Value | Tensor:
-    if not tracer.weights.is_whole(weight):
-        return tracer.retrace(lambda: weight.index_select(0, ids.reshape(-1)).reshape(*ids.shape, -1))
-    layout = tracer.common_layout([ids])
-    return Value(_rows(tracer, weight, tracer.sample(ids, layout)), layout)
 
 
 @rule(*BAG_OPERATORS)
@@ -80,11 +89,14 @@ def _bag(
     operands = [ids] if id_weights is None else [ids, id_weights]
 
     if tracer.is_traced(offsets):
-        name = tracer.value(offsets).offsets
-        if not all(
-            name and tracer.is_traced(operand) and tracer.value(operand).offsets == name for operand in operands
-        ):
-            raise UnsupportedError("its offsets must be an input, and its ids and weights lists that they divide")
+        # The survey has found which input the offsets follow, so what computes them needs no graph.
+        dividers = {tracer.is_traced(operand) and tracer.value(operand).offsets for operand in operands}
+        if len(dividers) > 1 or not all(dividers):
+            raise UnsupportedError(
+                "its offsets must divide its ids and weights as an input of offsets or lengths does, or a mask"
+            )
+        if tracer.fault_in(offsets):
+            tracer.assume("its offsets must divide the lists just as the input that they are computed from does")
         inputs = tuple(tracer.value(operand).node for operand in operands)
         return Value(Node("bag", inputs, (table.dim,), FLOAT, fields), Layout(0))
 

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ..values import UnsupportedError
-from .registry import spelling, spellings
+from .registry import spelling
 
 Sizes = int | Sequence[int]
 _IMAGE_AXES = (-2, -1)
@@ -57,17 +56,10 @@ def _average_pool(
     return sums(x, 0) / (divisor_override or sums(x.new_ones(x.shape[-2:]), float(count_include_pad)))
 
 
-def _adaptive_pool(reduce: Callable[..., Tensor], x: Tensor, sizes: Sequence[int]) -> Tensor:
+@spelling("adaptive_max_pool2d")
+def _adaptive_max_pool(x: Tensor, sizes: Sequence[int]) -> Tensor:
     for axis, count in zip(_IMAGE_AXES, sizes, strict=True):
-        if x.shape[axis] % count:
-            raise UnsupportedError("its result's sizes must divide those of its input")
-        x = reduce(x.unflatten(axis, (count, -1)), axis)
+        size = x.shape[axis]
+        spans = [(at * size // count, math.ceil((at + 1) * size / count)) for at in range(count)]
+        x = torch.cat([x.narrow(axis, start, end - start).amax(axis, keepdim=True) for start, end in spans], axis)
     return x
-
-
-spellings(
-    {
-        "_adaptive_avg_pool2d": partial(_adaptive_pool, torch.mean),
-        "adaptive_max_pool2d": partial(_adaptive_pool, torch.amax),
-    }
-)

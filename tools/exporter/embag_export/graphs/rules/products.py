@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import torch
@@ -12,11 +11,14 @@ from torch import Tensor
 from .. import nodes
 from ..values import MIXES, UnsupportedError, Value
 from .int8 import weight_of
-from .lookups import scores
+from .lookups import as_table, scores
 from .registry import rule, spelling, spellings
 
 if TYPE_CHECKING:
     from ..tracer import Tracer
+
+# A matrix this large that forward computes is a catalogue, such as a table's normalized rows, and is packed as one.
+LEAST_PACKED_VALUES = 2**22
 
 
 @rule("bmm")
@@ -36,15 +38,10 @@ def _bmm(tracer: Tracer, _result: Tensor, a: Tensor, b: Tensor) -> Value | Tenso
     if is_table:
         return Value(scores(tracer, rows, b), layout)
     if tracer.is_constant(b) and (len(b) == 1 or b.stride(0) == 0 or (b == b[0]).all()):
+        if b[0].numel() >= LEAST_PACKED_VALUES and (table := as_table(tracer, b[0].T)) is not None:
+            return Value(nodes.product("scores", rows, len(table), table=table), layout)
         return Value(nodes.product("linear", rows, b.shape[2], weight=weight_of(tracer, b[0].T)), layout)
     return Value(nodes.matmul(rows, tracer.sample(b, shared)), layout)
-
-
-def _added(
-    multiply: Callable[..., Tensor], x: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1
-) -> Tensor:
-    result = multiply(a, b) if alpha == 1 else multiply(a, b) * alpha
-    return result if beta == 0 else result + (x if beta == 1 else x * beta)
 
 
 @spelling("_trilinear")
@@ -56,11 +53,8 @@ def _bilinear(a: Tensor, weight: Tensor, b: Tensor, *axes: Sequence[int]) -> Ten
 
 spellings(
     {
-        "mm": lambda a, b: a[None].bmm(b[None]).squeeze(0),
+        "mm": lambda a, b: a.to_dense()[None].bmm(b.to_dense()[None]).squeeze(0),
         "mv": lambda a, b: a.mm(b[:, None]).squeeze(1),
-        "dot": lambda a, b: (a * b).sum(),
-        "addmm": partial(_added, torch.mm),
-        "addmv": partial(_added, torch.mv),
-        "baddbmm": partial(_added, torch.bmm),
+        "_sparse_addmm": lambda x, a, b, **options: x.addmm(a.to_dense(), b.to_dense(), **options),
     }
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,15 +12,15 @@ import torch
 from torch import Tensor
 
 from .. import nodes
-from ..values import MIXES, UnsupportedError, Value
+from ..nodes import Node
+from ..values import MIXES, Layout, UnsupportedError, Value
+from .elementwise import wrapped
 from .registry import rule, spelling, spellings
 
 if TYPE_CHECKING:
     from ..tracer import Tracer
 
 Dims = int | Sequence[int] | None
-# Sorting compares every pair of values.
-MAX_SORTED = 256
 
 
 def _axes(x: Tensor, dims: Dims) -> list[int]:
@@ -27,127 +28,116 @@ def _axes(x: Tensor, dims: Dims) -> list[int]:
     return sorted(dim % x.dim() for dim in dims) if x.dim() else []
 
 
-def _count(x: Tensor, dims: Dims) -> int:
-    return math.prod(x.shape[axis] for axis in _axes(x, dims))
+def sample_along(tracer: Tracer, x: Tensor, axes: Sequence[int]) -> tuple[Node, Layout | None]:
+    layout = tracer.layout(x)
+    if layout and layout.axis in axes:
+        raise UnsupportedError(MIXES)
+    return tracer.sample(x), layout
 
 
 def _reduce(
-    op: str, tracer: Tracer, result: Tensor, x: Tensor, dims: Dims = None, keepdim: bool = False, **_: Any
+    op: str,
+    tracer: Tracer,
+    result: Tensor,
+    x: Tensor,
+    dims: Dims = None,
+    keepdim: bool = False,
+    dtype: torch.dtype | None = None,
 ) -> Value | Tensor:
-    axes, layout, node = _axes(x, dims), tracer.layout(x), tracer.sample(x)
-    if layout and layout.axis in axes:
-        raise UnsupportedError(MIXES)
-    if node.dtype == nodes.INTEGER and not result.is_floating_point():
-        return tracer.retrace(_folded, torch.add if op == "sum" else torch.maximum, x, axes, keepdim)
+    axes = _axes(x, dims)
+    if dtype == torch.bool:
+        return tracer.retrace(lambda: x.bool().amax(axes, keepdim))
+    node, layout = sample_along(tracer, tracer.retrace(x.to, dtype or x.dtype), axes)
     shape = list(node.shape)
-    node = nodes.cast(node, nodes.FLOAT)
     for axis in axes:
         if shape[axis] > 1:
             node = nodes.along(op, [nodes.reshape(node, shape)], axis, 1)
             shape[axis] = 1
     if layout and not keepdim:
         layout = layout.moved(-sum(axis < layout.axis for axis in axes))
-    return Value(nodes.cast(node, nodes.dtype_of(result.dtype)), layout)
+    node = nodes.cast(node, nodes.dtype_of(result.dtype))
+    return Value(wrapped(node, result.dtype) if op == "sum" else node, layout)
 
 
 rule("sum")(partial(_reduce, "sum"))
 rule("amax")(partial(_reduce, "max"))
 
 
-def _folded(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, dims: Dims, keepdim: bool) -> Tensor:
-    """Reduces by combining halves, which is exact for integers of any size."""
-    x, axes = x if x.is_floating_point() else x.long(), _axes(x, dims)
+@rule("topk")
+def _top(
+    tracer: Tracer, _result: Any, x: Tensor, k: int, dim: int = -1, largest: bool = True, _sorted: bool = True
+) -> tuple[Value, Value]:
+    (node, layout), dim = sample_along(tracer, x, _axes(x, dim)), dim % x.dim()
+    order = replace(nodes.along("argsort", [node], dim, k, count=k, descending=largest), dtype=nodes.INTEGER)
+    indices = nodes.reshape(order, (*node.shape[:dim], k, *node.shape[dim + 1 :]))
+    return Value(nodes.along("take", [node, indices], dim, k), layout), Value(order, layout)
+
+
+def _in_type(x: Tensor, dtype: torch.dtype | None) -> Tensor:
+    return x.to(dtype or (x.dtype if x.is_floating_point() else torch.int64))
+
+
+@spelling("prod")
+def _product(x: Tensor, dim: int | None = None, keepdim: bool = False, dtype: torch.dtype | None = None) -> Tensor:
+    x, axes = _in_type(x, dtype), _axes(x, dim)
     for axis in axes:
         while (size := x.shape[axis]) > 1:
             first, second, odd = x.split([size // 2, size // 2, size % 2], axis)
-            x = torch.cat([combine(first, second), odd], axis)
+            x = torch.cat([first * second, odd], axis)
     return x if keepdim else x.squeeze(axes)
 
 
-@spelling("cumsum")
-def _cumsum(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
-    x, size = x.to(dtype or (x.dtype if x.is_floating_point() else torch.int64)), x.shape[dim]
+def _running(combine: Callable[..., Tensor], x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
+    x, size = _in_type(x, dtype), x.shape[dim]
     for shift in (2**power for power in range((size - 1).bit_length())):
-        x = torch.cat(
-            [x.narrow(dim, 0, shift), x.narrow(dim, shift, size - shift) + x.narrow(dim, 0, size - shift)], dim
-        )
+        rest = combine(x.narrow(dim, shift, size - shift), x.narrow(dim, 0, size - shift))
+        x = torch.cat([x.narrow(dim, 0, shift), rest], dim)
     return x
 
 
-def positions_along(x: Tensor, dim: int) -> Tensor:
-    """0, 1, 2… along an axis, to be broadcast against `x`."""
-    return torch.arange(x.shape[dim], device=x.device).reshape(-1, *[1] * (x.dim() - 1 - dim % x.dim()))
+def _reversed(x: Tensor) -> Tensor:
+    """Turns the order of values around, and is its own inverse. Negating an integer may overflow."""
+    return -x if x.is_floating_point() else ~x
 
 
-def _extreme(reduce: Callable[..., Tensor], x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
-    """The value and its first position."""
+def _argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     if dim is None:
-        return reduce(x), None
-    is_best = x == reduce(x, dim, keepdim=True)
-    return reduce(x, dim, keepdim), torch.where(is_best, positions_along(x, dim).float(), x.shape[dim]).amin(
-        dim, keepdim
-    ).long()
+        return _argmax(x.flatten(), 0)
+    places = x.topk(1, dim).indices
+    return places if keepdim else places.squeeze(dim)
 
 
-def _position(reduce: Callable[..., Tensor], x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    return _extreme(reduce, *((x.flatten(), 0) if dim is None else (x, dim, keepdim)))[1]
+def _max(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    return x.amax() if dim is None else (x.amax(dim, keepdim), _argmax(x, dim, keepdim))
 
 
-@spelling("topk")
-def _top(x: Tensor, k: int, dim: int = -1, largest: bool = True, _sorted: bool = True) -> tuple[Tensor, Tensor]:
-    if x.shape[dim] > MAX_SORTED:
-        raise UnsupportedError(f"a graph sorts at most {MAX_SORTED} values; return the scores instead")
-    row = x.movedim(dim, -1)
-    own, other, places = row[..., :, None], row[..., None, :], positions_along(row, -1).float()
-    ranks = ((other > own if largest else other < own) | ((other == own) & (places < places[:, None]))).float().sum(-1)
-    indices = ((ranks[..., None, :] == places[:k, None]) * places).sum(-1).long().movedim(-1, dim)
-    return x.gather(dim, indices), indices
+def _min(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    return x.amin() if dim is None else (x.amin(dim, keepdim), _argmax(_reversed(x), dim, keepdim))
 
 
 @spelling("var")
 def _variance(x: Tensor, dims: Dims = None, correction: float | None = None, keepdim: bool = False) -> Tensor:
     centred = x - x.mean(dims, keepdim=True)
-    return (centred * centred).sum(dims, keepdim) / max(0, _count(x, dims) - (1 if correction is None else correction))
+    count = math.prod(x.shape[axis] for axis in _axes(x, dims))
+    return (centred * centred).sum(dims, keepdim) / max(0, count - (1 if correction is None else correction))
 
 
-@spelling("linalg_vector_norm", "norm")
-def _norm(x: Tensor, order: float | None = 2, dims: Dims = None, keepdim: bool = False, **_: Any) -> Tensor:
-    order, axes = 2 if order is None else order, _axes(x, dims)
-    if math.isinf(order):
-        return (torch.amax if order > 0 else torch.amin)(x.abs(), axes, keepdim)
-    if order == 0:
-        return (x != 0).to(x.dtype).sum(axes, keepdim)
-    return ((x.abs() if order % 2 else x) ** order).sum(axes, keepdim) ** (1 / order)
-
-
-@spelling("logsumexp")
-def _logsumexp(x: Tensor, dims: Dims, keepdim: bool = False) -> Tensor:
-    shift = x.amax(dims, keepdim=True).nan_to_num(posinf=0, neginf=0)
-    total = (x - shift).exp().sum(dims, keepdim=True).log() + shift
-    return total if keepdim else total.squeeze(_axes(x, dims))
+def _distances(a: Tensor, b: Tensor, order: float = 2, _mode: int | None = None) -> Tensor:
+    return torch.linalg.vector_norm(a[..., :, None, :] - b[..., None, :, :], order, -1)
 
 
 spellings(
     {
-        "mean": lambda x, dims=None, keepdim=False, dtype=None: x.sum(dims, keepdim, dtype=dtype) / _count(x, dims),
-        "prod": lambda x, dim=None, keepdim=False, dtype=None: _folded(torch.mul, x, dim, keepdim),
-        "amin": lambda x, dims=(), keepdim=False: (
-            x.all(dims, keepdim) if x.dtype == torch.bool else -(-x).amax(dims, keepdim)
-        ),
+        "cumsum": partial(_running, torch.add),
+        "cumprod": partial(_running, torch.mul),
+        "amin": lambda x, dims=(), keepdim=False: _reversed(_reversed(x).amax(dims, keepdim)),
         "any": lambda x, dims=None, keepdim=False: x.bool().amax(_axes(x, dims), keepdim),
-        "all": lambda x, dims=None, keepdim=False: ~x.logical_not().amax(_axes(x, dims), keepdim),
-        "count_nonzero": lambda x, dims=None: x.bool().sum(dims),
-        "max": partial(_extreme, torch.amax),
-        "min": partial(_extreme, torch.amin),
-        "argmax": partial(_position, torch.amax),
-        "argmin": partial(_position, torch.amin),
-        "sort": lambda x, dim=-1, descending=False, stable=False: _top(x, x.shape[dim], dim, descending),
-        "_cdist_forward": lambda a, b, order, _mode: _norm(a[..., :, None, :] - b[..., None, :, :], order, -1),
-        "_euclidean_dist": lambda a, b: _norm(a[..., :, None, :] - b[..., None, :, :], 2, -1),
-        "std": lambda *args, **options: _variance(*args, **options).sqrt(),
-        "var_mean": lambda x, dims=None, correction=None, keepdim=False: (
-            _variance(x, dims, correction, keepdim),
-            x.mean(dims, keepdim),
-        ),
+        "max": _max,
+        "min": _min,
+        "argmax": _argmax,
+        "argmin": lambda x, *args: _argmax(_reversed(x), *args),
+        "_cdist_forward": _distances,
+        "_euclidean_dist": _distances,
+        "sort": lambda x, dim=-1, descending=False, stable=False: x.topk(x.shape[dim], dim, descending),
     }
 )

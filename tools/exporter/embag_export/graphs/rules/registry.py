@@ -1,27 +1,37 @@
-"""The rules, by the name of their operator.
+"""The rules, by the name of their operator. One that has none is left to PyTorch's decomposition of it.
 
 A `rule` is given the tracer, the operator's real result and its arguments. It returns a Value, or a traced tensor that
 has the same values, or NotImplemented. A `spelling` is given only the arguments, and computes the result with simpler
 operators.
+
+Two kinds run in place of the real thing, whose result has sizes that depend on the inputs. Each is given the tracer and
+the arguments. A `substitute` is for an operator, and may return NotImplemented. A `function` is for one of PyTorch's
+functions, before that turns into operators.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 NO_GRAPH = "embag has no such operator"
 RULES: dict[str, Callable[..., Any]] = {}
+SUBSTITUTES: dict[str, Callable[..., Any]] = {}
+FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def rule(*names: str) -> Callable[[_Function], _Function]:
+def _registering(table: dict[Any, Callable[..., Any]], *keys: Any) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
-        RULES.update(dict.fromkeys(names, function))
+        table.update(dict.fromkeys(keys, function))
         return function
 
     return register
+
+
+rule, substitute, function = (partial(_registering, table) for table in (RULES, SUBSTITUTES, FUNCTIONS))
 
 
 def spelling(*names: str) -> Callable[[_Function], _Function]:

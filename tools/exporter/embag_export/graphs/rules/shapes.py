@@ -37,14 +37,6 @@ def _permute(tracer: Tracer, _result: Tensor, x: Tensor, dims: Sequence[int]) ->
     return Value(nodes.permute(tracer.sample(x), order), layout and Layout(order.index(layout.axis), layout.outer))
 
 
-@spelling("transpose", "t")
-def _transpose(x: Tensor, first: int = 0, second: int = -1) -> Tensor:
-    order = list(range(x.dim()))
-    if order:
-        order[first], order[second] = order[second], order[first]
-    return x.permute(order)
-
-
 @rule("expand")
 def _expand(tracer: Tracer, result: Tensor, x: Tensor, *_: Any, **_options: Any) -> Value:
     layout = tracer.layout(x)
@@ -70,6 +62,14 @@ def _slice(
     return Value(nodes.sliced(tracer.sample(x), dim, range(x.shape[dim])[start:end:step]), layout)
 
 
+@rule("unfold")
+def _unfold(tracer: Tracer, _result: Tensor, x: Tensor, dim: int, size: int, step: int) -> Value:
+    layout = tracer.layout(x)
+    if layout and layout.axis == dim % x.dim():
+        return NotImplemented
+    return Value(nodes.unfold(tracer.sample(x), dim % x.dim(), size, step), layout)
+
+
 @rule("cat")
 def _concat(tracer: Tracer, result: Tensor, tensors: Sequence[Tensor], dim: int = 0) -> Value:
     dim, parts = dim % result.dim(), [tensor for tensor in tensors if tensor.numel()]
@@ -90,16 +90,6 @@ def _concat(tracer: Tracer, result: Tensor, tensors: Sequence[Tensor], dim: int 
     return Value(nodes.concat(samples, dim), layout)
 
 
-@spelling("split_with_sizes", "unsafe_split_with_sizes")
-def _split_with_sizes(x: Tensor, sizes: Sequence[int], dim: int = 0) -> list[Tensor]:
-    return [x.narrow(dim, sum(sizes[:at]), size) for at, size in enumerate(sizes)]
-
-
-@spelling("split", "unsafe_split")
-def _split(x: Tensor, size: int, dim: int = 0) -> list[Tensor]:
-    return _split_with_sizes(x, [min(size, x.shape[dim] - start) for start in range(0, x.shape[dim], size)], dim)
-
-
 @spelling("constant_pad_nd")
 def _pad(x: Tensor, pads: Sequence[int], value: float = 0) -> Tensor:
     for at, (before, after) in enumerate(zip(pads[::2], pads[1::2], strict=True)):
@@ -110,20 +100,9 @@ def _pad(x: Tensor, pads: Sequence[int], value: float = 0) -> Tensor:
     return x
 
 
-def _ones(x: Tensor) -> Tensor:
-    return x.new_ones(x.shape[-2:], dtype=torch.bool)
-
-
 spellings(
     {
         "select": lambda x, dim, index: x.narrow(dim, index, 1).squeeze(dim),
-        "unbind": lambda x, dim=0: [x.select(dim, index) for index in range(x.shape[dim])],
-        "stack": lambda tensors, dim=0: torch.cat([tensor.unsqueeze(dim) for tensor in tensors], dim),
         "copy": lambda x, source, non_blocking=False: source.to(x.dtype).expand(x.shape),
-        "fill": lambda x, value: (
-            value.to(x.dtype).expand(x.shape) if isinstance(value, Tensor) else torch.full_like(x, value)
-        ),
-        "tril": lambda x, diagonal=0: x.masked_fill(~_ones(x).tril(diagonal), 0),
-        "triu": lambda x, diagonal=0: x.masked_fill(~_ones(x).triu(diagonal), 0),
     }
 )

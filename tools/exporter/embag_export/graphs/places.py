@@ -1,0 +1,51 @@
+"""Says where in the user's code something happened."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from traceback import walk_stack, walk_tb
+from types import FrameType
+
+from ..errors import ExportError
+
+_LIBRARIES = {"torch", __name__.partition(".")[0], *sys.stdlib_module_names}
+
+
+@dataclass(frozen=True)
+class Place:
+    line: str  # As file:number.
+    module: str
+
+    def refusal(self, what: object, reason: str) -> ExportError:
+        return ExportError(f"{self.line}: cannot export {what} in {self.module}: {reason}")
+
+
+def _users_line(frames: Iterable[tuple[FrameType, int]]) -> str | None:
+    for frame, number in frames:
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
+            return f"{frame.f_code.co_filename}:{number}"
+    return None
+
+
+def current_line() -> str:
+    return _users_line(walk_stack(sys._getframe())) or "<unknown>"
+
+
+def line_of_error(error: BaseException) -> str:
+    return _users_line(reversed(list(walk_tb(error.__traceback__)))) or current_line()
+
+
+def line_of_function(function: object) -> str:
+    code = getattr(function, "__code__", None)
+    is_users = code and str(function.__module__).partition(".")[0] not in _LIBRARIES
+    return f"{code.co_filename}:{code.co_firstlineno}" if is_users else current_line()
+
+
+def current_place(paths: Mapping[int, str]) -> Place:
+    """`paths` has each module's path, by its id."""
+    owners = (frame.f_locals.get("self") for frame, _ in walk_stack(sys._getframe()))
+    module = next((owner for owner in owners if id(owner) in paths), None)
+    path = paths.get(id(module))
+    return Place(current_line(), f"module {path!r} ({type(module).__name__})" if path else "the model's forward")
