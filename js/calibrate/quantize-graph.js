@@ -7,7 +7,6 @@ import { isScale } from '../ops/encodings.js';
 import { compileRead, graphOf } from '../ops/graph/compile.js';
 import { constantResident } from '../ops/graph/float-layer.js';
 import { readGraph } from '../ops/graph/read.js';
-import { FEWEST_FIXED_OUTPUTS } from '../ops/graph/rewrites.js';
 import { Histogram } from './histogram.js';
 import { roundWeights } from './int8-layer.js';
 import { METHODS } from './params.js';
@@ -21,6 +20,8 @@ import { METHODS } from './params.js';
 /** @typedef {{ index: number, tensors: Record<'data' | 'scale' | 'gain', Tensor>, inputScale: number, inputZeroPoint: number }} Candidate */
 
 const OWNER = 'quantizeGraph';
+/** A layer of fewer outputs would gain no speed, and its sums would take so few values that scores would tie. */
+const FEWEST_OUTPUTS = 8;
 
 /**
  * Gives `use` the outputs of each request in turn.
@@ -60,8 +61,7 @@ function read(model) {
  * @returns {Candidate[]}
  */
 function calibrate(graph, requests, method) {
-  // A layer of few outputs would gain no speed, and its sums would take so few values that scores would tie.
-  const layers = graph.nodes.filter(({ layer }) => layer && !layer.int8 && layer.outputs >= FEWEST_FIXED_OUTPUTS);
+  const layers = graph.nodes.filter(({ layer }) => layer && !layer.int8 && layer.outputs >= FEWEST_OUTPUTS);
   if (layers.length === 0) return [];
   const rounded = layers.map(({ layer }) => roundWeights(layer));
   const probes = layers.flatMap(({ inputs: [input], owner }, i) => {

@@ -113,7 +113,6 @@ export class Program {
   #sharedCount;
   #slots;
   #buffers;
-  #residents;
   /** Set by linking. @type {{ epoch: number, kernels: Instance, start: number, job: abi.ExecutionFields } | undefined} */
   #link;
 
@@ -133,14 +132,21 @@ export class Program {
     );
     this.#slots = slots;
     this.#buffers = buffers;
-    this.#residents = /** @type {Resident[]} */ (
+    this.residents = /** @type {Resident[]} */ (
       this.steps.flatMap(({ uses }) => uses.filter((used) => 'blocks' in used))
     );
 
     const bytes = sum(slots.map((slot) => (slot.isPerSample ? slot.bytes : 0))) || 1;
+    const bytesUsed = each.map(({ uses }) =>
+      sum(uses.map((used) => (used instanceof Buffer && used.isPerSample ? used.bytes : 0))),
+    );
+    const usual = bytesUsed.sort((a, b) => a - b)[each.length >> 1] ?? 0;
     const groups = Math.round(PIECE_BYTES / SAMPLE_GROUP / bytes);
     // Larger samples still go a few at a time, since small images with many channels have large weights to share.
-    const piece = groups * SAMPLE_GROUP || Math.min(SAMPLE_GROUP, Math.ceil((2 * PIECE_BYTES) / bytes));
+    const few = Math.ceil(
+      Math.max((2 * PIECE_BYTES) / bytes, Math.min(PIECE_BYTES / 4 / usual, (32 * PIECE_BYTES) / bytes)),
+    );
+    const piece = groups * SAMPLE_GROUP || Math.min(SAMPLE_GROUP, few);
     /** The most samples that go through the steps together. */
     this.piece = lists.length > 0 ? Math.min(piece, abi.MOST_LIST_SAMPLES) : piece;
   }
@@ -159,7 +165,7 @@ export class Program {
     const stepBytes = this.steps.length * abi.Step.SIZE;
     const sizes = [stepBytes + this.lists.length * abi.List.SIZE];
     for (const { bytes, isPerSample } of this.#slots) sizes.push(bytes * (isPerSample ? piece : 1) + abi.GRAPH_SLACK);
-    const blocks = workspace.reserve(sizes, this.#residents, owner);
+    const blocks = workspace.reserve(sizes, this.residents, owner);
     const kernels = kernelsAt(blocks[0]);
     const start = blocks[0].address;
     for (const buffer of this.#buffers) buffer.address = blocks[buffer.slot + 1].address;

@@ -25,7 +25,7 @@ export class Workspace {
   #buffers = [];
   /** @type {Set<Resident>} */
   #residents = new Set();
-  #residentBytes = 0;
+  residentBytes = 0;
   #home;
   /** Whoever last wrote addresses into the buffers. @type {object | undefined} */
   user;
@@ -33,6 +33,11 @@ export class Workspace {
   /** @param {() => Arena | undefined} home the memory to be in, if that has room */
   constructor(home = () => undefined) {
     this.#home = home;
+  }
+
+  /** Where the buffers lie. */
+  get arena() {
+    return this.#buffers[0]?.arena;
   }
 
   /**
@@ -48,7 +53,7 @@ export class Workspace {
     if (fit && residents.every((resident) => this.#residents.has(resident))) return buffers;
 
     const added = [...new Set(residents)].filter((resident) => !this.#residents.has(resident));
-    const keptBytes = this.#residentBytes + sum(added.flatMap((resident) => resident.sizes));
+    const keptBytes = this.residentBytes + sum(added.flatMap((resident) => resident.sizes));
     checkBytes(keptBytes + sum(sizes), owner);
     // No buffer shrinks, or two jobs that took turns would reallocate each time.
     const grown = buffers.map(({ size }) => size);
@@ -72,7 +77,7 @@ export class Workspace {
         resident.fill(blocks.slice(0, resident.sizes.length));
         resident.blocks = blocks.splice(0, resident.sizes.length);
         this.#residents.add(resident);
-        this.#residentBytes += sum(resident.sizes);
+        this.residentBytes += sum(resident.sizes);
       }
       const all = [...[...this.#residents].flatMap((resident) => resident.blocks), ...blocks];
       if (all.some(({ arena }) => arena !== all[0].arena)) heap.bringTogether(all);
@@ -83,12 +88,15 @@ export class Workspace {
     this.#buffers = blocks;
   }
 
-  /** @param {Resident} resident */
-  evict(resident) {
-    if (!this.#residents.delete(resident)) return;
-    this.user = undefined;
-    this.#residentBytes -= sum(resident.sizes);
-    for (const block of resident.blocks.splice(0)) heap.free(block);
+  /** Frees the other residents. @param {Set<Resident>} wanted */
+  keepOnly(wanted) {
+    for (const resident of this.#residents) {
+      if (wanted.has(resident)) continue;
+      this.#residents.delete(resident);
+      this.user = undefined;
+      this.residentBytes -= sum(resident.sizes);
+      for (const block of resident.blocks.splice(0)) heap.free(block);
+    }
   }
 
   /** Lets go of buffers that one unusually large job needed. */
@@ -99,7 +107,7 @@ export class Workspace {
   /** Frees the buffers and the residents. */
   dispose() {
     this.#freeBuffers();
-    for (const resident of this.#residents) this.evict(resident);
+    this.keepOnly(new Set());
   }
 
   #freeBuffers() {

@@ -105,12 +105,6 @@ INLINE uint32_t *sample_at(Tensor tensor, uint32_t sample, uint32_t words) {
   return (uint32_t *)tensor.data + sample * tensor.stride * words;
 }
 
-// For a few words, the engine's memcpy costs far more than the copying does.
-INLINE void copy_words(const uint32_t *from, uint32_t *to, uint32_t count) {
-  for (uint32_t at = 0; at < count; at += FLOATS)
-    store_floats(to + at, wasm_v128_load(from + at), sizeof *to * (count - at));
-}
-
 NOINLINE void select_along(const Picking *job, uint32_t samples) {
   const Picking own = *job;
   const Axis axis = own.axis;
@@ -149,6 +143,8 @@ NOINLINE embag_status move_along(const Picking *job, bool scatters, uint32_t sam
         uint32_t *const indexed = whole + ((uint32_t)indices[pick] * axis.inner + at) * length;
         if (own.accumulates) {
           add_elements(picked, indexed, own.run, axis.words);
+        } else if (length == 1) {
+          *(scatters ? indexed : picked) = *(scatters ? picked : indexed);
         } else {
           copy_words(scatters ? picked : indexed, scatters ? indexed : picked, length);
         }

@@ -5,6 +5,8 @@
 
 enum { BLOCK_ROWS = 64, BLOCK_SHORTS = 12288 };  // the rows that stay in the nearest cache while the weights pass
 
+enum { CACHED_WEIGHTS = 4096 };  // those that stay there beside them, so that short rows write whole lines
+
 #define LONGEST_ROW 46000.0F
 #define LARGEST_VALUE 32767.0F
 
@@ -159,9 +161,15 @@ INLINE void multiply_rows(method way, uint32_t rows, const Block *block, uint32_
 
 INLINE void multiply_block(method way, const Block *block) {
   const uint32_t whole = block->count / ROWS * ROWS;
-  for (uint32_t column = 0; column < block->job->outputs; column += COLUMNS) {
-    for (uint32_t row = 0; row < whole; row += ROWS) multiply_rows(way, ROWS, block, row, column);
-    for (uint32_t row = whole; row < block->count; row++) multiply_rows(way, 1, block, row, column);
+  const uint32_t span = COLUMNS * divide_up(CACHED_WEIGHTS / COLUMNS, block->weights.depth);
+  for (uint32_t first = 0; first < block->job->outputs; first += span) {
+    const uint32_t end = min_u32(first + span, block->job->outputs);
+    for (uint32_t row = 0; row < whole; row += ROWS) {
+      for (uint32_t column = first; column < end; column += COLUMNS) multiply_rows(way, ROWS, block, row, column);
+    }
+    for (uint32_t row = whole; row < block->count; row++) {
+      for (uint32_t column = first; column < end; column += COLUMNS) multiply_rows(way, 1, block, row, column);
+    }
   }
 }
 

@@ -123,20 +123,27 @@ INLINE v128_t arctangent(v128_t y, v128_t x) {
   return with_sign_of(y, angle);
 }
 
-// sin(x + phase · π). Multiples of π are taken off in float64, which keeps float32's digits for x up to about 1e9.
-static inline float sine(double x, double phase) {
+// x = (turns − phase) · π + r, for two floats. Float64 keeps float32's digits of r for x up to about 1e9. `signs` gets
+// the top bit of each lane whose turns are odd.
+INLINE v128_t take_off_turns(v128_t two, double phase, v128_t *signs) {
   const double pi = 0x1.921fb54442d18p1;
-  const double turns = __builtin_rint(x * (1 / pi) + phase);
-  const double r = __builtin_wasm_max_f64(__builtin_wasm_min_f64(x - (turns - phase) * pi, pi / 2), -pi / 2);
-  double value = 1;
-  UNROLL for (int32_t n = 14; n > 0; n -= 2) value = 1 - value * (r * r * (1.0 / (n * (n + 1))));
-  return (float)(turns == 2 * __builtin_floor(turns / 2) ? r * value : -r * value);
+  const __f64x2 x = (__f64x2)wasm_f64x2_promote_low_f32x4(two);
+  const __f64x2 shifted = x * (1 / pi) + phase + 0x1.8p52;
+  *signs = wasm_i32x4_shl((v128_t)shifted, 31);
+  return wasm_f32x4_demote_f64x2_zero((v128_t)(x - (shifted - 0x1.8p52 - phase) * pi));
 }
 
-static inline v128_t sines(v128_t x, double phase) {
-  __f32x4 lanes = (__f32x4)x;
-  for (uint32_t i = 0; i < 4; i++) lanes[i] = sine(lanes[i], phase);
-  return (v128_t)lanes;
+// sin(x + phase · π)
+INLINE v128_t sines(v128_t x, double phase) {
+  v128_t signs[2];
+  const v128_t low = take_off_turns(x, phase, &signs[0]);
+  const v128_t r =
+      clamp(wasm_i64x2_shuffle(low, take_off_turns(swap_halves(x), phase, &signs[1]), 0, 2), ALL(-PI / 2), ALL(PI / 2));
+  const v128_t square = wasm_f32x4_mul(r, r);
+  const v128_t series =
+      POLYNOMIAL(square, 1 / 6227020800.0F, -1 / 39916800.0F, 1 / 362880.0F, -1 / 5040.0F, 1 / 120.0F, -1 / 6.0F);
+  const v128_t value = clamp(multiply_add(wasm_f32x4_mul(r, square), series, r), ALL(-1), ALL(1));
+  return wasm_v128_xor(value, wasm_i32x4_shuffle(signs[0], signs[1], 0, 2, 4, 6));
 }
 
 #endif

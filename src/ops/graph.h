@@ -15,6 +15,7 @@ enum {
   MOST_LIST_SAMPLES = 256,    // in a piece, if the program has lists
   MOST_LIST_VALUES = 65536,   // of one list in a piece, and so in one sample
   MOST_DENSE_INPUTS = 65536,  // of a linear layer on floats
+  PANEL = 8,                  // the columns of a matrix of floats that are multiplied at once
   READER_BYTES = 263000,      // room for the state of reading one embag_bags, after that struct
 };
 
@@ -131,6 +132,7 @@ typedef struct {
 typedef struct {
   uint32_t number;
   const void *address;
+  uint32_t is_near;  // whether that address is in this memory
   uint32_t rows, dim;
 } TableLink;
 
@@ -270,6 +272,7 @@ typedef struct {
 typedef struct {
   Matrices a, b;
   FloatRows target, addend;  // [matrices · m][n]
+  uint32_t panel;  // where the rows of b are in one piece: the floats from one PANEL of its columns to the next
   uint32_t matrices, m, k, n;
   uint32_t relu;
 } Multiplication;
@@ -291,16 +294,18 @@ typedef struct {
   float least, greatest;
 } Dense;
 
-typedef enum { FOR_DENSE, FOR_INT8_DENSE, AS_ROWS, AS_COLUMNS } WeightForm;
+typedef enum { FOR_DENSE, FOR_INT8_DENSE, AS_ROWS, AS_PANELS } WeightForm;
 
-// Packs some columns of a layer's weights: for DENSE, or as floats for MULTIPLY, [outputs][inputs] or the transpose.
+// Packs some columns of a layer's weights: for DENSE, or as floats for MULTIPLY, [outputs][inputs] or
+// [outputs / PANEL][inputs][PANEL].
 typedef struct {
   WeightForm form;
   embag_array weights;      // [outputs][all inputs], which must be finite
-  embag_array columns;      // [inputs]
+  embag_array columns;      // threes of int32: a column of the weights, the input that it is added to, and its sign
+  embag_array scales;       // [outputs], or absent
   embag_array multipliers;  // of an int8 layer: [all inputs]
   embag_array units;        // of an int8 layer: [outputs]
-  uint32_t outputs;
+  uint32_t inputs, outputs;
   void *packed;
 } WeightPacking;
 

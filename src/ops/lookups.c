@@ -6,7 +6,7 @@ enum { BAGS_AT_ONCE = 1024 };
 
 embag_status narrow(const Narrowing *job, uint32_t samples, Failure *failure) {
   const Narrowing own = *job;
-  for (uint32_t i = 0; i < samples * own.count; i++) {
+  for (uint32_t i = 0, count = samples * own.count; i < count; i++) {
     if ((uint64_t)own.source[i] >= own.rows) return fail_at(failure, EMBAG_BAD_ID, i, own.source[i]);
     own.target[i] = (int32_t)own.source[i];
   }
@@ -23,6 +23,26 @@ static embag_status find_fault(const LookingUp *job, uint32_t first, uint32_t co
     if ((uint32_t)job->ids[i] >= job->table.rows) return fail_at(failure, EMBAG_BAD_ID, i, job->ids[i]);
   }
   return fail_at(failure, EMBAG_NOT_FINITE, first + first_not_finite(job->weights + first, count), 0);
+}
+
+// Single rows of float32 need no decoding, so copying them here saves a call through the host.
+INLINE bool copies_rows(const LookingUp *job) {
+  const embag_table *table = job->table.address;
+  const bool is_plain = job->table.is_near && table->bits == 32 && table->mapping_offset == 0;
+  return is_plain && !job->list && job->size == 1 && !job->weights && job->padding < 0;
+}
+
+static NOINLINE void copy_rows(const LookingUp *job, uint32_t samples) {
+  const LookingUp own = *job;
+  const embag_table *table = own.table.address;
+  const uint32_t *const rows = (const uint32_t *)((const uint8_t *)table + table->data_offset);
+  const uint32_t pitch = table->row_bytes / sizeof *rows;
+  const int32_t *id = own.ids;
+  for (uint32_t sample = 0; sample < samples; sample++) {
+    uint32_t *to = (uint32_t *)own.target.data + sample * own.target.stride;
+    for (uint32_t bag = 0; bag < own.bags; bag++, to += own.table.dim)
+      copy_words(rows + (uint32_t)*id++ * pitch, to, own.table.dim);
+  }
 }
 
 // Pools `count` bags, whose bounds count from the id at `first`, each `stride` floats after the last. Without
@@ -49,6 +69,10 @@ static NOINLINE embag_status pool_bags(const LookingUp *job, uint32_t first, con
 }
 
 embag_status look_up(const LookingUp *job, uint32_t samples, Failure *failure) {
+  if (copies_rows(job)) {
+    copy_rows(job, samples);
+    return EMBAG_OK;
+  }
   float *const target = job->target.data;
   if (job->list) return pool_bags(job, 0, job->list->bounds, samples, target, job->target.stride, failure);
 

@@ -78,12 +78,12 @@ INLINE void map_rows(Formula formula, uint32_t repeated, bool is_cheap, const Bl
 // Each is a function of its own, so that the engine keeps its loop in registers.
 #define DEFINE_ROWS(name, ...) \
   static NOINLINE void name(const Block *block) { map_rows(__VA_ARGS__, block); }
-#define CHEAP(X) X(COPY) X(RELU) X(ADD) X(SUB) X(MUL) X(MULTIPLY_ADD)
-#define OTHERS(X)                                                                                                   \
-  X(SIGMOID)                                                                                                        \
-  X(TANH)                                                                                                           \
-  X(EXP) X(LOG) X(SQRT) X(ERF) X(ABS) X(FLOOR) X(SIN) X(COS) X(DIV) X(MAXIMUM) X(MINIMUM) X(ATAN2) X(LESS) X(EQUAL) \
-      X(WHERE)
+#define CHEAP(X) X(COPY) X(RELU) X(ADD) X(SUB) X(MUL) X(MULTIPLY_ADD) X(LESS) X(WHERE)
+#define OTHERS(X) \
+  X(SIGMOID)      \
+  X(TANH)         \
+  X(EXP)          \
+  X(LOG) X(SQRT) X(ERF) X(ABS) X(FLOOR) X(SIN) X(COS) X(DIV) X(MAXIMUM) X(MINIMUM) X(ATAN2) X(EQUAL)
 // These can repeat their second operand, or their only one, with no need to spread it over a row first.
 #define REPEATING(X) X(COPY) X(ADD) X(SUB) X(MUL) X(DIV) X(MULTIPLY_ADD)
 INLINE uint32_t repeatable_place(Formula formula) { return min_u32(operands_of(formula), 2); }
@@ -228,11 +228,14 @@ INLINE embag_status map_scalars(Formula formula, const Block *block, uint32_t ro
   return EMBAG_OK;
 }
 
-#define SCALARS(X)                                                                                                    \
-  X(COPY_BYTE)                                                                                                        \
-  X(FLOAT_TO_INTEGER)                                                                                                 \
-  X(INTEGER_WHERE) X(INTEGER_COPY) X(INTEGER_TO_FLOAT) X(INTEGER_LESS) X(INTEGER_EQUAL) X(INTEGER_ADD) X(INTEGER_SUB) \
-      X(INTEGER_MUL) X(INTEGER_DIV) X(INTEGER_REMAINDER) X(INTEGER_MAXIMUM) X(INTEGER_MINIMUM) X(INTEGER_XOR)
+#define SCALARS(X)                                                                                                  \
+  X(COPY_BYTE)                                                                                                      \
+  X(FLOAT_TO_INTEGER)                                                                                               \
+  X(INTEGER_WHERE)                                                                                                  \
+  X(INTEGER_COPY)                                                                                                   \
+  X(INTEGER_TO_FLOAT)                                                                                               \
+  X(INTEGER_LESS) X(INTEGER_EQUAL) X(INTEGER_ADD) X(INTEGER_SUB) X(INTEGER_MUL) X(INTEGER_DIV) X(INTEGER_REMAINDER) \
+      X(INTEGER_MAXIMUM) X(INTEGER_MINIMUM) X(INTEGER_XOR)
 #define SCALAR_CASE(formula) \
   case formula: status = map_scalars(formula, block, row); break;
 

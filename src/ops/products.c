@@ -2,11 +2,14 @@
 // depend on which tile it falls in.
 #include "steps.h"
 
+// The part of b that stays in the nearest cache while the rows of a pass.
+enum { CACHED_FLOATS = 4096 };
+
 // One pair of matrices.
 typedef struct {
   const float *a, *b, *addend;
   float *target;
-  uint32_t a_row, a_column, b_row, b_column, addend_row, target_row;
+  uint32_t a_row, a_column, b_row, b_column, b_panel, addend_row, target_row;
   uint32_t m, k, n;
   bool relu;
 } Product;
@@ -22,7 +25,8 @@ INLINE void finish(const Product *p, uint32_t row, uint32_t column, v128_t sums,
 INLINE void by_rows(uint32_t rows, uint32_t vectors, const Product *p, uint32_t row, uint32_t column) {
   v128_t sums[8] = {0};
   const float *a = p->a + row * p->a_row;
-  const float *b = p->b + column;
+  const uint32_t panel = p->b_panel;
+  const float *b = p->b + column / PANEL * panel;
   const uint32_t a_row = p->a_row;
   const uint32_t a_column = p->a_column;
   const uint32_t b_row = p->b_row;
@@ -30,7 +34,8 @@ INLINE void by_rows(uint32_t rows, uint32_t vectors, const Product *p, uint32_t 
     UNROLL for (uint32_t r = 0; r < rows; r++) {
       const v128_t factor = wasm_v128_load32_splat(a + r * a_row);
       UNROLL for (uint32_t v = 0; v < vectors; v++) {
-        sums[r * vectors + v] = multiply_add(factor, wasm_v128_load(b + v * FLOATS), sums[r * vectors + v]);
+        sums[r * vectors + v] =
+            multiply_add(factor, wasm_v128_load(b + v / 2 * panel + v % 2 * FLOATS), sums[r * vectors + v]);
       }
     }
   }
@@ -58,13 +63,13 @@ INLINE void by_rows(uint32_t rows, uint32_t vectors, const Product *p, uint32_t 
 
 static NOINLINE void multiply_by_rows(const Product *p) {
   const uint32_t whole = p->m & ~3U;
-  for (uint32_t column = 0; column < p->n; column += 2 * FLOATS) {
+  const uint32_t span = PANEL * divide_up(CACHED_FLOATS / PANEL, p->k);
+  for (uint32_t first = 0; first < p->n; first += span) {
     for (uint32_t row = 0; row < whole; row += 4) {
-      if (p->n - column > FLOATS) {
-        by_rows(4, 2, p, row, column);
-      } else {
-        by_rows(4, 1, p, row, column);
-      }
+      const uint32_t end = min_u32(first + span, p->n);
+      uint32_t column = first;
+      for (; column + FLOATS < end; column += PANEL) by_rows(4, 2, p, row, column);
+      if (column < end) by_rows(4, 1, p, row, column);
     }
   }
   for (uint32_t row = whole; row < p->m; row++) {
@@ -141,6 +146,7 @@ void multiply_floats(const Multiplication *job, uint32_t samples) {
       .a_column = job->a.column,
       .b_row = job->b.row,
       .b_column = job->b.column,
+      .b_panel = job->panel,
       .addend_row = rows_are_samples ? job->addend.sample : job->addend.row,
       .target_row = rows_are_samples ? job->target.sample : job->target.row,
       .m = is_single ? samples * job->m : job->m,
@@ -154,7 +160,7 @@ void multiply_floats(const Multiplication *job, uint32_t samples) {
       p.b = job->b.data + sample * job->b.sample + i * job->b.matrix;
       p.target = job->target.data + sample * job->target.sample + i * job->m * job->target.row;
       if (job->addend.data) p.addend = job->addend.data + sample * job->addend.sample + i * job->m * job->addend.row;
-      if (p.a_column != 1 || p.b_row != 1) {
+      if (p.a_column != 1 || p.b_row != 1 || (p.k == 1 && p.b_column == 1 && p.n > 1)) {
         multiply_by_rows(&p);
       } else if (p.n == 1) {
         multiply_by_one_column(&p);

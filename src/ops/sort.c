@@ -1,6 +1,8 @@
 // SORT: a heap of the positions that come first. It lies in the target, so any length needs no other room.
 #include "steps.h"
 
+enum { SHORT_LINE = 16 };
+
 // The values to sort, and the heap, whose root is the position that comes last. Both are `inner` elements apart.
 typedef struct {
   const void *values;
@@ -41,7 +43,22 @@ static NOINLINE void sift_down(const Heap *heap, uint32_t position, uint32_t nod
   heap->positions[node * heap->inner] = position;
 }
 
-static void sort_line(const Heap *heap, uint32_t size, uint32_t count) {
+// A short line is quicker to sort with no branch: a value's place is the number of those that come before it.
+static NOINLINE void rank_line(const Heap *heap, uint32_t size, uint32_t count) {
+  const Heap own = *heap;
+  int64_t keys[SHORT_LINE];
+  uint32_t order[SHORT_LINE];
+  for (uint32_t position = 0; position < size; position++) keys[position] = key_at(&own, position);
+  for (uint32_t position = 0; position < size; position++) {
+    uint32_t rank = 0;
+    for (uint32_t other = 0; other < position; other++) rank += keys[other] <= keys[position];
+    for (uint32_t other = position + 1; other < size; other++) rank += keys[other] < keys[position];
+    order[rank] = position;
+  }
+  for (uint32_t rank = 0; rank < count; rank++) own.positions[rank * own.inner] = order[rank];
+}
+
+static NOINLINE void sort_line(const Heap *heap, uint32_t size, uint32_t count) {
   for (uint32_t node = count; node-- > 0;) sift_down(heap, node, node, count);
   int64_t last_kept = key_at(heap, position_at(heap, 0));
   for (uint32_t position = count; position < size; position++) {
@@ -66,7 +83,7 @@ NOINLINE void sort_along(const Sorting *job, uint32_t samples) {
       for (uint32_t at = 0; at < axis.inner; at++) {
         heap.values = from + (i * axis.size * axis.inner + at) * axis.words;
         heap.positions = to + i * axis.picks * axis.inner + at;
-        sort_line(&heap, axis.size, axis.picks);
+        (axis.size <= SHORT_LINE ? rank_line : sort_line)(&heap, axis.size, axis.picks);
       }
     }
   }

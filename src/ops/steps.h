@@ -54,6 +54,16 @@ INLINE void store_floats(void *target, v128_t v, uint32_t room) {
   if (room > 2 * sizeof(float)) wasm_v128_store32_lane((float *)target + 2, v, 2);
 }
 
+// For a few words, the engine's memcpy costs far more than the copying does.
+INLINE void copy_words(const uint32_t *from, uint32_t *to, uint32_t count) {
+  uint32_t at = 0;
+  for (; at + 4 * FLOATS <= count; at += 4 * FLOATS) {
+    UNROLL for (uint32_t i = 0; i < 4 * FLOATS; i += FLOATS)
+        wasm_v128_store(to + at + i, wasm_v128_load(from + at + i));
+  }
+  for (; at < count; at += FLOATS) store_floats(to + at, wasm_v128_load(from + at), sizeof *to * (count - at));
+}
+
 // Ones in the first `count` lanes.
 INLINE v128_t first_lanes(int32_t count) { return wasm_i32x4_lt(wasm_i32x4_make(0, 1, 2, 3), wasm_i32x4_splat(count)); }
 

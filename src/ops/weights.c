@@ -3,38 +3,55 @@
 #include "steps.h"
 
 EXPORT("packedWeightBytes") double packed_weight_bytes(const WeightPacking *job) {
-  if (job->form >= AS_ROWS) return (double)sizeof(float) * job->outputs * job->columns.length;
-  const double depth = round_up(job->columns.length, SHORTS);
+  if (job->form == AS_ROWS) return (double)sizeof(float) * job->outputs * job->inputs;
+  if (job->form == AS_PANELS) return (double)sizeof(float) * round_up(job->outputs, PANEL) * job->inputs;
+  const double depth = round_up(job->inputs, SHORTS);
   const double outputs = round_up(job->outputs, COLUMNS);
   return sizeof(float) * (depth + 2 * outputs) + sizeof(int16_t) * depth * outputs;
 }
 
+enum { SOURCES_AT_ONCE = 1024 };
+
+typedef struct {
+  int32_t column, input, sign;
+} Source;
+
 typedef struct {
   const WeightPacking *job;
   uint32_t inputs;
-  uint32_t columns[MOST_DENSE_INPUTS];
+  float row[MOST_DENSE_INPUTS + SHORTS];
   float values[MOST_DENSE_INPUTS + SHORTS];
 } Picker;
 
-// Reads a row of all inputs, and leaves the chosen ones at the start of `values`. Their columns are in rising order.
+// Reads a row of all the layer's columns, and leaves in `values` what each input gets of it.
 static embag_status pick_row(Picker *from, const embag_array *array, uint32_t row) {
-  const uint32_t width = from->job->weights.length / from->job->outputs;
-  read_array(array, row * width, width, from->values);
-  const uint32_t finite = first_not_finite(from->values, width);
+  const WeightPacking *job = from->job;
+  const uint32_t width = job->weights.length / job->outputs;
+  read_array(array, row * width, width, from->row);
+  const uint32_t finite = first_not_finite(from->row, width);
   if (finite < width) return fault(EMBAG_NOT_FINITE, array, row * width + finite);
-  for (uint32_t i = 0; i < from->inputs; i++) from->values[i] = from->values[from->columns[i]];
+  float scale = 1;
+  if (is_present(&job->scales)) read_array(&job->scales, row, 1, &scale);
+  __builtin_memset(from->values, 0, from->inputs * sizeof(float));
+  Source sources[SOURCES_AT_ONCE];
+  for (uint32_t done = 0, total = job->columns.length / 3; done < total; done += SOURCES_AT_ONCE) {
+    const uint32_t count = min_u32(total - done, SOURCES_AT_ONCE);
+    read_array(&job->columns, 3 * done, 3 * count, sources);
+    for (uint32_t i = 0; i < count; i++)
+      from->values[sources[i].input] += from->row[sources[i].column] * scale * (float)sources[i].sign;
+  }
   return EMBAG_OK;
 }
 
 static embag_status pack_floats(Picker *from) {
   const WeightPacking *job = from->job;
+  const uint32_t together = job->form == AS_ROWS ? 1 : PANEL;
+  __builtin_memset(job->packed, 0, (uint32_t)packed_weight_bytes(job));
   for (uint32_t output = 0; output < job->outputs; output++) {
     const embag_status status = pick_row(from, &job->weights, output);
     if (status) return status;
-    for (uint32_t i = 0; i < from->inputs; i++) {
-      ((float *)job->packed)[job->form == AS_ROWS ? output * from->inputs + i : i * job->outputs + output] =
-          from->values[i];
-    }
+    float *const first = (float *)job->packed + output / together * together * from->inputs + output % together;
+    for (uint32_t i = 0; i < from->inputs; i++) first[i * together] = from->values[i];
   }
   return EMBAG_OK;
 }
@@ -95,7 +112,6 @@ static COMPACT embag_status pack_for_dense(Picker *from) {
 EXPORT("packWeights") COMPACT embag_status pack_weights(const WeightPacking *job) {
   Picker from;
   from.job = job;
-  from.inputs = job->columns.length;
-  read_array(&job->columns, 0, from.inputs, from.columns);
+  from.inputs = job->inputs;
   return job->form >= AS_ROWS ? pack_floats(&from) : pack_for_dense(&from);
 }

@@ -184,7 +184,7 @@ const REFUSALS = {
         }),
       /^compile: its working memory/,
     ],
-    [() => withParts({ nodes: Array(1e9) }), /^compile: nodes has 1000000000 entries; the limit is 4096/],
+    [() => withParts({ nodes: Array(1e9) }), /^compile: nodes has 1000000000 entries; the limit is 32768/],
     [() => withInput({ shape: [null, 2 ** 29] }), /^compile: input "q" has 536870912 values in one sample/],
     [
       () => graph({ op: 'add', inputs: ['a', 'b'] }, { a: { shape: [1, 2 ** 28] }, b: { shape: [1, 2 ** 28] } }),

@@ -13,12 +13,13 @@ import { bytesOf, isCompact, mappingOf, reshape, stridesOf } from './views.js';
 
 /**
  * What a plan must know of a request. `isJoined` says that a key comes in one array with the others of its input.
- * `packed` gives the one resident for a key, made by `pack` if it is new.
+ * `packed` gives the one resident for a layer and a key, made by `pack` if it is new.
  * @typedef {object} Setting
  * @property {(input: Node) => boolean} isShared
  * @property {(key: Node) => boolean} hasWeights
  * @property {(key: Node) => boolean} isJoined
- * @property {(key: string, pack: () => Resident) => Resident} packed
+ * @property {(layer: object, key: string, pack: () => Resident) => Resident} packed
+ * @property {() => unknown} arena the memory that the program is linked in
  * @property {boolean} inFloat32
  * @property {boolean} allowsNan
  */

@@ -58,7 +58,7 @@ export class FloatLayer {
     checkLength(data, shape, `${owner}: weight.data`);
     this.#owner = owner;
     const biases = bias === undefined ? this.outputs : checkEach(bias, this.outputs, `${owner}: bias`, checkBias);
-    this.biases = constantResident(allocate(Float32Array, /** @type {any} */ (biases)));
+    this.biases = allocate(Float32Array, /** @type {any} */ (biases));
 
     if (kind !== 'Int8Array') {
       // The layer is packed anew for requests of a new form, when the caller's array may have changed.
@@ -96,11 +96,14 @@ export class FloatLayer {
   /**
    * Some columns of the weights, for a kernel.
    * @param {number} form a WeightForm
-   * @param {Int32Array} chosen in rising order
+   * @param {number} inputs how many places the columns go to
+   * @param {Int32Array} chosen as WeightPacking takes its `columns`
+   * @param {Float32Array} [scales] a factor for each output
    * @returns {Resident}
    */
-  pack(form, chosen) {
-    const job = { form, columns: hostArray(Type.I32, chosen.length, chosen), outputs: this.outputs, packed: 0 };
+  pack(form, inputs, chosen, scales) {
+    const columns = hostArray(Type.I32, chosen.length, chosen);
+    const job = { form, columns, scales: scales && floatArray(scales), inputs, outputs: this.outputs, packed: 0 };
     const bytes = heap.withBlock(0, (block) => kernelsAt(block).call('packedWeightBytes', writeWeightPacking, job));
     /** @type {Resident['fill']} */
     const fill = ([block]) => {

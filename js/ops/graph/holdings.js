@@ -7,12 +7,15 @@ import { storeOf } from '../../tables/table.js';
 import { checkShape } from '../tensors.js';
 
 /** @import { Table, Tensor, TensorData } from '../../types/index.js' */
+/** @import { FloatLayer } from './float-layer.js' */
 
 export class Holdings {
   #tables;
   #tensors;
   /** Each tensor is widened once, however many nodes name it. @type {Map<string, TensorData>} */
   #data = new Map();
+  /** By the fields that define them. @type {Map<string, FloatLayer>} */
+  layers = new Map();
 
   /** @param {{ tables: ReadonlyMap<string, Table>, tensors: ReadonlyMap<string, Tensor> }} [contents] */
   constructor({ tables, tensors } = { tables: new Map(), tensors: new Map() }) {

@@ -3,6 +3,7 @@ import * as abi from '../../../generated/ops.js';
 import { reading, step } from '../code-steps.js';
 import { countOf } from '../tensors.js';
 import { addressIn } from '../workspace.js';
+import { constantResident } from './float-layer.js';
 import {
   addressOf,
   bytesOf,
@@ -11,16 +12,22 @@ import {
   joinedStride,
   permute,
   reshape,
+  reshapeInPlace,
   slice,
   stridesOf,
   unfold,
 } from './views.js';
 
+/** @import { Resident } from '../workspace.js' */
 /** @import { Emitter } from './emitter.js' */
 /** @import { Node } from './node.js' */
 /** @import { View } from './views.js' */
 
 /** @typedef {(to: Emitter, node: Node) => View} Lowering */
+
+const COMMUTING = ['add', 'mul', 'multiply_add'];
+/** A product of this many rows repays a copy that puts the rows of its second matrix in one piece each. */
+const MANY_ROWS = 16;
 
 /** @param {View} view */
 export const tensorOf = (view) => ({ data: addressOf(view), stride: view.sample });
@@ -52,6 +59,10 @@ function formulaOf({ op, dtype, inputs }) {
 /** @type {Lowering} */
 export function elementwise(to, node) {
   const operands = node.inputs.map((input) => to.read(input));
+  // The kernel repeats the second operand along a row more cheaply than the first.
+  const repeats = (/** @type {View} */ view) =>
+    expand(view, node.shape).strides.findLast((_, axis) => node.shape[axis] > 1) === 0;
+  if (COMMUTING.includes(node.op) && repeats(operands[0])) operands.splice(0, 2, operands[1], operands[0]);
   return to.map(node, formulaOf(node), to.target(node), operands);
 }
 
@@ -146,47 +157,59 @@ function matricesOf(view) {
 function matmul(to, node) {
   let [a, b] = node.inputs.map((input) => to.read(input));
   const asIs = matricesOf(b);
-  if (asIs?.column !== 1 && asIs?.row !== 1) b = to.copy(node, b);
+  const [m, n] = node.shape.slice(-2);
+  const repaysCopy = n >= abi.PANEL && (m >= MANY_ROWS || (b.isShared && !a.isShared)) && a.home !== b.home;
+  if (asIs?.column !== 1 && (asIs?.row !== 1 || repaysCopy)) b = to.copy(node, b);
   const right = /** @type {abi.MatricesFields} */ (matricesOf(b));
   const left = matricesOf(a);
   if (!left || (right.column !== 1 && left.column !== 1)) a = to.copy(node, a);
 
   const target = to.target(node);
-  const [m, n] = node.shape.slice(-2);
   const job = {
     a: /** @type {abi.MatricesFields} */ (matricesOf(a)),
     b: right,
     target: rowsOf(target, n),
     addend: { data: 0, sample: 0, row: 0 },
-    ...{ matrices: countOf(node.shape) / (m * n), m, k: Number(a.shape.at(-1)), n, relu: false },
+    ...{ panel: abi.PANEL, matrices: countOf(node.shape) / (m * n), m, k: Number(a.shape.at(-1)), n, relu: false },
   };
   return to.add(node, target, step(abi.Kernel.MULTIPLY, abi.writeMultiplication, job, homesOf([a, b, target])));
 }
 
-/** Some columns of a linear layer, added to the product before them or else to the bias. @type {Lowering} */
-function product(to, node) {
-  const { layer, form, columns, relu = false } = node;
-  const [source, before] = node.inputs.map((input) => to.compact(input));
-  const weights = to.setting.packed(`${node.index} ${form} ${columns}`, () =>
-    layer.pack(form, Int32Array.from(columns)),
-  );
-  const [inputs, outputs] = [columns.length, layer.outputs];
-  const rows = countOf(node.shape) / outputs;
-  const view = to.target(node);
-  const target = rowsOf(view, outputs);
-  const addend = before ? rowsOf(before, outputs) : { data: addressIn(layer.biases), sample: 0, row: 0 };
-  const uses = [source.home, view.home, weights, before?.home ?? layer.biases];
+/** A node as evenly spaced rows, each in one piece. @param {Emitter} to @param {Node} node @param {number} width */
+function readRows(to, node, width) {
+  const shape = [countOf(node.shape) / width, width];
+  const view = reshapeInPlace(to.read(node), shape);
+  return view && (view.strides[1] === 1 || width === 1) ? view : reshape(to.compact(node), shape);
+}
 
-  if (form === abi.WeightForm.AS_ROWS || form === abi.WeightForm.AS_COLUMNS) {
-    const [row, column] = form === abi.WeightForm.AS_ROWS ? [1, inputs] : [outputs, 1];
-    const a = { ...rowsOf(source, inputs), matrix: 0, column: 1 };
+/** Some columns of a linear layer, added to the product before them or else to the biases. @type {Lowering} */
+function product(to, node) {
+  const { layer, form, width: inputs, columns, folded, relu = false } = node;
+  const [rows, outputs] = node.shape;
+  const { packed } = to.setting;
+  const weights = packed(layer, `${folded} ${form} ${columns}`, () =>
+    layer.pack(form, inputs, Int32Array.from(columns), node.scales),
+  );
+  const from = readRows(to, node.inputs[0], inputs);
+  const before = node.inputs[1] && expand(to.read(node.inputs[1]), node.shape);
+  const biases = before?.home ?? packed(layer, `${folded}`, () => constantResident(node.biases ?? layer.biases));
+  const view = to.target(node);
+  const [source, target] = [rowsOf(from, from.strides[0]), rowsOf(view, outputs)];
+  const addend = before
+    ? rowsOf(before, before.strides[0])
+    : { data: addressIn(/** @type {Resident} */ (biases)), sample: 0, row: 0 };
+  const uses = [from.home, view.home, weights, biases];
+
+  if (form === abi.WeightForm.AS_ROWS || form === abi.WeightForm.AS_PANELS) {
+    const [row, column] = form === abi.WeightForm.AS_ROWS ? [1, inputs] : [abi.PANEL, 1];
+    const a = { ...source, matrix: 0, column: 1 };
     const b = { data: addressIn(weights), sample: 0, matrix: 0, row, column };
-    const job = { a, b, target, addend, matrices: 1, m: rows, k: inputs, n: outputs, relu };
+    const job = { a, b, target, addend, panel: abi.PANEL * inputs, matrices: 1, m: rows, k: inputs, n: outputs, relu };
     return to.add(node, view, step(abi.Kernel.MULTIPLY, abi.writeMultiplication, job, uses));
   }
   const { least = 0, greatest = 0 } = layer.int8 ?? {};
   const sizes = { rows, inputs, outputs, relu, isInt8: Boolean(layer.int8), least, greatest };
-  const job = { source: rowsOf(source, inputs), target, addend, packed: addressIn(weights), ...sizes };
+  const job = { source, target, addend, packed: addressIn(weights), ...sizes };
   return to.add(node, view, step(abi.Kernel.DENSE, abi.writeDense, job, uses));
 }
 
@@ -213,7 +236,8 @@ export const ON_FLOATS = {
   constant: (_, { resident, shape, dtype }) => {
     return { home: resident, offset: 0, sample: 0, shape, strides: stridesOf(shape), dtype, isShared: true };
   },
-  reshape: (to, node) => reshape(to.compact(node.inputs[0]), node.shape),
+  reshape: (to, { inputs: [input], shape }) =>
+    reshapeInPlace(to.read(input), shape) ?? reshape(to.compact(input), shape),
   expand: (to, node) => expand(to.read(node.inputs[0]), node.shape),
   permute: (to, node) => permute(to.read(node.inputs[0]), node.axes),
   slice: (to, node) => slice(to.read(node.inputs[0]), node.axis, node.start, node.shape, node.step),

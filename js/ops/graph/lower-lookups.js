@@ -21,7 +21,14 @@ const rowCountOf = (table) => ({ valueOf: () => table.rows });
 function linkOf(to, node) {
   const { table, tableTitle } = node;
   const address = { valueOf: () => storeOf(table, tableTitle).address };
-  return { number: to.tables.push(node) - 1, address, rows: rowCountOf(table), dim: table.dim };
+  const isNear = { valueOf: () => Number(storeOf(table, tableTitle).block.arena === to.setting.arena()) };
+  return {
+    number: to.tables.push(node) - 1,
+    address,
+    isNear: /** @type {any} */ (isNear),
+    rows: rowCountOf(table),
+    dim: table.dim,
+  };
 }
 
 /** A key's ids, or its weights. @param {Emitter} to @param {Node} key @param {boolean} readsWeights */
@@ -56,7 +63,7 @@ function lookUp(to, node) {
   const job = {
     table: linkOf(to, node),
     mode: isBag ? modeNumber(node.pooling, false) : Mode.SUM,
-    padding: (isBag ? node.table.paddingIndex : undefined) ?? -1,
+    padding: (isBag && !node.keepsPadding ? node.table.paddingIndex : undefined) ?? -1,
     precise: to.setting.inFloat32,
     ids: addressOf(ids),
     weights: weights ? addressOf(weights) : 0,

@@ -1,4 +1,5 @@
-// What the reader makes of a graph, and the planner works on.
+// What the reader makes of a graph, and what the planner's rewrites are built from.
+import { countOf, sameShape } from '../tensors.js';
 
 /** @import { Encoding } from '../encodings.js' */
 
@@ -16,10 +17,25 @@
  * @typedef {NodeBase & Record<string, any>} Node
  */
 
-/** The same values in another shape. @param {Node} node @param {number[]} shape @returns {Node} */
-export function reshaped(node, shape) {
-  const { dtype, encoding, owner, isShared } = node;
-  return { op: 'reshape', inputs: [node], shape, dtype, encoding, owner, isShared };
+/** Nodes in order, each after those that it reads, and the ones that are returned. @typedef {{ nodes: Node[], outputs: Node[] }} Flow */
+
+/**
+ * Gives the node to compute in place of one, or that one. It changes no node. `isReadOnce` tells whether work that
+ * it takes over from an input is then saved.
+ * @typedef {(node: Node, isReadOnce: (input: Node) => boolean, old: Node) => Node} Rule
+ */
+
+/**
+ * A new node, of its first input's type.
+ * @param {string} op
+ * @param {Node[]} inputs
+ * @param {number[]} shape
+ * @param {Partial<Node>} [fields]
+ * @returns {Node}
+ */
+export function newNode(op, inputs, shape, fields) {
+  const [{ dtype, encoding, owner }] = inputs;
+  return { op, inputs, shape, dtype, encoding, owner, isShared: inputs.every(({ isShared }) => isShared), ...fields };
 }
 
 /** The node that holds a node's values, through any reshaping. @param {Node} node */
@@ -28,9 +44,81 @@ export function unreshaped(node) {
   return node;
 }
 
+/** The same values in another shape. @param {Node} node @param {number[]} shape */
+export function reshaped(node, shape) {
+  const source = unreshaped(node);
+  return sameShape(source.shape, shape) ? source : newNode('reshape', [source], shape);
+}
+
+/** With axes of size 1 in front, as broadcasting adds them. @param {Node} node @param {number} rank */
+export const withRank = (node, rank) =>
+  node.shape.length === rank ? node : reshaped(node, [...new Array(rank - node.shape.length).fill(1), ...node.shape]);
+
+/** Its axes in another order. That is only a reshaping if the long ones keep theirs. @param {Node} node @param {number[]} axes @returns {Node} */
+export function permuted(node, axes) {
+  if (node.op === 'permute')
+    return permuted(
+      node.inputs[0],
+      axes.map((axis) => node.axes[axis]),
+    );
+  const shape = axes.map((axis) => node.shape[axis]);
+  const long = axes.filter((axis) => node.shape[axis] > 1);
+  const keepsOrder = long.every((axis, i) => i === 0 || axis > long[i - 1]);
+  return keepsOrder ? reshaped(node, shape) : newNode('permute', [node], shape, { axes });
+}
+
+/** @param {Node} node @param {number[]} shape */
+export function expanded(node, shape) {
+  return countOf(node.shape) === countOf(shape) ? reshaped(node, shape) : newNode('expand', [node], shape);
+}
+
 /** The nodes that these depend on, themselves included. @param {Node[]} nodes */
 export function withAncestors(nodes) {
   const found = new Set(nodes);
   for (const { inputs } of found) for (const input of inputs) found.add(input);
   return found;
+}
+
+/** The nodes that the outputs need, in order. @param {Flow} flow */
+export function liveNodes({ nodes, outputs }) {
+  const needed = withAncestors(outputs);
+  return nodes.filter((node) => needed.has(node));
+}
+
+/**
+ * A new flow, in which each node that is needed becomes what a rule gives. That gets a copy whose inputs are changed already.
+ * @param {Flow} flow
+ * @param {Rule} rule
+ * @returns {Flow}
+ */
+export function rewrite(flow, rule) {
+  const live = liveNodes(flow);
+  /** How often each node's values are read, in any shape. @type {Map<Node, number>} */
+  const reads = new Map();
+  const count = (/** @type {Node} */ node, more = 1) => reads.set(node, (reads.get(node) ?? 0) + more);
+  for (const output of flow.outputs) count(output);
+  for (const node of [...live].reverse()) {
+    for (const input of node.inputs) count(input, node.op === 'reshape' ? reads.get(node) : 1);
+  }
+
+  /** @type {Set<Node>} */
+  const nodes = new Set();
+  /** @param {Node} node */
+  function add(node) {
+    if (nodes.has(node)) return;
+    node.inputs.forEach(add);
+    nodes.add(node);
+  }
+  /** @type {Map<Node, Node>} */
+  const changed = new Map();
+  const changeOf = (/** @type {Node} */ node) => /** @type {Node} */ (changed.get(node));
+  const isReadOnce = (/** @type {Node} */ node) => (reads.get(unreshaped(node)) ?? 1) === 1;
+  for (const old of live) {
+    const node = rule({ ...old, inputs: old.inputs.map(changeOf) }, isReadOnce, old);
+    if (old.op !== 'reshape')
+      reads.set(unreshaped(node), Math.max(reads.get(unreshaped(node)) ?? 0, Number(reads.get(old))));
+    changed.set(old, node);
+    add(node);
+  }
+  return { nodes: [...nodes], outputs: flow.outputs.map(changeOf) };
 }

@@ -136,13 +136,22 @@ function checkBag([given, weights], { table: name, mode, key }, owner, holdings)
 }
 
 /** @type {Kind['check']} */
-function checkFloatLinear([input], { weight, bias, inputGain, ...rounding }, owner, holdings) {
+function checkFloatLinear([input], { weight, bias, inputScale, inputZeroPoint, inputGain }, owner, holdings) {
+  const tensor = holdings.tensor(weight, owner);
   const arrays = { bias: holdings.array(bias, owner), inputGain: holdings.array(inputGain, owner) };
-  const layer = new FloatLayer({ weight: holdings.tensor(weight, owner), ...rounding, ...arrays }, owner);
+  // The steps of an unrolled loop name the same tensors, and share one layer.
+  const key = tensor?.isOwn && JSON.stringify([weight, bias, inputScale, inputZeroPoint, inputGain]);
+  const known = holdings.layers.get(key);
+  const layer = known ?? new FloatLayer({ weight: tensor, inputScale, inputZeroPoint, ...arrays }, owner);
+  if (key) holdings.layers.set(key, layer);
   if (input.shape.at(-1) !== layer.inputs) {
     throw mismatch(owner, `the input must have the shape [N, ..., ${layer.inputs}], got ${showBatch(input.shape)}`);
   }
-  return { layer, shape: [...input.shape.slice(0, -1), layer.outputs], keptBytes: 4 * layer.outputs * layer.inputs };
+  return {
+    layer,
+    shape: [...input.shape.slice(0, -1), layer.outputs],
+    keptBytes: known ? 0 : 4 * layer.outputs * layer.inputs,
+  };
 }
 
 /** @param {typeof defineLinear} define @param {string[]} fields */
@@ -290,7 +299,7 @@ export const KINDS = {
       );
       const { data, shape, dtype } = holdings.constant(options, wanted, owner);
       checkLength(/** @type {any} */ (data), shape, `${owner}: data`);
-      return { shape, dtype, resident: constantResident(data), keptBytes: data.byteLength };
+      return { shape, dtype, data, resident: constantResident(data), keptBytes: data.byteLength };
     },
   },
   reshape: unary([...NUMBERS, ...QTYPES], ['shape'], ([input], options, owner) => {
@@ -337,7 +346,7 @@ export const KINDS = {
     for (let i = 0; i < indices.length; i++)
       indices[i] = checkInteger(list[i], 0, input.shape[axis] - 1, `${owner}: indices[${i}]`);
     const shape = withSize(input.shape, axis, indices.length);
-    return { axis, shape, resident: constantResident(indices), keptBytes: indices.byteLength };
+    return { axis, shape, indices, resident: constantResident(indices), keptBytes: indices.byteLength };
   }),
   concat: {
     operands: [1, Infinity],

@@ -3,15 +3,24 @@ import { writing } from '../code-steps.js';
 import { Program } from '../program.js';
 import { countOf } from '../tensors.js';
 import { Emitter } from './emitter.js';
+import { foldConstants, splitLayers } from './layers.js';
 import { ON_CODES, readCodes } from './lower-codes.js';
 import { elementwise, ON_FLOATS } from './lower-floats.js';
 import { LOOKUPS } from './lower-lookups.js';
-import { withAncestors } from './node.js';
-import { fuseRelus, mark, splitLayers } from './rewrites.js';
+import { narrow } from './narrowing.js';
+import { liveNodes, rewrite } from './node.js';
+import {
+  fuseMultiplyAdds,
+  fuseRelus,
+  mark,
+  multiplyMatrices,
+  poolRows,
+  simplifyViews,
+  unpackSmallTables,
+} from './rewrites.js';
 
 /** @import { Setting } from './emitter.js' */
-/** @import { Node } from './node.js' */
-/** @import { Flow } from './rewrites.js' */
+/** @import { Flow, Node } from './node.js' */
 
 /** These wait for their first reader, so that they hold no buffer before they must. */
 const WAITING = ['input', 'key', 'quantize'];
@@ -22,21 +31,28 @@ function lower(to, node) {
   return (node.formula ? elementwise : (LOOKUPS[node.op] ?? ON_FLOATS[node.op]))(to, node);
 }
 
+/** @param {Flow} flow @param {Setting} setting */
+function optimize(flow, { isShared, inFloat32 }) {
+  const narrowed = narrow([mark(isShared), simplifyViews].reduce(rewrite, flow));
+  const products = [mark(isShared), simplifyViews, multiplyMatrices, poolRows, unpackSmallTables, foldConstants];
+  const fusions = [mark(isShared), splitLayers(inFloat32), fuseRelus, fuseMultiplyAdds];
+  return [...products, ...fusions].reduce(rewrite, narrowed);
+}
+
 /**
  * @param {Flow} flow which is not changed
  * @param {number} firstOutput the number of the first output among a run's arrays
  * @param {Setting} setting
  */
 export function plan(flow, firstOutput, setting) {
-  const { nodes, outputs } = fuseRelus(splitLayers(mark(flow, setting.isShared), setting.inFloat32));
-  const needed = withAncestors(outputs);
-  const live = nodes.filter((node) => needed.has(node));
+  const optimized = optimize(flow, setting);
+  const live = liveNodes(optimized);
   const to = new Emitter(live, setting, lower);
   for (const node of live) {
     if (node.inputs[0]?.encoding && node.op !== 'reshape') ON_CODES[node.op](to, node);
     else if (!WAITING.includes(node.op)) to.read(node);
   }
-  for (const [i, node] of outputs.entries()) {
+  for (const [i, node] of optimized.outputs.entries()) {
     const view = to.whole(node, false);
     to.add(node, view, writing(firstOutput + i, view.home, countOf(node.shape)));
   }

@@ -11,7 +11,10 @@ import { serverOf } from './tables.js';
 /** @import { Graph } from './read.js' */
 /** @import { Request } from './request.js' */
 
-const MOST_PLANS = 8;
+const MOST_PLANS = 256;
+/** Each form of request may split a layer in its own way. Past this many bytes of weights, only a few plans are kept. */
+const MOST_PACKED_BYTES = 256 << 20;
+const FEWEST_PLANS = 8;
 /** The bits of a form, which has one number for each array and then one for each list. */
 const SHARED = 1;
 const WEIGHTED = 2;
@@ -19,12 +22,21 @@ const JOINED = 4;
 
 /** @typedef {ReturnType<typeof plan> & { form: Uint8Array, epoch?: number, serve?: ReturnType<typeof serverOf> }} Plan */
 
+/**
+ * A map's entry, which is made if it is new.
+ * @template Key, Value
+ * @param {Map<Key, Value>} map
+ * @param {Key} key
+ * @param {() => Value} make
+ */
+const entryOf = (map, key, make) => /** @type {Value} */ (map.get(key) ?? map.set(key, make()).get(key));
+
 export class Plans {
   #graph;
   #inFloat32;
   /** @type {Plan[]} */
   #plans = [];
-  /** @type {Map<string, Resident>} */
+  /** By layer. Plans share these. @type {Map<object, Map<string, Resident>>} */
   #packed = new Map();
   #form;
 
@@ -80,6 +92,21 @@ export class Plans {
     return program.run(this.workspace, { samples, arrays: [...arrays, ...results], sources }, 'run', serve);
   }
 
+  #isFull() {
+    const { length } = this.#plans;
+    return length === MOST_PLANS || (length >= FEWEST_PLANS && this.workspace.residentBytes > MOST_PACKED_BYTES);
+  }
+
+  /** It is chosen by chance, so that no cycle of forms loses each plan just before its turn. */
+  #forgetOne() {
+    this.#plans.splice(Math.floor(Math.random() * this.#plans.length), 1);
+    const used = new Set(this.#plans.flatMap(({ program }) => program.residents));
+    this.workspace.keepOnly(used);
+    for (const byKey of this.#packed.values()) {
+      for (const [key, resident] of byKey) if (!used.has(resident)) byKey.delete(key);
+    }
+  }
+
   #find() {
     const form = this.#form;
     for (const known of this.#plans) {
@@ -87,11 +114,7 @@ export class Plans {
       while (same < form.length && form[same] === known.form[same]) same++;
       if (same === form.length) return known;
     }
-    if (this.#plans.length === MOST_PLANS) {
-      for (const resident of this.#packed.values()) this.workspace.evict(resident);
-      this.#packed.clear();
-      this.#plans = [];
-    }
+    while (this.#isFull()) this.#forgetOne();
 
     const { nodes, outputs, arrayCount } = this.#graph;
     const has =
@@ -102,7 +125,13 @@ export class Plans {
       isShared: has(SHARED),
       hasWeights: has(WEIGHTED),
       isJoined: has(JOINED),
-      packed: (key, pack) => /** @type {Resident} */ (this.#packed.get(key) ?? this.#packed.set(key, pack()).get(key)),
+      packed: (layer, key, pack) =>
+        entryOf(
+          entryOf(this.#packed, layer, () => new Map()),
+          key,
+          pack,
+        ),
+      arena: () => this.workspace.arena,
       inFloat32: this.#inFloat32,
       allowsNan: this.allowsNan,
     });

@@ -1,138 +1,184 @@
-// The planner's first half: from a graph's nodes to the ones that are run. Each rewrite can be read alone.
-import { WeightForm } from '../../../generated/ops.js';
-import { countOf } from '../tensors.js';
-import { reshaped, withAncestors } from './node.js';
+// Rules that make a graph cheaper to run. Each can be read alone. layers.js and narrowing.js have the larger ones.
+import { countOf, sameShape } from '../tensors.js';
+import { constantResident } from './float-layer.js';
+import { expanded, newNode, permuted, reshaped, unreshaped, withRank } from './node.js';
 
-/** @import { Node } from './node.js' */
+/** @import { Node, Rule } from './node.js' */
 
-/** Nodes in order, each after those that it reads, and the ones that are returned. @typedef {{ nodes: Node[], outputs: Node[] }} Flow */
-
-/** With fewer outputs than this, rounding a layer's inputs costs more than it saves. */
-export const FEWEST_FIXED_OUTPUTS = 8;
-/** A longer row leaves each value so few steps that their rounding could pass the accuracy bound. */
-const MOST_FIXED_INPUTS = 4096;
-const DEEPEST_CONCAT = 8;
-const MOST_PARTS = 256;
 const TAKE_RELU = ['quantize', 'add', 'conv2d', 'linear'];
-
-/**
- * A new flow, in which each node that is needed becomes what `change` gives. That gets a copy whose inputs are changed
- * already, and may `add` nodes to come before it.
- * @param {Flow} flow
- * @param {(node: Node, add: (node: Node) => Node, old: Node) => Node} change
- * @returns {Flow}
- */
-function rewrite({ nodes, outputs }, change) {
-  const needed = withAncestors(outputs);
-  /** @type {Map<Node, Node>} */
-  const changed = new Map();
-  const changeOf = (/** @type {Node} */ node) => /** @type {Node} */ (changed.get(node));
-  /** @type {Set<Node>} */
-  const result = new Set();
-  const add = (/** @type {Node} */ node) => result.add(node) && node;
-  for (const node of nodes) {
-    if (needed.has(node)) changed.set(node, add(change({ ...node, inputs: node.inputs.map(changeOf) }, add, node)));
-  }
-  return { nodes: [...result], outputs: outputs.map(changeOf) };
-}
+/** The floats of a table that is cheaper to unpack once than to score for each query. */
+const SMALL_TABLE = 1 << 16;
 
 /**
  * Marks what depends only on constants and on inputs of one sample, and what is still raw features.
- * @param {Flow} flow
  * @param {(input: Node) => boolean} isShared
+ * @returns {Rule}
  */
-export function mark(flow, isShared) {
-  return rewrite(flow, (node) => {
-    const isInput = node.op === 'input' || node.op === 'key';
-    const isLearned = node.table || node.op === 'linear';
-    node.isShared = isInput ? isShared(node) : node.inputs.every((input) => input.isShared);
-    node.isRaw =
-      node.dtype === 'float32' &&
-      !isLearned &&
-      (isInput || node.op === 'cast' || node.inputs.some((input) => input.isRaw));
-    return node;
-  });
-}
-
-/** The nodes whose columns, side by side, make this one's, if it is seen as `rows` rows. @param {Node} node @param {number} rows @returns {Node[]} */
-function partsOf(node, rows, depth = 0) {
-  const isJoined = node.op === 'reshape' || (node.op === 'concat' && countOf(node.shape.slice(0, node.axis)) === rows);
-  if (!isJoined || depth === DEEPEST_CONCAT) return [node];
-  const parts = node.inputs.flatMap((input) => partsOf(input, rows, depth + 1));
-  return parts.length > MOST_PARTS ? [node] : parts;
-}
+export const mark = (isShared) => (node) => {
+  const isInput = node.op === 'input' || node.op === 'key';
+  const isTamed = node.table || ['linear', 'less', 'equal'].includes(node.op);
+  const comesRaw =
+    isInput || (node.op === 'cast' && node.inputs[0].dtype !== 'float32') || node.inputs.some(({ isRaw }) => isRaw);
+  return {
+    ...node,
+    isShared: isInput ? isShared(node) : node.inputs.every((input) => input.isShared),
+    isRaw: node.dtype === 'float32' && !isTamed && comesRaw,
+  };
+};
 
 /**
- * A layer's input columns in groups that are best multiplied apart, with the shared ones first.
- * @param {Node} node
- * @param {boolean} mayRound
+ * The sizes and strides, from the fastest, of nested loops that would count out the indices. Nothing if there are none.
+ * @param {Int32Array} indices
  */
-function groupColumns({ inputs: [input], layer }, mayRound) {
-  const rows = countOf(input.shape) / layer.inputs;
-  const parts = partsOf(input, rows).map((node) => ({ node, width: countOf(node.shape) / rows }));
-  /** @type {{ parts: Node[], columns: number[], isExact: boolean }[]} */
-  const groups = [true, false, true, false].map((isExact) => ({ parts: [], columns: [], isExact }));
-  let column = 0;
-  for (const { node, width } of parts) {
-    // Raw features may differ little beside a large mean, as years do.
-    const isExact = !layer.int8 && (!mayRound || node.isRaw);
-    const group = groups[(node.isShared ? 0 : 2) + (isExact ? 0 : 1)];
-    group.parts.push(reshaped(node, [rows, width]));
-    for (let i = 0; i < width; i++) group.columns.push(column++);
+function loopsThrough(indices) {
+  const loops = [];
+  for (let period = 1; period < indices.length; ) {
+    const stride = indices[period] - indices[0];
+    let size = 2;
+    while (size * period < indices.length && indices[size * period] === indices[0] + size * stride) size++;
+    const isRegular = indices.every(
+      (index, i) => Math.floor(i / period) % size === 0 || index === indices[i - period] + stride,
+    );
+    if (!isRegular || stride < 0 || indices.length % (size * period)) return undefined;
+    loops.push({ size, stride });
+    period *= size;
   }
-  return groups.filter((group) => group.parts.length > 0);
+  return loops;
 }
 
-/**
- * Makes each linear layer on floats a chain of products, each of which adds to the one before. The part that reads
- * only the user's columns is then computed once.
- * @param {Flow} flow
- * @param {boolean} inFloat32
- */
-export function splitLayers(flow, inFloat32) {
-  return rewrite(flow, (node, add) => {
-    const { layer, shape, dtype, owner } = node;
-    if (!layer) return node;
-    const mayRound = !inFloat32 && layer.outputs >= FEWEST_FIXED_OUTPUTS && layer.inputs <= MOST_FIXED_INPUTS;
-    const groups = groupColumns(node, mayRound);
-    const exactForm = layer.outputs < FEWEST_FIXED_OUTPUTS ? WeightForm.AS_ROWS : WeightForm.AS_COLUMNS;
-    /** @type {Node[]} */
-    let before = [];
-    for (const { parts, columns, isExact } of groups) {
-      const isShared = parts[0].isShared;
-      let [source] = node.inputs;
-      if (groups.length > 1) {
-        parts.forEach(add);
-        const joined = {
-          op: 'concat',
-          inputs: parts,
-          axis: 1,
-          shape: [parts[0].shape[0], columns.length],
-          dtype,
-          owner,
-          isShared,
-        };
-        source = parts.length > 1 ? add(joined) : parts[0];
-      }
-      const form = isExact ? exactForm : layer.int8 ? WeightForm.FOR_INT8_DENSE : WeightForm.FOR_DENSE;
-      const product = { op: 'product', inputs: [source, ...before], layer, index: node.index, columns, form };
-      before = [add({ ...product, shape, dtype, owner, isShared })];
-    }
-    return before[0];
-  });
+/** A selection that repeats its source is an expansion, which moves nothing. @param {Node} node */
+function asExpansion(node) {
+  const { inputs, axis, shape } = node;
+  const loops = loopsThrough(node.indices)?.reverse();
+  if (!loops || loops.length > 3 || node.indices[0] !== 0) return node;
+  const sizes = loops.map(({ size, stride }) => (stride ? size : 1));
+  const isInOrder = loops.every(({ stride }, i) => stride === 0 || stride === countOf(sizes.slice(i + 1)));
+  if (!isInOrder || countOf(sizes) !== inputs[0].shape[axis]) return node;
+  const around = (/** @type {number[]} */ middle) => [
+    countOf(shape.slice(0, axis)),
+    ...middle,
+    countOf(shape.slice(axis + 1)),
+  ];
+  return reshaped(expanded(reshaped(inputs[0], around(sizes)), around(loops.map(({ size }) => size))), shape);
 }
 
-/** Has the node before a ReLU apply it, unless something else reads that node. @param {Flow} flow */
-export function fuseRelus(flow) {
-  /** @type {Map<Node, number>} */
-  const uses = new Map();
-  for (const node of [...flow.outputs, ...[...withAncestors(flow.outputs)].flatMap(({ inputs }) => inputs)]) {
-    uses.set(node, (uses.get(node) ?? 0) + 1);
-  }
-  return rewrite(flow, (node, _, old) => {
-    const [input] = node.inputs;
-    if (node.op !== 'relu' || uses.get(old.inputs[0]) !== 1 || old.inputs[0].op === 'relu') return node;
-    if (input.op === 'product') return Object.assign(input, { relu: true });
-    return input.encoding && TAKE_RELU.includes(input.op) ? Object.assign(input, { encoding: node.encoding }) : node;
-  });
+/** An element-wise node works on its operands as they lie, and its result is permuted instead. @param {Node} node */
+function beforePermuting(node) {
+  const { shape } = node;
+  const large = node.inputs.filter(
+    (input) => countOf(input.shape) === countOf(shape) && input.isShared === node.isShared,
+  );
+  const axes = large[0]?.axes;
+  const areAlike = large.every(
+    (input) => input.op === 'permute' && sameShape(input.axes, axes) && sameShape(input.shape, shape),
+  );
+  if (!axes || !areAlike) return node;
+  const inverse = shape.map((_, axis) => axes.indexOf(axis));
+  const inputs = node.inputs.map((input) => permuted(withRank(input, shape.length), inverse));
+  return permuted({ ...node, inputs, shape: large[0].inputs[0].shape }, axes);
+}
+
+/** Joins neighbouring views, and moves them out of the way of the other rules. @type {Rule} */
+export function simplifyViews(node) {
+  if (node.op === 'reshape') return reshaped(node.inputs[0], node.shape);
+  if (node.op === 'permute') return permuted(node.inputs[0], node.axes);
+  if (node.op === 'expand') return expanded(node.inputs[0], node.shape);
+  if (node.op === 'select') return asExpansion(node);
+  return node.formula ? beforePermuting(node) : node;
+}
+
+/** The sum of some rows is a bag, which never writes them out. So is their product with a mask. @type {Rule} */
+export function poolRows(node, isReadOnce) {
+  const [mask, rows] = node.op === 'matmul' ? node.inputs : [undefined, node.inputs[0]];
+  const lookup = node.op === 'sum' || mask ? unreshaped(rows) : undefined;
+  if (lookup?.op !== 'embedding' || !isReadOnce(lookup) || lookup.isShared !== node.isShared) return node;
+  const sumsRows = mask
+    ? mask.shape.at(-2) === 1 && ['less', 'equal'].includes(unreshaped(mask).op)
+    : node.axis === rows.shape.length - 2;
+  if (!sumsRows || rows.shape.at(-1) !== lookup.table.dim) return node;
+  const inputs = [lookup.inputs[0], ...(mask ? [mask] : [])].map((input) => reshaped(input, rows.shape.slice(0, -1)));
+  return { ...lookup, op: 'bag', inputs, shape: node.shape, pooling: 'sum', keepsPadding: true };
+}
+
+/** A sum of products is a matrix product, if each factor repeats along an axis of the other. @type {Rule} */
+export function multiplyMatrices(node, isReadOnce) {
+  const [terms] = node.inputs;
+  if (node.op !== 'sum' || terms.op !== 'mul' || node.dtype !== 'float32' || !isReadOnce(terms)) return node;
+  const { shape } = terms;
+  const factors = terms.inputs.map((input) => withRank(input.op === 'expand' ? input.inputs[0] : input, shape.length));
+  if (factors.some((factor) => factor.shape[node.axis] === 1)) return node;
+  const others = [...shape.keys()].filter((axis) => axis !== node.axis && shape[axis] > 1);
+  const owned = factors.map((_, i) => others.filter((axis) => factors[1 - i].shape[axis] === 1));
+  const common = others.filter((axis) => factors.every((factor) => factor.shape[axis] > 1));
+  const isWhole = others.every((axis) => factors.some((factor) => factor.shape[axis] > 1));
+  if (!isWhole || common.length === others.length) return node;
+
+  // The factor that has the last axis gives the columns, so that the result mostly lies in order.
+  const [left, right] =
+    (owned[0].at(-1) ?? -1) > (owned[1].at(-1) ?? -1) && owned[0].at(-1) === shape.length - 1
+      ? [1, 0]
+      : owned[0].length > 0 || owned[1].at(-1) === shape.length - 1
+        ? [0, 1]
+        : [1, 0];
+  const sizeOf = (/** @type {number[]} */ axes) => countOf(axes.map((axis) => shape[axis]));
+  const withRest = (/** @type {number[]} */ axes) => [
+    ...axes,
+    ...[...shape.keys()].filter((axis) => !axes.includes(axis)),
+  ];
+  /** @param {Node} factor @param {number[][]} groups */
+  const asMatrices = (factor, groups) => reshaped(permuted(factor, withRest(groups.flat())), groups.map(sizeOf));
+  const inputs = [
+    asMatrices(factors[left], [common, owned[left], [node.axis]]),
+    asMatrices(factors[right], [common, [node.axis], owned[right]]),
+  ];
+  const groups = [common, owned[left], owned[right]];
+  const order = withRest(groups.flat());
+  const result = reshaped(
+    newNode('matmul', inputs, groups.map(sizeOf)),
+    order.map((axis) => node.shape[axis]),
+  );
+  return permuted(
+    result,
+    shape.map((_, axis) => order.indexOf(axis)),
+  );
+}
+
+/** Many queries of a small table are one product with all its rows. @type {Rule} */
+export function unpackSmallTables(node) {
+  if (node.op !== 'scores') return node;
+  const [rows, dim] = [Number(node.shape.at(-1)), node.table.dim];
+  const queries = countOf(node.shape) / rows;
+  if (rows * dim > SMALL_TABLE || (node.isShared && queries === 1)) return node;
+  const resident = constantResident(BigInt64Array.from({ length: rows }, (_, id) => BigInt(id)));
+  /** @type {Node} */
+  const ids = {
+    op: 'constant',
+    inputs: [],
+    shape: [rows],
+    dtype: 'int64',
+    owner: node.owner,
+    isShared: true,
+    resident,
+  };
+  const table = { ...node, op: 'embedding', inputs: [ids], shape: [rows, dim], isShared: true };
+  const inputs = [reshaped(node.inputs[0], [queries, dim]), permuted(table, [1, 0])];
+  return reshaped(newNode('matmul', inputs, [queries, rows]), node.shape);
+}
+
+/** Has the node before a ReLU apply it. @type {Rule} */
+export function fuseRelus(node, isReadOnce) {
+  if (node.op !== 'relu' || !isReadOnce(node.inputs[0])) return node;
+  const input = unreshaped(node.inputs[0]);
+  if (input.op === 'product') return reshaped({ ...input, relu: true }, node.shape);
+  const takesRelu = input.encoding && TAKE_RELU.includes(input.op);
+  return takesRelu ? reshaped({ ...input, encoding: node.encoding }, node.shape) : node;
+}
+
+/** A product and the sum that follows it take one pass. Each is still rounded. @type {Rule} */
+export function fuseMultiplyAdds(node, isReadOnce) {
+  if (node.op !== 'add' || node.dtype !== 'float32') return node;
+  const isFree = (/** @type {Node} */ term) =>
+    term.op === 'mul' && isReadOnce(term) && term.isShared === node.isShared && sameShape(term.shape, node.shape);
+  const at = node.inputs.findIndex(isFree);
+  return at < 0 ? node : { ...node, op: 'multiply_add', inputs: [...node.inputs[at].inputs, node.inputs[1 - at]] };
 }

@@ -36,6 +36,24 @@ export const isCompact = ({ shape, strides }) => joinedStride(shape, strides) ==
 /** A compact view in another shape. @param {View} view @param {number[]} shape @returns {View} */
 export const reshape = (view, shape) => ({ ...view, shape, strides: stridesOf(shape) });
 
+/** Any view in another shape, unless an axis of that would step unevenly. @param {View} view @param {number[]} shape @returns {View | undefined} */
+export function reshapeInPlace(view, shape) {
+  const own = view.shape.flatMap((size, axis) => (size > 1 ? [{ size, stride: view.strides[axis] }] : []));
+  const strides = [];
+  // From the last axis, each takes its size out of a stretch of evenly spaced elements.
+  let stretch = { size: 1, stride: 1 };
+  for (let axis = shape.length - 1; axis >= 0; axis--) {
+    while (stretch.size % shape[axis]) {
+      const next = /** @type {typeof stretch} */ (own.pop());
+      if (stretch.size > 1 && next.stride !== stretch.size * stretch.stride) return undefined;
+      stretch = stretch.size > 1 ? { size: stretch.size * next.size, stride: stretch.stride } : next;
+    }
+    strides[axis] = stretch.stride;
+    stretch = { size: stretch.size / shape[axis], stride: stretch.stride * shape[axis] };
+  }
+  return { ...view, shape, strides };
+}
+
 /** @param {View} view @param {number[]} shape @returns {View} */
 export function expand(view, shape) {
   const added = shape.length - view.shape.length;
