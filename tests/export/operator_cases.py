@@ -274,6 +274,7 @@ FUNCTIONS = {
         m.bag(i.flatten(), samples(x) * 3),
         m.bag(torch.stack([i, i + 1], 1).flatten(0, 1)).view(-1, 2, 6),
         fn.embedding_bag(i, m.table.weight, mode="max"),
+        m.table(i.repeat(1, 3)).sum(1) + (i.repeat(1, 2) > 0).float()[:, None].bmm(m.table(i.repeat(1, 2)))[:, 0],
     ),
     "bags by masks": bags_by_masks,
     "chosen by masks": chosen_by_masks,

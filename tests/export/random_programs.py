@@ -36,6 +36,12 @@ def widened(x, axis):
     return x.narrow(axis, 0, 1).expand(*x.shape[:axis], 3, *x.shape[axis + 1 :])
 
 
+def one_position(m, x, axis):
+    """Indices that the graph must compute, and that are the same all over a sample."""
+    first = x[tuple(slice(None if at == m.batch_axis else 1) for at in range(x.dim()))]
+    return (first * 0 + x.shape[axis] // 2).long().expand_as(x.narrow(axis, 0, 1))
+
+
 # Each is given the model, a tensor and an axis other than the batch's, and keeps the number of axes.
 STEPS = [
     written,
@@ -56,6 +62,12 @@ STEPS = [
     lambda m, x, axis: x.reshape(-1).cos().view(x.shape),
     lambda m, x, axis: x + (x * 0 + 2.5).long() * (x > 1e9).logical_not(),
     lambda m, x, axis: x.gather(axis, (widened(x, axis) * 0).long()),
+    lambda m, x, axis: x.gather(axis, one_position(m, x, axis)),
+    lambda m, x, axis: x.scatter_add(axis, one_position(m, x, axis), x.sin()),
+    lambda m, x, axis: x.topk((x.shape[axis] + 1) // 2, axis).values,
+    lambda m, x, axis: on_last(x, axis, lambda x: functional.layer_norm(x, x.shape[-1:], eps=0.1)),
+    lambda m, x, axis: x.unfold(axis, min(2, x.shape[axis]), 2).sum(-1),
+    lambda m, x, axis: x.repeat([1 + (at == axis and x.shape[axis] < MAX_SIZE) for at in range(x.dim())]),
 ]
 
 
@@ -85,6 +97,7 @@ def program(seed):
         for _ in range(choose.randint(1, 6)):
             x, batch = rearranged(choose, x, batch)
             if axes := [axis for axis in range(x.dim()) if axis != batch]:
+                m.batch_axis = batch
                 x = choose.choice(STEPS)(m, x, choose.choice(axes))
         return x.movedim(batch, 0)
 

@@ -47,16 +47,19 @@ def capture(
     traced_batch, other_batch = islice(survey.batch_sizes(), 2)
     with failing_as(needs_any_batch(traced_batch)):
         inputs = resampled(signature.examples, forms, traced_batch)
-        outputs, tracer = trace(model, signature, weights, forms, inputs, traced_batch)
+        outputs, assumptions = trace(model, signature, weights, forms, inputs, traced_batch)
 
     def written(bits: int | None) -> tuple[dict[str, Any], TensorStore, Proof]:
         store = TensorStore(state, stored, bits)
-        graph = write_graph(forms, outputs, tracer.places, store)
+        graph = write_graph(forms, outputs, store)
         computed = [{"name": table.name, "bits": 32, "dim": table.dim} for table in store.tables]
         tensors = {**stored, **store.tensors, **{table.name: table.rows for table in store.tables}}
         run = partial(interpret, graph, [*entries, *computed], tensors)
-        assumptions = [] if bits else list(tracer.assumptions.values())
-        return graph, store, Proof(model, signature, weights, forms, run, allowance(model, graph, bits), assumptions)
+        return (
+            graph,
+            store,
+            Proof(model, signature, weights, forms, run, allowance(model, graph, bits), () if bits else assumptions),
+        )
 
     # The graph is proven on exact weights first, so that rounding them cannot hide a fault.
     graph, store, proof = written(None)

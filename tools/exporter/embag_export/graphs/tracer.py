@@ -69,7 +69,6 @@ class Tracer(Interceptor):
         self.weights = weights
         self.failure: ExportError | None = None  # Kept, since the model may catch it.
         self.decoded: dict[int, Weight] = {}  # Constants that were decoded from int8, by their storage.
-        self.places: dict[Node, Place] = {}
         self.assumptions: dict[Place, ExportError] = {}  # Left to the proof, as the errors to give if it fails.
         self.selecting = selecting  # This and the next two are for rules/selections.py and rules/sequences.py.
         self.selections: list[rules.Selection] = []
@@ -162,24 +161,19 @@ class Tracer(Interceptor):
     def bind(self, tensor: Tensor, outcome: Outcome) -> None:
         self._remember(tensor).views[_geometry(tensor)] = outcome
 
-    def note_place(self, node: Node) -> None:
-        """The current place has made the node, and those of its operands that have none yet."""
-        new, place = [node], None
-        while new:
-            if (node := new.pop()) not in self.places:
-                self.places[node] = place = place or current_place(self._paths)
-                new += node.inputs
-
     def _remember(self, tensor: Tensor) -> _Memory:
         return self._memory.setdefault(storage_of(tensor), _Memory(tensor.detach()))
 
     # Errors
 
+    def place(self) -> Place:
+        return current_place(self._paths)
+
     def refusal(self, reason: str, what: object = None) -> ExportError:
-        return current_place(self._paths).refusal(what or self._operators[0], reason)
+        return self.place().refusal(what or self._operators[0], reason)
 
     def assume(self, reason: str, what: object = None) -> None:
-        self.assumptions[current_place(self._paths)] = self.refusal(reason, what)
+        self.assumptions[self.place()] = self.refusal(reason, what)
 
     def refuse_reading(self, what: object) -> NoReturn:
         self.failure = self.refusal(
@@ -286,8 +280,8 @@ class Tracer(Interceptor):
         """None for a constant, and for a view that is worked out when it is read."""
         if isinstance(part, Tensor):
             part = None if self.is_constant(part) else self.value(part)
-        if isinstance(part, Value):
-            self.note_place(part.node)
+        if isinstance(part, Value) and not part.node.place:
+            nodes.locate([part.node], self.place())
         if isinstance(part, Value) and not part.offsets:
             if tensor.numel() == 0 or tensor.is_complex():
                 raise UnsupportedError("its result is empty or complex")

@@ -16,6 +16,7 @@ from ..table import Table
 from . import codes, nodes
 from .functions import FunctionGuard
 from .inputs import Form, copied, divider_of
+from .narrowing import narrowed
 from .nodes import FLOAT, INTEGER, Encoding, Node
 from .places import line_of_function
 from .proof import bounds_for, disagreement
@@ -33,8 +34,8 @@ def trace(
     forms: Mapping[str, Form],
     inputs: Mapping[str, Any],
     batch: int,
-) -> tuple[dict[str, Node], Tracer]:
-    """The node of each output, and the tracer that made them."""
+) -> tuple[dict[str, Node], list[ExportError]]:
+    """The node of each output, and what the tracer took on trust."""
 
     def run(selecting: str) -> tuple[Tracer, dict[str, Tensor]]:
         tracer = Tracer(model, weights, batch, selecting)
@@ -42,10 +43,10 @@ def trace(
 
     tracer, outputs = run("all")
     line = line_of_function(model.forward)
-    nodes = {name: _output_node(tracer, name, tensor, line) for name, tensor in outputs.items()}
+    made = {name: _output_node(tracer, name, tensor, line) for name, tensor in outputs.items()}
     if tracer.selections and _depends_on_count(run):
         raise tracer.selections[0].refusal
-    return nodes, tracer
+    return narrowed(made), list(tracer.assumptions.values())
 
 
 def _depends_on_count(run: Callable[[str], tuple[Tracer, dict[str, Tensor]]]) -> bool:
@@ -135,5 +136,5 @@ def _output_node(tracer: Tracer, name: str, tensor: Tensor, line: str) -> Node:
     except UnsupportedError as reason:
         raise ExportError(f"{line}: cannot export the output {name!r}: {reason}") from None
     node = nodes.reshape(nodes.cast(node, FLOAT), node.shape[1:] if node.shape[0] == 1 else node.shape)
-    tracer.note_place(node)
+    nodes.locate([node], tracer.place())
     return node

@@ -14,15 +14,12 @@ from ..file import free_name
 from . import limits
 from .inputs import Form
 from .nodes import FLOAT, INTEGER, Node, Weight, ordered
-from .places import Place
 from .storing import TensorStore
 
 MAX_EXACT_INTEGER = 2**53 - 1
 
 
-def write_graph(
-    forms: Mapping[str, Form], outputs: Mapping[str, Node], places: Mapping[Node, Place], store: TensorStore
-) -> dict[str, Any]:
+def write_graph(forms: Mapping[str, Form], outputs: Mapping[str, Node], store: TensorStore) -> dict[str, Any]:
     """The graph's outputs are in the order of those given."""
     output_names = []
     for name in outputs:
@@ -31,7 +28,7 @@ def write_graph(
     needed = ordered(outputs.values())
     for node in needed:
         if excess := _excess_of_node(node):
-            raise places[node].refusal(f"a {node.op} node", excess)
+            raise node.place.refusal(f"a {node.op} node", excess)
         writer.add(node)
     for name, node in zip(output_names, outputs.values(), strict=True):
         writer.name_output(node, name)
@@ -42,7 +39,7 @@ def write_graph(
         "outputs": output_names,
     }
     if excess := _excess_of_graph(graph):
-        ((place, _),) = Counter(places[node] for node in needed).most_common(1)
+        ((place, _),) = Counter(node.place for node in needed).most_common(1)
         raise ExportError(f"{place.line}: the graph {excess}; this line, in {place.module}, makes the most")
     return graph
 

@@ -99,10 +99,6 @@ class _Rows:
     def of(self, sample: Node) -> Node:
         return nodes.reshape(nodes.permute(sample, self.order), self.shape)
 
-    def indices(self) -> Node:
-        shape = (self.shape[0], self.chosen.size, self.shape[2])
-        return nodes.reshape(nodes.expand(nodes.reshape(self.chosen, [self.chosen.size, 1]), shape), shape)
-
     def layout_of_chosen(self, shape: Sequence[int], batch: int) -> Layout | None:
         return next((layout for layout in layouts_of(shape, batch) if layout.outer == self.outer), None)
 
@@ -151,7 +147,7 @@ def _read(tracer: Tracer, result: Tensor, x: Tensor, given: Mapping[int, Tensor]
     """Every lookup ends here. No index may be negative."""
     rows = _rows(tracer, x, given)
     node = rows_of(tracer, x, rows.chosen) if list(given) == [0] and not rows.layout else None
-    node = node or nodes.along("take", [rows.of(tracer.sample(x, rows.layout)), rows.indices()], 1, rows.chosen.size)
+    node = node or nodes.pick(rows.of(tracer.sample(x, rows.layout)), 1, rows.chosen)
     return Value(node, rows.layout_of_chosen(result.shape, tracer.batch))
 
 
@@ -201,7 +197,7 @@ def _index_put(
     values = tracer.retrace(lambda: values.reshape(values.shape[-len(shape) :]).expand(shape))
     if (layout and not rows.layout) or tracer.layout(values) not in (None, layout):
         raise UnsupportedError(MIXES)
-    base, at = tracer.sample(x, rows.layout), rows.indices()
+    base, at = tracer.sample(x, rows.layout), nodes.spread(rows.chosen, rows.shape)
     node = _scattered(
         [rows.of(base), at, nodes.reshape(tracer.sample(values, layout), at.shape)], 1, accumulate, x.dtype
     )

@@ -11,7 +11,7 @@ from torch import Tensor
 from .. import nodes
 from ..values import MIXES, UnsupportedError, Value
 from .int8 import weight_of
-from .lookups import as_table, scores
+from .lookups import as_table, scores, summed_rows
 from .registry import rule, spelling, spellings
 
 if TYPE_CHECKING:
@@ -41,7 +41,9 @@ def _bmm(tracer: Tracer, _result: Tensor, a: Tensor, b: Tensor) -> Value | Tenso
         if b[0].numel() >= LEAST_PACKED_VALUES and (table := as_table(tracer, b[0].T)) is not None:
             return Value(nodes.product("scores", rows, len(table), table=table), layout)
         return Value(nodes.product("linear", rows, b.shape[2], weight=weight_of(tracer, b[0].T)), layout)
-    return Value(nodes.matmul(rows, tracer.sample(b, shared)), layout)
+    columns = tracer.sample(b, shared)
+    bag = rows.shape[1] == 1 and summed_rows(tracer, columns, 1, rows)
+    return Value(bag or nodes.matmul(rows, columns), layout)
 
 
 @spelling("_trilinear")
