@@ -77,7 +77,7 @@ function calibrate(graph, requests, method) {
     };
     return [lengths, { op: 'mul', formula: true, inputs: [input, lengths], shape, dtype, owner }];
   });
-  const outputs = layers.map((_, i) => ({ name: `${i}`, node: probes[2 * i + 1] }));
+  const outputs = layers.map((_, i) => ({ name: `${i}`, subject: OWNER, node: probes[2 * i + 1] }));
   const histograms = layers.map(() => new Histogram());
   const collect = (/** @type {Float32Array[]} */ values) =>
     values.map((each, i) =>
@@ -162,8 +162,7 @@ export function quantizeGraph(model, given, options) {
   if (!expected.some(([first]) => first.length > 0))
     throw new EmbagError('EMBAG_ARGUMENT', `${OWNER}: requests has no sample`);
 
-  // A graph that was read can be compiled only once.
-  const candidates = calibrate(read(model), requests, method);
+  const candidates = calibrate(graph, requests, method);
   const errorWith = (/** @type {Candidate[]} */ chosen) => errorOf(withLayers(model, chosen), requests, expected);
   if (errorWith(candidates) <= maxError) return withLayers(model, candidates);
 

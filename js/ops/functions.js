@@ -25,29 +25,41 @@ import { sharedWorkspace } from './workspace.js';
 
 const QUANTIZE_OPTIONS = ['shape', ...OPTIONS.quantize];
 
-/** For the operators whose samples are single values, so that their buffers are always alike. @type {Map<string, { buffers: Buffer[], program: Program }>} */
+/** @typedef {(buffers: Buffer[]) => Step} MakeStep */
+
+/**
+ * A program of one step, between the reading of its inputs and the writing of its output.
+ * @param {Data[]} tensors its inputs and then its output
+ * @param {number} samples
+ * @param {MakeStep} make
+ */
+function programOf(tensors, samples, make) {
+  const last = tensors.length - 1;
+  const buffers = tensors.map(({ byteLength }) => new Buffer(byteLength / samples, true));
+  const steps = buffers.map((buffer, i) => (i < last ? reading : writing)(i, buffer, tensors[i].length / samples));
+  steps.splice(last, 0, make(buffers));
+  return { buffers, program: new Program([], steps) };
+}
+
+/** By operator. @type {Map<string, ReturnType<typeof programOf>>} */
 const programs = new Map();
 
 /**
- * Runs one step on a batch of samples.
- * @param {Data[]} tensors its inputs and then its output
- * @param {number} samples
+ * Runs a step whose samples are single values. Its buffers are always alike, so its program is kept.
+ * @param {Data[]} tensors
  * @param {string} owner
- * @param {(buffers: Buffer[]) => Step} make
+ * @param {MakeStep} make
  * @returns {boolean} false if a NaN was to be quantized
  */
-function runAlone(tensors, samples, owner, make) {
+function runOnValues(tensors, owner, make) {
+  const samples = tensors[0].length;
   if (samples === 0) return true;
-  const last = tensors.length - 1;
   let kept = programs.get(owner);
   if (kept) {
-    kept.program.replace(sharedWorkspace, last, make(kept.buffers));
+    kept.program.replace(sharedWorkspace, tensors.length - 1, make(kept.buffers));
   } else {
-    const buffers = tensors.map(({ byteLength }) => new Buffer(byteLength / samples, true));
-    const steps = buffers.map((buffer, i) => (i < last ? reading : writing)(i, buffer, tensors[i].length / samples));
-    steps.splice(last, 0, make(buffers));
-    kept = { buffers, program: new Program([], steps) };
-    if (owner !== 'upsampleNearest2d') programs.set(owner, kept);
+    kept = programOf(tensors, samples, make);
+    programs.set(owner, kept);
   }
   return !kept.program.run(sharedWorkspace, { samples, arrays: tensors.map(arrayOf) }, owner);
 }
@@ -63,9 +75,7 @@ function convert(kernel, source, format, prefix) {
   const { dtype, shape } = format;
   /** @type {(encoding: Encoding, input: Data, output: Data) => void} */
   const run = (encoding, input, output) => {
-    const isSound = runAlone([input, output], input.length, kernel, (buffers) =>
-      conversion(kernel, buffers, 1, 1, encoding),
-    );
+    const isSound = runOnValues([input, output], kernel, (buffers) => conversion(kernel, buffers, 1, 1, encoding));
     if (!isSound) throw foundNaN(source, 'quantize: x');
   };
 
@@ -113,7 +123,7 @@ export function add(a, b, options) {
   const { dtype } = encoding;
   const sum = newResult(dtype, first.data.length, 'add');
   const encodings = [first.encoding, second.encoding, encoding];
-  runAlone([first.data, second.data, sum], sum.length, 'add', (buffers) => addition(buffers, 1, encodings));
+  runOnValues([first.data, second.data, sum], 'add', (buffers) => addition(buffers, 1, encodings));
   return tensorOf(sum, shape, encoding);
 }
 
@@ -125,7 +135,10 @@ export function upsampleNearest2d(q, options) {
   const { shape: sample, resizes } = checkUpsample({ shape: shape.slice(1), encoding }, chosen, owner);
   const planes = shape[0] * shape[1];
   const result = newResult(encoding.dtype, planes * sample[1] * sample[2], owner);
-  runAlone([data, result], planes, owner, (buffers) => upsampling(buffers, 1, 1, resizes));
-  sharedWorkspace.trim();
+  if (planes > 0) {
+    const { program } = programOf([data, result], planes, (buffers) => upsampling(buffers, 1, 1, resizes));
+    program.run(sharedWorkspace, { samples: planes, arrays: [data, result].map(arrayOf) }, owner);
+    sharedWorkspace.trim();
+  }
   return tensorOf(result, [shape[0], ...sample], encoding);
 }

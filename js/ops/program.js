@@ -95,6 +95,14 @@ function assignSlots(steps, sharedCount, lasting) {
   return { slots, buffers: [...lives.keys()] };
 }
 
+/** The median, over steps, of a sample's bytes in the smallest buffer that each uses. @param {Step[]} steps */
+function usualBytes(steps) {
+  const bytesOf = (/** @type {Buffer | Resident} */ used) =>
+    used instanceof Buffer && used.isPerSample ? used.bytes : Infinity;
+  const least = steps.map(({ uses }) => Math.min(...uses.map(bytesOf)));
+  return least.sort((a, b) => a - b)[steps.length >> 1];
+}
+
 /** @type {Writer<{ program: Program, job: abi.ExecutionFields, arrays: (KernelArray | undefined)[], sources: ListSource[] }>} */
 function writeRun(to, at, { program, job, arrays, sources }) {
   abi.writeExecution(to, at, job);
@@ -137,16 +145,11 @@ export class Program {
     );
 
     const bytes = sum(slots.map((slot) => (slot.isPerSample ? slot.bytes : 0))) || 1;
-    const bytesUsed = each.map(({ uses }) =>
-      sum(uses.map((used) => (used instanceof Buffer && used.isPerSample ? used.bytes : 0))),
-    );
-    const usual = bytesUsed.sort((a, b) => a - b)[each.length >> 1] ?? 0;
     const groups = Math.round(PIECE_BYTES / SAMPLE_GROUP / bytes);
-    // Larger samples still go a few at a time, since small images with many channels have large weights to share.
-    const few = Math.ceil(
-      Math.max((2 * PIECE_BYTES) / bytes, Math.min(PIECE_BYTES / 4 / usual, (32 * PIECE_BYTES) / bytes)),
-    );
-    const piece = groups * SAMPLE_GROUP || Math.min(SAMPLE_GROUP, few);
+    // Larger samples still go a few at a time, since small images with many channels have large weights to share. They
+    // go a group at a time if most steps touch little of each, as those of a recurrent layer do.
+    const room = usualBytes(each) * SAMPLE_GROUP <= PIECE_BYTES / 8 ? SAMPLE_GROUP * PIECE_BYTES : PIECE_BYTES;
+    const piece = groups * SAMPLE_GROUP || Math.min(SAMPLE_GROUP, Math.ceil(room / bytes));
     /** The most samples that go through the steps together. */
     this.piece = lists.length > 0 ? Math.min(piece, abi.MOST_LIST_SAMPLES) : piece;
   }

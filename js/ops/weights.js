@@ -25,6 +25,7 @@ export class Weights {
   #owner;
   /** @type {Unpacked | undefined} */
   #unpacked;
+  #belongsToModel;
   #scaleRange = [Infinity, 0];
 
   /**
@@ -56,6 +57,7 @@ export class Weights {
     }
 
     this.#owner = owner;
+    this.#belongsToModel = /** @type {{ isOwn?: boolean }} */ (weight).isOwn === true;
     this.#unpacked = { data, scales, zeroPoints, biases };
     this.inputs = inputs * groups;
     this.outputs = outputs;
@@ -82,10 +84,10 @@ export class Weights {
     }
   }
 
-  /** Call this once. It lets go of the caller's array. @param {Block[]} blocks */
+  /** A model's codes can be filled in again. A caller's are let go of, since they may change. @param {Block[]} blocks */
   fill(blocks) {
     const { data, scales, zeroPoints, biases } = /** @type {Unpacked} */ (this.#unpacked);
-    this.#unpacked = undefined;
+    if (!this.#belongsToModel) this.#unpacked = undefined;
     const [packed, scaleBlock, biasBlock] = blocks;
     write(scaleBlock, 'float32', scales);
     write(biasBlock, 'float32', biases);

@@ -1,7 +1,7 @@
 // Float results, in a fresh array or in the caller's.
 import { Type_F32 } from '../../generated/bridge.js';
 import { checkLimit, typedArrayName } from '../arguments.js';
-import { EmbagError, mustBe, show } from '../errors.js';
+import { EmbagError, mustBe } from '../errors.js';
 import { hostArray } from '../wasm/arrays.js';
 import { MAX_FLOATS } from './inputs.js';
 
@@ -12,11 +12,11 @@ export const OUT_OPTION = ['out'];
 export const checkResultLength = (/** @type {number} */ length) =>
   checkLimit(length, MAX_FLOATS, 'the result', 'floats');
 
-/** @param {Float32Array | undefined} out @param {number} length @param {string} [name] of an output of a graph */
-export function checkOut(out, length, name) {
+/** @param {Float32Array | undefined} out @param {number} length */
+export function checkOut(out, length, subject = 'out') {
   checkResultLength(length);
   if (out !== undefined && (typedArrayName(out) !== 'Float32Array' || out.length !== length)) {
-    throw mustBe(name === undefined ? 'out' : `run: out[${show(name)}]`, `a Float32Array of length ${length}`, out);
+    throw mustBe(subject, `a Float32Array of length ${length}`, out);
   }
 }
 

@@ -115,99 +115,136 @@ NOINLINE void round_rows(const Rounding *job, Rows target, float *units) {
   }
 }
 
+// Where one row's results go.
 typedef struct {
-  const Dense *job;
+  const float *addend;
+  float *target;
+} Line;
+
+// Some rows, ROWS or one, and some panels of the weights.
+typedef struct {
+  const int16_t *inputs;
+  const volatile Line *lines;  // volatile, so that these wait in memory and leave the registers to the products
+  const float *row_units;
+  uint32_t first, end;  // columns
   DenseWeights weights;
-  const int16_t *operands;
+  float floor, least;
+} Strip;
+
+// The sums are scaled while they are still in registers.
+INLINE void multiply_strip(method way, uint32_t rows, const Strip *strip) {
+  const Strip own = *strip;
+  const int16_t *panel = own.weights.panels + own.first * own.weights.depth;
+  for (uint32_t column = own.first; column < own.end; column += COLUMNS, panel += COLUMNS * own.weights.depth) {
+    v128_t sums[ROWS][HALVES] = {0};
+    multiply_tile(way, rows, BEST_PITCH, own.inputs, panel, own.weights.depth, sums);
+
+    const v128_t floor = wasm_v128_load32_splat(&strip->floor);
+    v128_t units[HALVES];
+    UNROLL for (uint32_t half = 0; half < HALVES; half++) {
+      units[half] = wasm_v128_load(own.weights.units + column + half * FLOATS);
+      if (way == IN_WORDS) continue;
+      // Inputs in bytes were raised, and this takes that off again.
+      const v128_t lacking = wasm_i32x4_mul(wasm_v128_load(own.weights.totals + column + half * FLOATS),
+                                            wasm_i32x4_splat((int32_t)own.least));
+      UNROLL for (uint32_t row = 0; row < rows; row++) sums[row][half] = wasm_i32x4_add(sums[row][half], lacking);
+    }
+    UNROLL for (uint32_t row = 0; row < rows; row++) {
+      const v128_t unit = wasm_v128_load32_splat(own.row_units + row);
+      const float *const addend = own.lines[row].addend + column;
+      v128_t results[HALVES];
+      UNROLL for (uint32_t half = 0; half < HALVES; half++) {
+        const v128_t product = wasm_f32x4_mul(wasm_f32x4_convert_i32x4(sums[row][half]), units[half]);
+        results[half] = wasm_f32x4_pmax(multiply_add(product, unit, wasm_v128_load(addend + half * FLOATS)), floor);
+      }
+      float *const target = own.lines[row].target + column;
+      UNROLL for (uint32_t half = 0; half < HALVES; half++) wasm_v128_store(target + half * FLOATS, results[half]);
+    }
+  }
+}
+
+#define DEFINE_MULTIPLIERS(way)                                                             \
+  static NOINLINE void one_row_##way(const Strip *strip) { multiply_strip(way, 1, strip); } \
+  static NOINLINE void four_rows_##way(const Strip *strip) { multiply_strip(way, ROWS, strip); }
+DEFINE_MULTIPLIERS(IN_WORDS)
+DEFINE_MULTIPLIERS(IN_BYTE_PAIRS)
+DEFINE_MULTIPLIERS(IN_BYTE_FOURS)
+
+INLINE void multiply_by(method way, uint32_t rows, const Strip *strip) {
+  if (!HAS_BYTE_PRODUCTS || way == IN_WORDS) {
+    (rows == 1 ? one_row_IN_WORDS : four_rows_IN_WORDS)(strip);
+  } else if (way == IN_BYTE_PAIRS) {
+    (rows == 1 ? one_row_IN_BYTE_PAIRS : four_rows_IN_BYTE_PAIRS)(strip);
+  } else {
+    (rows == 1 ? one_row_IN_BYTE_FOURS : four_rows_IN_BYTE_FOURS)(strip);
+  }
+}
+
+typedef struct {
+  method way;
+  Rows operands;
   uint32_t count;
-  float floor;
   float units[BLOCK_ROWS];
-  const float *addends[BLOCK_ROWS];
-  float *targets[BLOCK_ROWS];
+  Line lines[BLOCK_ROWS];
 } Block;
 
-// Multiplies some rows from `first` by a panel of the weights, and scales the sums while they are still in registers.
-INLINE void multiply_rows(method way, uint32_t rows, const Block *block, uint32_t first, uint32_t column) {
-  const uint32_t depth = block->weights.depth;
-  v128_t sums[ROWS][HALVES] = {0};
-  const int16_t *const inputs = item_at((Rows){(int16_t *)block->operands, BEST_PITCH, depth}, first);
-  multiply_tile(way, rows, BEST_PITCH, inputs, block->weights.panels + column * depth, depth, sums);
-
-  const v128_t floor = wasm_v128_load32_splat(&block->floor);
-  const uint32_t room = sizeof(float) * (block->job->outputs - column);
-  UNROLL for (uint32_t half = 0; half < HALVES; half++) {
-    const uint32_t at = column + half * FLOATS;
-    if (room <= half * sizeof(v128_t)) return;
-    const v128_t units = wasm_v128_load(block->weights.units + at);
-    // Inputs in bytes were raised, and this takes that off again.
-    const v128_t lacking = way == IN_WORDS ? wasm_i32x4_splat(0)
-                                           : wasm_i32x4_mul(wasm_v128_load(block->weights.totals + at),
-                                                            wasm_i32x4_splat((int32_t)block->job->least));
-    v128_t results[ROWS];
-    UNROLL for (uint32_t row = 0; row < rows; row++) {
-      const v128_t product = wasm_f32x4_mul(wasm_f32x4_convert_i32x4(wasm_i32x4_add(sums[row][half], lacking)), units);
-      const v128_t addend = wasm_v128_load(block->addends[first + row] + at);
-      results[row] =
-          wasm_f32x4_pmax(multiply_add(product, wasm_v128_load32_splat(block->units + first + row), addend), floor);
-    }
-    if (__builtin_expect(room >= (half + 1) * sizeof(v128_t), true)) {
-      UNROLL for (uint32_t row = 0; row < rows; row++) wasm_v128_store(block->targets[first + row] + at, results[row]);
-    } else {
-      UNROLL for (uint32_t row = 0; row < rows; row++)
-          store_floats(block->targets[first + row] + at, results[row], room - half * sizeof(v128_t));
-    }
+INLINE void multiply_block(const Block *block, const Line *lines, Strip *strip) {
+  for (uint32_t row = 0, rows = 0; row < block->count; row += rows) {
+    rows = row + ROWS <= block->count ? ROWS : 1;
+    strip->inputs = item_at(block->operands, row);
+    strip->lines = lines + row;
+    strip->row_units = block->units + row;
+    multiply_by(block->way, rows, strip);
   }
 }
 
-INLINE void multiply_block(method way, const Block *block) {
-  const uint32_t whole = block->count / ROWS * ROWS;
-  const uint32_t span = COLUMNS * divide_up(CACHED_WEIGHTS / COLUMNS, block->weights.depth);
-  for (uint32_t first = 0; first < block->job->outputs; first += span) {
-    const uint32_t end = min_u32(first + span, block->job->outputs);
-    for (uint32_t row = 0; row < whole; row += ROWS) {
-      for (uint32_t column = first; column < end; column += COLUMNS) multiply_rows(way, ROWS, block, row, column);
-    }
-    for (uint32_t row = whole; row < block->count; row++) {
-      for (uint32_t column = first; column < end; column += COLUMNS) multiply_rows(way, 1, block, row, column);
-    }
+// A last panel that is not full goes through a buffer.
+static NOINLINE void multiply_last_panel(const Block *block, const Strip *strip, uint32_t outputs) {
+  float results[BLOCK_ROWS][COLUMNS];
+  Line lines[BLOCK_ROWS];
+  const uint32_t first = outputs - outputs % COLUMNS;
+  Strip last = *strip;
+  last.weights.panels += first * last.weights.depth;
+  last.weights.units += first;
+  last.weights.totals += first;
+  last.first = 0;
+  last.end = COLUMNS;
+  for (uint32_t row = 0; row < block->count; row++) lines[row] = (Line){block->lines[row].addend + first, results[row]};
+  multiply_block(block, lines, &last);
+  for (uint32_t row = 0; row < block->count; row++) {
+    copy_words((const uint32_t *)results[row], (uint32_t *)block->lines[row].target + first, outputs - first);
   }
 }
-
-static NOINLINE void multiply_words(const Block *block) { multiply_block(IN_WORDS, block); }
-static NOINLINE void multiply_byte_pairs(const Block *block) { multiply_block(IN_BYTE_PAIRS, block); }
-static NOINLINE void multiply_byte_fours(const Block *block) { multiply_block(IN_BYTE_FOURS, block); }
 
 NOINLINE void dense(const Dense *job, uint32_t samples) {
   _Alignas(64) int16_t operands[ROWS * BEST_PITCH];
   const float *sources[BLOCK_ROWS];
-  Block block;
-  block.job = job;
-  block.weights = dense_weights_at(job->packed, job->inputs, job->outputs, job->is_int8);
-  block.operands = operands;
-  block.floor = job->relu ? 0 : -__builtin_inff();
-  const method way = job->is_int8 ? quickest_method() : IN_WORDS;
-  const uint32_t step = min_u32(ROWS * divide_up(BLOCK_SHORTS / ROWS, block.weights.depth), BLOCK_ROWS);
-
   const Dense own = *job;
+  const DenseWeights weights = dense_weights_at(own.packed, own.inputs, own.outputs, own.is_int8);
+  Strip strip = {.weights = weights, .floor = own.relu ? 0 : -__builtin_inff(), .least = own.least};
+  Block block;
+  block.way = own.is_int8 ? quickest_method() : IN_WORDS;
+  block.operands = (Rows){operands, BEST_PITCH, weights.depth};
+  const uint32_t step = min_u32(ROWS * divide_up(BLOCK_SHORTS / ROWS, weights.depth), BLOCK_ROWS);
+  const uint32_t span = COLUMNS * divide_up(CACHED_WEIGHTS / COLUMNS, weights.depth);
+  const uint32_t whole = own.outputs - own.outputs % COLUMNS;
+
   uint32_t sample = 0;
   uint32_t row = 0;
-  for (uint32_t left = samples * own.rows; left > 0; left -= block.count) {
-    block.count = min_u32(left, step);
-    for (uint32_t i = 0; i < block.count; i++) {
+  for (uint32_t left = samples * own.rows, count = 0; left > 0; left -= count) {
+    block.count = count = min_u32(left, step);
+    for (uint32_t i = 0; i < count; i++) {
       sources[i] = row_at(own.source, sample, row);
-      block.addends[i] = row_at(own.addend, sample, row);
-      block.targets[i] = row_at(own.target, sample, row);
+      block.lines[i] = (Line){row_at(own.addend, sample, row), row_at(own.target, sample, row)};
       row = row + 1 < own.rows ? row + 1 : 0;
       sample += row == 0;
     }
-    const Rounding rounding = {sources, block.count, own.inputs, block.weights.multipliers, own.is_int8 ? job : NULL};
-    round_rows(&rounding, (Rows){operands, BEST_PITCH, block.weights.depth}, block.units);
-    if (!HAS_BYTE_PRODUCTS || way == IN_WORDS) {
-      multiply_words(&block);
-    } else if (way == IN_BYTE_FOURS) {
-      multiply_byte_fours(&block);
-    } else {
-      multiply_byte_pairs(&block);
+    const Rounding rounding = {sources, count, own.inputs, weights.multipliers, own.is_int8 ? job : NULL};
+    round_rows(&rounding, block.operands, block.units);
+    for (strip.first = 0; strip.first < whole; strip.first += span) {
+      strip.end = min_u32(strip.first + span, whole);
+      multiply_block(&block, block.lines, &strip);
     }
+    if (whole < own.outputs) multiply_last_panel(&block, &strip, own.outputs);
   }
 }

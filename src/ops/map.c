@@ -149,7 +149,8 @@ static NOINLINE void map_tiles(Loop *loop, const Block *block, uint32_t scattere
         if (place == 0) target = own;
         tile.places[place] =
             scattered >> place & 1 ? (Place){(uint8_t *)tiles[place], own.pitch ? pitch : 0, sizeof(float)} : own;
-        if (place == 0 || !(scattered >> place & 1) || (own.pitch == 0 && row > 0)) continue;
+        const bool is_there = own.pitch == 0 && (row > 0 || (own.step == 0 && first > 0));
+        if (place == 0 || !(scattered >> place & 1) || is_there) continue;
         // Whole vectors are worked on, and what the stack held could be subnormal, which is slow.
         const uint32_t rows = own.pitch ? tile.rows : 1;
         for (uint32_t i = 1; tile.count % FLOATS && i <= rows; i++)
@@ -228,14 +229,16 @@ INLINE embag_status map_scalars(Formula formula, const Block *block, uint32_t ro
   return EMBAG_OK;
 }
 
-#define SCALARS(X)                                                                                                  \
-  X(COPY_BYTE)                                                                                                      \
-  X(FLOAT_TO_INTEGER)                                                                                               \
-  X(INTEGER_WHERE)                                                                                                  \
-  X(INTEGER_COPY)                                                                                                   \
-  X(INTEGER_TO_FLOAT)                                                                                               \
-  X(INTEGER_LESS) X(INTEGER_EQUAL) X(INTEGER_ADD) X(INTEGER_SUB) X(INTEGER_MUL) X(INTEGER_DIV) X(INTEGER_REMAINDER) \
-      X(INTEGER_MAXIMUM) X(INTEGER_MINIMUM) X(INTEGER_XOR)
+#define SCALARS(X)                                                                                    \
+  X(COPY_BYTE)                                                                                        \
+  X(FLOAT_TO_INTEGER)                                                                                 \
+  X(INTEGER_WHERE)                                                                                    \
+  X(INTEGER_COPY)                                                                                     \
+  X(INTEGER_TO_FLOAT)                                                                                 \
+  X(INTEGER_LESS)                                                                                     \
+  X(INTEGER_EQUAL)                                                                                    \
+  X(INTEGER_ADD) X(INTEGER_SUB) X(INTEGER_MUL) X(INTEGER_DIV) X(INTEGER_REMAINDER) X(INTEGER_MAXIMUM) \
+      X(INTEGER_MINIMUM) X(INTEGER_XOR)
 #define SCALAR_CASE(formula) \
   case formula: status = map_scalars(formula, block, row); break;
 

@@ -79,6 +79,19 @@ test('atan2 is right in every quadrant, and on its edges', () => {
   assertNear(runOn({ x, y }, 1, { op: 'atan2', inputs: ['y', 'x'] }), expected, 'atan2');
 });
 
+test('a take checks its indices, even if the nodes before it compute only what it picks', () => {
+  const inputs = { x: { shape: [null, 1, 2] }, at: { shape: [null], dtype: 'int64' } };
+  const nodes = [
+    { op: 'expand', input: 'x', shape: [null, 3, 2] },
+    { op: 'abs', name: 'rows' },
+    { op: 'expand', name: 'indices', input: 'at', shape: [null, 1, 2] },
+    { op: 'take', name: 'y', inputs: ['rows', 'indices'], axis: 1 },
+  ];
+  const { run } = compile({ inputs, nodes, outputs: ['y'] });
+  assert.deepEqual([...run({ x: [-1, 2, 3, -4], at: [2, 0] }).y], [1, 2, 3, 4]);
+  refuses(() => run({ x: [-1, 2, 3, -4], at: [2, 3] }), 'ID', 'from 0 to 2', 'got 3 in sample 1');
+});
+
 test('scatter refuses an index out of range', () => {
   const inputs = { x: { shape: [null, 3] }, at: { shape: [null, 2], dtype: 'int64' }, values: { shape: [null, 2] } };
   const nodes = [{ op: 'scatter', name: 'y', inputs: ['x', 'at', 'values'], axis: 1 }];

@@ -167,8 +167,8 @@ const MOVES = {
   },
   key: (to) => to.add('bag', ['sparse'], { ...someTable(to), key: pick(to.random, ['seen', 'item']) }),
   scores: (to) => to.add('scores', to.fitted([between(to.random, 1, 2), to.tables.a.dim]), { table: 'a' }),
-  linear(to, x, shape) {
-    const [outputs, inputs] = [pick(to.random, [1, 3, 8, 9, 21, 40]), shape.at(-1)];
+  linear(to, x, shape, outputs = pick(to.random, [1, 3, 4, 8, 9, 21, 40])) {
+    const inputs = shape.at(-1);
     const weight = { data: to.tensor([outputs, inputs], inputs ** -0.5) };
     const result = to.add('linear', x, { weight, bias: to.random.below(3) ? to.tensor([outputs]) : undefined });
     return to.random.below(2) ? result : to.add('relu', result);
@@ -176,6 +176,58 @@ const MOVES = {
   joinedLinear(to, x, shape) {
     const joined = MOVES.concat(to, x, shape, shape.length - 1);
     return MOVES.linear(to, joined, to.shapeOf(joined));
+  },
+  wideLinear(to, _, shape) {
+    const wide = [...shape.slice(0, -1).slice(-1), pick(to.random, [33, 64, 70])];
+    return MOVES.linear(to, to.fitted(wide), wide, pick(to.random, [35, 40, 61]));
+  },
+  batchNorm(to, x, shape) {
+    let value = MOVES.linear(to, x, shape);
+    if (shape.length === 2 && to.flag()) value = to.add('permute', value, { axes: [0, 2, 1] });
+    for (let left = between(to.random, 1, 6); left > 0; left--) {
+      const own = to.shapeOf(value);
+      const long = to.random.below(own.length + 1);
+      const data = to.tensor(own.map((size, axis) => (axis === long ? size : 1)));
+      for (const [i, each] of to.tensors[data].data.entries()) to.tensors[data].data[i] = 1 + Math.tanh(each) / 4;
+      const operands = [value, to.add('constant', undefined, { data })];
+      const op = pick(to.random, ['add', 'sub', 'mul', 'div']);
+      value = to.add(op, op === 'div' ? operands : shuffled(to.random, operands));
+    }
+    return value;
+  },
+  targetAttention(to) {
+    const [places, width] = [between(to.random, 1, 4), pick(to.random, [1, 3, 20])];
+    const tamed = (shape) => MOVES.linear(to, to.fitted(shape), shape, width);
+    const [query, keys] = [tamed([1, width]), tamed([places, width])];
+    const queries = to.add('expand', query, { shape: [null, places, width] });
+    const pair = () => shuffled(to.random, [pick(to.random, [query, queries]), keys]);
+    const parts = [queries, keys, to.add(pick(to.random, ['add', 'sub']), pair()), to.add('mul', pair())];
+    const chosen = (to.flag() ? parts : shuffled(to.random, parts)).slice(0, between(to.random, 1, 4));
+    return MOVES.linear(to, to.add('concat', chosen, { axis: 2 }), [places, chosen.length * width]);
+  },
+  sumOfProducts(to) {
+    const shape = times(between(to.random, 1, 4), () => between(to.random, 1, 4));
+    const factor = () => to.fitted(shape.map((size) => (to.random.below(3) ? size : 1)));
+    const terms = to.add('mul', [factor(), factor()]);
+    return to.add('tanh', to.add('sum', terms, { axis: someAxis(to, shape)[1] }));
+  },
+  pooled(to) {
+    const rows = to.add('embedding', to.hashed('ids', ROWS), someTable(to));
+    if (to.flag()) return to.add('sum', rows, { axis: 2 });
+    const [bags, size] = to.shapeOf('ids');
+    const mask = to.add('less', [to.hashed('ids', 3), to.number(2, 'int64')]);
+    return to.add('matmul', [to.add('reshape', mask, { shape: [null, bags, 1, size] }), rows]);
+  },
+  onePlace(to, x, shape) {
+    const [own, axis] = someAxis(to, shape);
+    const place = to.add('remainder', ['id', to.number(shape[own], 'int64')]);
+    return to.add('take', [x, to.add('expand', place, { shape: [null, ...shape.with(own, 1)] })], { axis });
+  },
+  repeat(to, x, shape) {
+    const [own, axis] = someAxis(to, shape);
+    const [each, whole] = [between(to.random, 1, 2), between(to.random, 1, 2)];
+    const indices = times(shape[own] * each * whole, (i) => Math.floor(i / each) % shape[own]);
+    return to.add('select', x, { axis, indices });
   },
   matmul(to, x, shape) {
     if (shape.length < 2) return x;
@@ -283,6 +335,8 @@ export function randomModel(random) {
     const made = MOVES[pick(random, Object.keys(MOVES))](to, x, to.shapeOf(x));
     if (countOf(to.shapeOf(made)) <= LARGEST && made !== x) to.floats.push(made);
   }
+  if (to.flag())
+    to.floats.push(MOVES[pick(random, ['onePlace', 'slice'])](to, to.floats.at(-1), to.shapeOf(to.floats.at(-1))));
   to.floats.push(to.add('reshape', to.floats.at(-1), { shape: [null, ...to.shapeOf(to.floats.at(-1))] }));
   const outputs = to.floats.filter((name) => name === to.floats.at(-1) || random.below(4) === 0);
   return new Model(tables, { tensors: to.tensors, graph: { inputs, nodes: to.nodes, outputs } });

@@ -28,7 +28,23 @@ describe('a request', () => {
     for (const sparse of forms) assert.deepEqual(ranker.run({ price: [[0.5], [0.5], [0.5]], sparse }).output, SCORES);
   });
 
-  test('may have no samples, or more forms than plans are kept', () => {
+  test('may have more forms than plans are kept', () => {
+    const names = Array.from({ length: 10 }, (_, i) => `x${i}`);
+    const graph = compile({
+      inputs: Object.fromEntries(names.map((name) => [name, { shape: [null, 1] }])),
+      nodes: [
+        { op: 'concat', inputs: names, axis: 1 },
+        { op: 'linear', name: 'y', weight: { data: Float32Array.from(names.keys()), shape: [1, 10] } },
+      ],
+      outputs: ['y'],
+    });
+    for (let turn = 0; turn < 1024; turn++) {
+      const request = Object.fromEntries(names.map((name, i) => [name, i < 9 && (turn >> i) & 1 ? [1] : [1, 1]]));
+      assert.deepEqual([...graph.run(request).y], [45, 45]);
+    }
+  });
+
+  test('may have no samples, and any of its inputs and keys once', () => {
     assert.equal(ranker.run(withKeys({ item: [] })).output.length, 0);
     for (let form = 0; form < 64; form++) {
       const repeated = (bit, value) => new Array(form & bit ? 1 : 3).fill(value);

@@ -41,8 +41,8 @@ function readOut(options, outputs) {
 function checkOuts(given, outputs, { samples, arrays, sources }) {
   for (const [i, out] of given.entries()) {
     if (out === undefined) continue;
-    const { name, node } = outputs[i];
-    checkOut(out, samples * countOf(node.shape), name);
+    const { subject, node } = outputs[i];
+    checkOut(out, samples * countOf(node.shape), subject);
     for (const array of arrays) checkApart(out, array);
     for (const source of sources) if (source) checkApartFromBags(out, source.bags);
     for (let other = 0; other < i; other++) {

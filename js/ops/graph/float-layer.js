@@ -11,6 +11,7 @@ import { kernelsAt } from '../kernels.js';
 import { MOST_CHANNELS, MOST_WEIGHTS } from '../limits.js';
 import { checkLength, checkShape, showShape } from '../tensors.js';
 import { checkBias } from '../weights.js';
+import { sum } from '../workspace.js';
 
 /** @import { Resident } from '../workspace.js' */
 
@@ -24,6 +25,23 @@ const floatArray = (data) => hostArray(Type.F32, data.length, data);
 export function constantResident({ buffer, byteOffset, byteLength }) {
   const bytes = new Uint8Array(buffer, byteOffset, byteLength);
   return { sizes: [byteLength + GRAPH_SLACK], blocks: [], fill: ([block]) => block.bytes().set(bytes) };
+}
+
+/**
+ * Neighbouring inputs of a product. Their weights are the sum of some of the layer's: `sources` has the first column and
+ * the sign of each.
+ * @typedef {{ width: number, sources: number[][] }} Stretch
+ */
+
+/** As WeightPacking takes them. @param {Stretch[]} stretches */
+function columnsOf(stretches) {
+  const columns = [];
+  let input = 0;
+  for (const { width, sources } of stretches) {
+    for (const [start, sign] of sources) for (let i = 0; i < width; i++) columns.push(start + i, input + i, sign);
+    input += width;
+  }
+  return Int32Array.from(columns);
 }
 
 export class FloatLayer {
@@ -96,12 +114,13 @@ export class FloatLayer {
   /**
    * Some columns of the weights, for a kernel.
    * @param {number} form a WeightForm
-   * @param {number} inputs how many places the columns go to
-   * @param {Int32Array} chosen as WeightPacking takes its `columns`
+   * @param {Stretch[]} stretches
    * @param {Float32Array} [scales] a factor for each output
    * @returns {Resident}
    */
-  pack(form, inputs, chosen, scales) {
+  pack(form, stretches, scales) {
+    const chosen = columnsOf(stretches);
+    const inputs = sum(stretches.map(({ width }) => width));
     const columns = hostArray(Type.I32, chosen.length, chosen);
     const job = { form, columns, scales: scales && floatArray(scales), inputs, outputs: this.outputs, packed: 0 };
     const bytes = heap.withBlock(0, (block) => kernelsAt(block).call('packedWeightBytes', writeWeightPacking, job));

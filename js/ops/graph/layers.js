@@ -3,6 +3,7 @@ import { WeightForm } from '../../../generated/ops.js';
 import { countOf } from '../tensors.js';
 import { expanded, newNode, reshaped, unreshaped } from './node.js';
 
+/** @import { Stretch } from './float-layer.js' */
 /** @import { Node, Rule } from './node.js' */
 
 /** Fewer outputs do not fill a vector, so each is a dot product. */
@@ -11,6 +12,8 @@ const FEWEST_IN_PANELS = 4;
 const ROUNDING_COST = 16;
 /** A longer row leaves each value so few steps that their rounding could pass the accuracy bound. */
 const MOST_FIXED_INPUTS = 4096;
+/** Each takes memory for every output. */
+const MOST_FOLDS = 4;
 const DEEPEST_CONCAT = 8;
 const MOST_PARTS = 256;
 
@@ -30,6 +33,8 @@ export function foldConstants(node, isReadOnce) {
   const [linear, constant] = [input, operand].map(unreshaped);
   if (!linear.layer || linear.layer.int8 || !constant.data || !isReadOnce(linear)) return node;
   const { outputs } = linear.layer;
+  const folded = [...(linear.folded ?? []), `${node.op} ${constant.index}`];
+  if (folded.length > MOST_FOLDS) return node;
   const { data } = constant;
   const isByOutput = data.length === outputs && operand.shape.at(-1) === outputs && input.shape.at(-1) === outputs;
   if (!(isByOutput || data.length === 1) || countOf(node.shape) !== countOf(input.shape)) return node;
@@ -41,7 +46,6 @@ export function foldConstants(node, isReadOnce) {
     ([factor, shift], i) => (linear.biases ?? linear.layer.biases)[i] * factor + shift,
   );
   const staysFinite = biases.every(Number.isFinite) && scales.every((scale) => Math.abs(scale) < 2 ** 32);
-  const folded = `${linear.folded ?? ''} ${node.op} ${constant.index}`;
   return staysFinite ? reshaped({ ...linear, scales, biases, folded }, node.shape) : node;
 }
 
@@ -60,7 +64,7 @@ function rowsOrRow(node, width) {
   return repeatsRow && countOf(own.inputs[0].shape) === width ? unreshaped(own.inputs[0]) : own;
 }
 
-/** `sources` lists where its columns start among the layer's, and with what sign. @typedef {{ node: Node, width: number, sources: number[][] }} Term */
+/** @typedef {Stretch & { node: Node }} Term */
 
 /**
  * What a layer must multiply. A part that is the sum or difference of two others only changes their weights, as in
@@ -117,17 +121,6 @@ function groupsOf(terms, rows, needsFloats) {
   return groups.filter(Boolean);
 }
 
-/** For WeightPacking: each of the layer's columns that the terms read, the place that it adds to, and its sign. @param {Term[]} terms */
-function columnsOf(terms) {
-  const columns = [];
-  let place = 0;
-  for (const { width, sources } of terms) {
-    for (const [start, sign] of sources) for (let i = 0; i < width; i++) columns.push(start + i, place + i, sign);
-    place += width;
-  }
-  return columns;
-}
-
 /** @param {number} inputs @param {number} outputs */
 const gainsByRounding = (inputs, outputs) => inputs * outputs > ROUNDING_COST * (inputs + outputs);
 
@@ -163,7 +156,16 @@ export const splitLayers = (inFloat32) => (node) => {
     const exactForm = outputs < FEWEST_IN_PANELS ? WeightForm.AS_ROWS : WeightForm.AS_PANELS;
     const isExact = group.isExact || !gainsByRounding(width, outputs);
     const form = int8 ? WeightForm.FOR_INT8_DENSE : isExact ? exactForm : WeightForm.FOR_DENSE;
-    const fields = { layer, owner, scales, biases, folded, form, width, columns: columnsOf(group.terms) };
+    const fields = {
+      layer,
+      owner,
+      scales,
+      biases,
+      folded,
+      form,
+      width,
+      columns: group.terms.map(({ width, sources }) => ({ width, sources })),
+    };
     before = [newNode('product', [source, ...before], [group.rows, outputs], fields)];
   }
   return reshaped(expanded(before[0], [rows, outputs]), node.shape);

@@ -187,8 +187,8 @@ function product(to, node) {
   const { layer, form, width: inputs, columns, folded, relu = false } = node;
   const [rows, outputs] = node.shape;
   const { packed } = to.setting;
-  const weights = packed(layer, `${folded} ${form} ${columns}`, () =>
-    layer.pack(form, inputs, Int32Array.from(columns), node.scales),
+  const weights = packed(layer, `${folded} ${form} ${JSON.stringify(columns)}`, () =>
+    layer.pack(form, columns, node.scales),
   );
   const from = readRows(to, node.inputs[0], inputs);
   const before = node.inputs[1] && expand(to.read(node.inputs[1]), node.shape);

@@ -61,7 +61,8 @@ function findDemands(flow) {
     // What all samples share is computed once, which beats computing a part for each.
     const losesSharing = node.isShared && demand?.picker.op === 'take' && !demand.picker.inputs[1].isShared;
     let axes = demand && !losesSharing ? sourceAxes(node, demand.axis) : undefined;
-    if (!axes) {
+    // Some input must be picked from, so that a take's indices are still checked.
+    if (!axes?.some((axis) => axis >= 0)) {
       demands.set(node, null);
       demand = isPicker(node) ? { picker: node, axis: node.axis } : null;
       axes = [node.axis];

@@ -22,6 +22,8 @@ import { constantResident, FloatLayer } from './float-layer.js';
 
 const FLOAT = ['float32'];
 const NUMBERS = ['float32', 'int64'];
+/** What a layer may keep for each output when its weights are another's: scales and biases that were folded in. */
+const SHARED_LAYER_FLOATS = 8;
 const ONE = [1, 1];
 const TWO = [2, 2];
 
@@ -150,7 +152,7 @@ function checkFloatLinear([input], { weight, bias, inputScale, inputZeroPoint, i
   return {
     layer,
     shape: [...input.shape.slice(0, -1), layer.outputs],
-    keptBytes: known ? 0 : 4 * layer.outputs * layer.inputs,
+    keptBytes: 4 * layer.outputs * (known ? SHARED_LAYER_FLOATS : layer.inputs),
   };
 }
 

@@ -13,6 +13,7 @@ import {
   fuseMultiplyAdds,
   fuseRelus,
   mark,
+  multiplyElements,
   multiplyMatrices,
   poolRows,
   simplifyViews,
@@ -34,7 +35,15 @@ function lower(to, node) {
 /** @param {Flow} flow @param {Setting} setting */
 function optimize(flow, { isShared, inFloat32 }) {
   const narrowed = narrow([mark(isShared), simplifyViews].reduce(rewrite, flow));
-  const products = [mark(isShared), simplifyViews, multiplyMatrices, poolRows, unpackSmallTables, foldConstants];
+  const products = [
+    mark(isShared),
+    simplifyViews,
+    multiplyElements,
+    multiplyMatrices,
+    poolRows,
+    unpackSmallTables,
+    foldConstants,
+  ];
   const fusions = [mark(isShared), splitLayers(inFloat32), fuseRelus, fuseMultiplyAdds];
   return [...products, ...fusions].reduce(rewrite, narrowed);
 }

@@ -103,7 +103,8 @@ function readNode(given, index, scope, holdings) {
 function readOutput(name, index, scope) {
   const subject = `compile: outputs[${index}]`;
   const node = scope.find(name, subject);
-  if (node.list === undefined && (node.dtype === 'float32' || node.encoding)) return { name: String(name), node };
+  if (node.list === undefined && (node.dtype === 'float32' || node.encoding))
+    return { name: String(name), subject: `run: out[${show(name)}]`, node };
   throw new EmbagError('EMBAG_ARGUMENT', `${subject}, ${show(name)}, must hold floats or codes, and no lists`);
 }
 

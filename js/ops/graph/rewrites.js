@@ -6,8 +6,9 @@ import { expanded, newNode, permuted, reshaped, unreshaped, withRank } from './n
 /** @import { Node, Rule } from './node.js' */
 
 const TAKE_RELU = ['quantize', 'add', 'conv2d', 'linear'];
-/** The floats of a table that is cheaper to unpack once than to score for each query. */
-const SMALL_TABLE = 1 << 16;
+/** Unpacking this many of a table's floats costs about what a call to score it does. */
+const FLOATS_PER_CALL = 8192;
+const MOST_UNPACKED_FLOATS = 65536;
 
 /**
  * Marks what depends only on constants and on inputs of one sample, and what is still raw features.
@@ -16,9 +17,11 @@ const SMALL_TABLE = 1 << 16;
  */
 export const mark = (isShared) => (node) => {
   const isInput = node.op === 'input' || node.op === 'key';
-  const isTamed = node.table || ['linear', 'less', 'equal'].includes(node.op);
+  const [first] = node.inputs;
+  const isMean = node.op === 'div' && !first.isRaw && unreshaped(first).op !== 'constant';
+  const isTamed = node.table || isMean || ['linear', 'less', 'equal'].includes(node.op);
   const comesRaw =
-    isInput || (node.op === 'cast' && node.inputs[0].dtype !== 'float32') || node.inputs.some(({ isRaw }) => isRaw);
+    isInput || (node.op === 'cast' && first.dtype !== 'float32') || node.inputs.some(({ isRaw }) => isRaw);
   return {
     ...node,
     isShared: isInput ? isShared(node) : node.inputs.every((input) => input.isShared),
@@ -78,11 +81,27 @@ function beforePermuting(node) {
   return permuted({ ...node, inputs, shape: large[0].inputs[0].shape }, axes);
 }
 
+/** @param {number[]} shape */
+const longSizes = (shape) => shape.filter((size) => size > 1);
+
 /** Joins neighbouring views, and moves them out of the way of the other rules. @type {Rule} */
 export function simplifyViews(node) {
-  if (node.op === 'reshape') return reshaped(node.inputs[0], node.shape);
-  if (node.op === 'permute') return permuted(node.inputs[0], node.axes);
-  if (node.op === 'expand') return expanded(node.inputs[0], node.shape);
+  const [input] = node.inputs;
+  // Axes of size 1 are added or dropped before an expansion, where a take can see that its indices repeat.
+  if (node.op === 'reshape' && input.op === 'expand' && sameShape(longSizes(node.shape), longSizes(input.shape))) {
+    const source = withRank(input.inputs[0], input.shape.length);
+    const own = source.shape.filter((_, axis) => input.shape[axis] > 1);
+    return expanded(
+      reshaped(
+        source,
+        node.shape.map((size) => (size > 1 ? Number(own.shift()) : 1)),
+      ),
+      node.shape,
+    );
+  }
+  if (node.op === 'reshape') return reshaped(input, node.shape);
+  if (node.op === 'permute') return permuted(input, node.axes);
+  if (node.op === 'expand') return expanded(input, node.shape);
   if (node.op === 'select') return asExpansion(node);
   return node.formula ? beforePermuting(node) : node;
 }
@@ -113,13 +132,9 @@ export function multiplyMatrices(node, isReadOnce) {
   const isWhole = others.every((axis) => factors.some((factor) => factor.shape[axis] > 1));
   if (!isWhole || common.length === others.length) return node;
 
-  // The factor that has the last axis gives the columns, so that the result mostly lies in order.
-  const [left, right] =
-    (owned[0].at(-1) ?? -1) > (owned[1].at(-1) ?? -1) && owned[0].at(-1) === shape.length - 1
-      ? [1, 0]
-      : owned[0].length > 0 || owned[1].at(-1) === shape.length - 1
-        ? [0, 1]
-        : [1, 0];
+  // A product is quickest with long rows in its second factor, which is the one that owns the latest axis.
+  const [first, second] = owned.map((axes) => axes.at(-1) ?? -1);
+  const [left, right] = first > second ? [1, 0] : [0, 1];
   const sizeOf = (/** @type {number[]} */ axes) => countOf(axes.map((axis) => shape[axis]));
   const withRest = (/** @type {number[]} */ axes) => [
     ...axes,
@@ -143,12 +158,18 @@ export function multiplyMatrices(node, isReadOnce) {
   );
 }
 
+/** A matrix product with one term in each sum is a product of elements. @type {Rule} */
+export function multiplyElements(node) {
+  return node.op === 'matmul' && node.inputs[0].shape.at(-1) === 1 ? { ...node, op: 'mul', formula: true } : node;
+}
+
 /** Many queries of a small table are one product with all its rows. @type {Rule} */
 export function unpackSmallTables(node) {
   if (node.op !== 'scores') return node;
   const [rows, dim] = [Number(node.shape.at(-1)), node.table.dim];
   const queries = countOf(node.shape) / rows;
-  if (rows * dim > SMALL_TABLE || (node.isShared && queries === 1)) return node;
+  if (rows * dim > Math.min(queries * FLOATS_PER_CALL, MOST_UNPACKED_FLOATS) || (node.isShared && queries === 1))
+    return node;
   const resident = constantResident(BigInt64Array.from({ length: rows }, (_, id) => BigInt(id)));
   /** @type {Node} */
   const ids = {
