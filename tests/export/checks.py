@@ -140,6 +140,15 @@ class ExportTest(ExportCase):
         self.assertEqual([module.training for module in model.modules()], [True, True, False])
         self.assertEqual(model.settings.temperature, 2)
 
+    def test_a_training_loop_that_is_named_train_is_not_run(self):
+        class Trainer(nn.Sequential):
+            def train(self, loader, epochs):
+                raise AssertionError
+
+        model = Trainer(nn.Embedding(2, 2), nn.Dropout())
+        self.assertIn("0", self.exported(model, example_inputs=(torch.tensor([1]),)))
+        self.assertTrue(model[1].training)
+
     def test_parametrizations_are_read_as_in_inference(self):
         module = nn.Embedding(4, 8)
         weight = module.weight.clone()

@@ -68,7 +68,7 @@ def chosen_by_masks(m, x, i, h):
     is_kept, is_positive = i[:, 0] > 0, x[..., 0] > 0
     out[is_kept] = m.linear(x.masked_select(is_kept.view(-1, 1, 1)).view(-1, 4, 6))
     steps[is_positive] = x[is_positive].softmax(-1)
-    ids[i[:, 0] > 1] = m.table((i[:, 0] - 2)[i[:, 0] > 1])
+    ids[i[:, 0] > 1] = m.table(i[:, 0][i[:, 0] > 1] - 2)
     m.unused_loss = x[is_positive].mean()
     return out, steps, ids, x[torch.arange(4) == i[:, :1]]
 

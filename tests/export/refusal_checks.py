@@ -68,6 +68,12 @@ class RefusalTest(GraphCase):
         with redirect_stdout(StringIO()):
             self.assertEqual(self.ops_of(Lambda(lambda m, x: print(x) or x.exp()), torch.rand(2, 3)), ["exp"])
 
+    def test_the_advice_fits_the_cause(self):
+        self.refused_forward("a condition .* use torch.where", lambda m, x: x if x.sum() > 0 else -x)
+        self.refused_forward(r"tolist\(\) .* keep it a tensor", lambda m, x: x * x.tolist()[0][0])
+        self.refused_forward("nonzero.* keep the size fixed", lambda m, x: x.nonzero())
+        self.refused_forward("does not round to torch.bfloat16", lambda m, x: (x * 1000).bfloat16().long() % 2)
+
     def test_a_refusal_names_the_line(self):
         for forward in [
             lambda m, x: x.lgamma().exp(),
@@ -116,6 +122,7 @@ class RefusalTest(GraphCase):
 
     def test_a_branch_on_the_size_of_the_batch(self):
         self.refused_forward("at a batch of 1: .* size of the batch", lambda m, x: -x if len(x) == 1 else x)
+        self.refused_forward("size of the batch", lambda m, x: -x if len(x) == 2 else x)
         self.refused_forward("size of the batch", lambda m, x: -x if len(x) > 1000 else x)
 
     def test_work_that_the_tracer_cannot_see(self):

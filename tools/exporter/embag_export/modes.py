@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +15,7 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .graphs.dispatch import written_by
+from .graphs.places import failing_as
 from .tensors import storage_of
 
 
@@ -41,6 +44,17 @@ class _Journal(TorchDispatchMode):
         return op(*args, **kwargs or {})
 
 
+def _has_modes(module: nn.Module) -> bool:
+    """torch.export gives its modules a `train` that raises, and some people give that name to their training loop."""
+    if isinstance(module, torch.fx.GraphModule):
+        return False
+    try:
+        inspect.signature(module.train).bind(False)
+    except TypeError:
+        return False
+    return True
+
+
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
     """A model may override `train` to change more than its flags: to merge an adapter into a weight, say.
@@ -52,12 +66,11 @@ def evaluating(model: nn.Module) -> Iterator[None]:
     memories, journal = [tensor.data for tensor in tensors], _Journal()
     with restoring(model):
         for module in modes:
-            if isinstance(module, torch.fx.GraphModule):  # torch.export gives its modules a `train` that raises.
-                for method in ("train", "eval"):
-                    vars(module).pop(method, None)
+            if not _has_modes(module):
+                vars(module).update(train=partial(nn.Module.train, module), eval=partial(nn.Module.eval, module))
         try:
             if any(modes.values()):
-                with journal:
+                with failing_as("the model's eval() fails"), journal:
                     model.eval()
             yield
         finally:

@@ -10,10 +10,11 @@ from typing import Any
 from torch import Tensor, nn
 
 from ..table import Table
-from .inputs import copied, forms_of, resampled
+from .inputs import batch_size, copied, forms_of, resampled
 from .interpreter import interpret
 from .nodes import ordered
-from .proof import Proof, allowance, failing_as, needs_any_batch
+from .places import failing_as
+from .proof import Proof, allowance, needs_any_batch
 from .signature import Signature
 from .stand_ins import running
 from .storing import TensorStore
@@ -22,7 +23,7 @@ from .tracing import trace
 from .unpacked import TableWeights
 from .writing import write_graph
 
-# The largest batch that a graph is proven on, unless its nodes would then hold too many values.
+# The largest batch that a graph is proven on, unless it or the model would then hold too many values.
 LARGE_BATCH = 1100
 MOST_PROVEN_VALUES = 2**21
 
@@ -65,7 +66,8 @@ def capture(
     graph, store, proof = written(None)
     proof.check_examples([traced_batch, other_batch])
     sample_values = sum(node.size for node in ordered(outputs.values()))
-    for batch in (1, max(2, min(LARGE_BATCH, MOST_PROVEN_VALUES // sample_values))):
+    sample_values += survey.most_values // batch_size(signature.examples, forms)
+    for batch in sorted({1, 2, min(LARGE_BATCH, MOST_PROVEN_VALUES // sample_values + 1)}):
         proof.check_batch(batch)
     for batch in (traced_batch, 1):
         proof.check_other_values(batch)

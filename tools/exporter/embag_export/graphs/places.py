@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from traceback import walk_stack, walk_tb
 from types import FrameType
@@ -33,8 +34,16 @@ def current_line() -> str:
     return _users_line(walk_stack(sys._getframe())) or "<unknown>"
 
 
-def line_of_error(error: BaseException) -> str:
-    return _users_line(reversed(list(walk_tb(error.__traceback__)))) or current_line()
+@contextmanager
+def failing_as(message: str) -> Iterator[None]:
+    """Turns an error in the user's code into an ExportError."""
+    try:
+        yield
+    except ExportError:
+        raise
+    except Exception as error:
+        line = _users_line(reversed(list(walk_tb(error.__traceback__)))) or current_line()
+        raise ExportError(f"{line}: {message}: {type(error).__name__}: {error}") from error
 
 
 def line_of_function(function: object) -> str:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ from torch import Tensor, nn
 
 from ..errors import ExportError
 from .inputs import Form, batch_size, copied, resampled
-from .places import line_of_error, line_of_function
+from .places import failing_as, line_of_function
 from .signature import Signature
 from .stand_ins import nesting_encoders, running, zero_padded_positions
 from .unpacked import TableWeights
@@ -30,17 +29,7 @@ LEAST_BOUND = 1e-6
 
 _UNSTEADY = "forward depends on earlier calls or on random numbers, or it magnifies rounding"
 _BATCH_SIZE = "forward depends on the size of the batch"
-_UNSEEN = "forward reads its inputs other than through PyTorch's operators: in another thread, say, or in TorchScript"
-
-
-@contextmanager
-def failing_as(message: str) -> Iterator[None]:
-    try:
-        yield
-    except ExportError:
-        raise
-    except Exception as error:
-        raise ExportError(f"{line_of_error(error)}: {message}: {type(error).__name__}: {error}") from error
+_UNSEEN = "forward reads its inputs unseen, such as in another thread or in TorchScript, or it magnifies rounding"
 
 
 def needs_any_batch(batch: int) -> str:
@@ -151,6 +140,8 @@ def _changes(padding_ids: Iterable[int]) -> list[Change]:
 
 def _changed(x: Tensor, change: Change) -> Tensor:
     floats = change(x.to("cpu", torch.float64, copy=True))
+    if not (x.is_floating_point() or (x < 0).any()):
+        floats = floats.clamp(min=0)
     return (floats % 2 if x.dtype == torch.bool else floats).to(x)
 
 

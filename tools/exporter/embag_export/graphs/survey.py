@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import count, pairwise
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
@@ -20,6 +21,7 @@ class Survey(Interceptor):
         super().__init__()
         self.offsets: dict[str, bool] = {}  # Whether each input of offsets includes the last one.
         self.lists: dict[str, str] = {}  # For each input of lists, the input that has their offsets or lengths.
+        self.most_values = 0  # In any tensor that depends on an input.
         self._inputs = {name: value for name, value in inputs.items() if isinstance(value, Tensor)}
         self._origins = {storage_of(tensor): {name} for name, tensor in self._inputs.items()}
         self._sizes = {size for tensor in self._inputs.values() for size in tensor.shape}
@@ -31,6 +33,8 @@ class Survey(Interceptor):
         result = op(*args, **kwargs)
         self._origins |= {storage_of(tensor): origins for tensor in tensors_in(result)}
         self._sizes.update(size for tensor in tensors_in(args, result) for size in tensor.shape)
+        if origins:
+            self.most_values = max([self.most_values, *map(torch.numel, tensors_in(result))])
         return result
 
     def _origins_of(self, *values: Any) -> set[str]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import torch
 from torch import Tensor, nn
@@ -26,6 +26,8 @@ from .unpacked import TableWeights
 from .values import MIXES, READS, Layout, UnsupportedError, Value, common_sample, layouts_of, sample_shape
 
 Outcome = Value | ExportError
+# What `x[mask]` gives: all values; all, which are then never written back; or none.
+Selecting = Literal["all", "unplaced", "none"]
 
 _UNSEEN = "its operand was computed where PyTorch's operators cannot be followed, such as in another thread"
 # The mark of whatever was computed from a parameter or a table.
@@ -63,16 +65,16 @@ def _views_apart_from(target: Tensor, memory: _Memory) -> dict[object, Outcome]:
 
 
 class Tracer(Interceptor):
-    def __init__(self, model: nn.Module, weights: TableWeights, batch: int, selecting: str = "all") -> None:
+    def __init__(self, model: nn.Module, weights: TableWeights, batch: int, selecting: Selecting) -> None:
         super().__init__()
         self.batch = batch
         self.weights = weights
         self.failure: ExportError | None = None  # Kept, since the model may catch it.
         self.decoded: dict[int, Weight] = {}  # Constants that were decoded from int8, by their storage.
         self.assumptions: dict[Place, ExportError] = {}  # Left to the proof, as the errors to give if it fails.
-        self.selecting = selecting  # This and the next two are for rules/selections.py and rules/sequences.py.
+        self.selecting = selecting
         self.selections: list[rules.Selection] = []
-        self.packed_lengths: dict[int, tuple[Tensor, Tensor]] = {}
+        self.packed_lengths: dict[int, tuple[Tensor, Tensor]] = {}  # By the storage of a sequence's batch_sizes.
         self._parameters = {storage_of(tensor) for tensor in model.parameters() if type(tensor) is nn.Parameter}
         self._paths = {id(module): path for path, module in reversed(modules_by_path(model).items())}
         self._memory: dict[int, _Memory] = {}
@@ -175,10 +177,8 @@ class Tracer(Interceptor):
     def assume(self, reason: str, what: object = None) -> None:
         self.assumptions[self.place()] = self.refusal(reason, what)
 
-    def refuse_reading(self, what: object) -> NoReturn:
-        self.failure = self.refusal(
-            f"{READS}, and a graph computes only with tensors; to choose, use torch.where", what
-        )
+    def refuse_reading(self, what: object, advice: str = "keep it a tensor") -> NoReturn:
+        self.failure = self.refusal(f"{READS}, and a graph runs no Python; {advice}", what)
         raise self.failure
 
     # Following operators
@@ -235,8 +235,12 @@ class Tracer(Interceptor):
                 result.zero_()
             rules.note_decoding(self, name, args, result)
         elif not written:
-            if not results or self._has_varying_shape(op, operands):
-                self.refuse_reading(self._operators[0])
+            if isinstance(result, bool):
+                self.refuse_reading("a condition", "to choose between results, use torch.where")
+            if not results:
+                self.refuse_reading("item()" if name == "_local_scalar_dense" else op)
+            if self._has_varying_shape(op, operands):
+                self.refuse_reading(self._operators[0], "keep the size fixed, and mask what is not wanted")
             self._lower(op, args, kwargs, result)
         return result
 

@@ -22,7 +22,7 @@ from .places import line_of_function
 from .proof import bounds_for, disagreement
 from .signature import Signature
 from .stand_ins import replace_forward, running
-from .tracer import Tracer
+from .tracer import Selecting, Tracer
 from .unpacked import TableWeights
 from .values import Layout, UnsupportedError, Value
 
@@ -37,7 +37,7 @@ def trace(
 ) -> tuple[dict[str, Node], list[ExportError]]:
     """The node of each output, and what the tracer took on trust."""
 
-    def run(selecting: str) -> tuple[Tracer, dict[str, Tensor]]:
+    def run(selecting: Selecting) -> tuple[Tracer, dict[str, Tensor]]:
         tracer = Tracer(model, weights, batch, selecting)
         return tracer, _follow(tracer, model, signature, forms, copied(inputs))
 
@@ -49,7 +49,7 @@ def trace(
     return narrowed(made), list(tracer.assumptions.values())
 
 
-def _depends_on_count(run: Callable[[str], tuple[Tracer, dict[str, Tensor]]]) -> bool:
+def _depends_on_count(run: Callable[[Selecting], tuple[Tracer, dict[str, Tensor]]]) -> bool:
     """What a mask chose but never put back must change no output, unless Python looks at how much it chose."""
     try:
         _, with_none = run("none")

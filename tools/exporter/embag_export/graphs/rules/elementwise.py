@@ -136,5 +136,7 @@ def _cast(tracer: Tracer, result: Tensor, x: Tensor, **_: Any) -> Value | Tensor
         return value
     if result.dtype == torch.bool:
         return tracer.retrace(torch.ne, x, 0)
+    if result.is_floating_point() and result.dtype.itemsize < 4:
+        tracer.assume(f"a graph keeps float32, and does not round to {result.dtype}")
     node = nodes.cast(_list_operand(tracer, x), dtype_of(result.dtype))
     return Value(node if x.dtype == torch.bool else wrapped(node, result.dtype), value.layout, value.offsets)

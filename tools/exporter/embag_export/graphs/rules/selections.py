@@ -17,7 +17,7 @@ from torch.nn import functional
 from ...errors import ExportError
 from ...table import POOLINGS
 from .. import nodes
-from ..dispatch import BAG_OPERATORS
+from ..dispatch import BAG_OPERATORS, aten
 from ..nodes import Node
 from ..values import READS, Layout, UnsupportedError
 from .registry import substitute
@@ -32,6 +32,7 @@ _UNPLACED = f"{READS}: what a mask chooses can only be written back through that
 class Selection:
     mask: Tensor
     node: Node  # The mask's.
+    size: int  # Of the axis that holds the chosen values.
     refusal: ExportError
 
 
@@ -55,8 +56,8 @@ def _chooses_one(tracer: Tracer, dim: int, mask: Tensor) -> bool:
 
 
 def harmless(x: Tensor, mask: Tensor) -> Tensor:
-    """Integers that were not chosen may be out of range. A 1 will do both as an id and as a length."""
-    return x.clone() if x.is_floating_point() or x.dtype == torch.bool else torch.where(mask, x, 1)
+    """Values that were not chosen may be out of range. A 1 will do as an id, a length and a divisor."""
+    return torch.where(mask, x, x.new_ones(()))
 
 
 def _select(tracer: Tracer, x: Tensor, mask: Tensor, spread: Tensor, axes: range) -> Tensor:
@@ -64,7 +65,9 @@ def _select(tracer: Tracer, x: Tensor, mask: Tensor, spread: Tensor, axes: range
     chosen = tracer.retrace(lambda: harmless(x, spread).flatten(axes.start, axes.stop - 1))
     if tracer.selecting == "none":
         return chosen.narrow(axes.start, 0, 0).clone()
-    tracer.selections.append(Selection(mask, tracer.value(mask).node, tracer.refusal(_UNPLACED)))
+    tracer.selections.append(
+        Selection(mask, tracer.value(mask).node, chosen.shape[axes.start], tracer.refusal(_UNPLACED))
+    )
     tracer.marks(chosen).add(tracer.selections[-1])
     tracer.assume(_UNPLACED)
     return chosen
@@ -130,6 +133,20 @@ def _index_put_in_place(tracer: Tracer, x: Tensor, *args: Any, **kwargs: Any) ->
     return result if result is NotImplemented else tracer.retrace(x.copy_, result)
 
 
+def _selections_in(tracer: Tracer, tensor: Tensor) -> list[Selection]:
+    return [selection for selection in tracer.selections if selection in tracer.marks(tensor)]
+
+
+@substitute("embedding")
+def _embedding(tracer: Tracer, weight: Tensor, ids: Tensor, *_: Any) -> Tensor:
+    """Ids that are computed from what was not chosen may be out of range again, as in `table(ids[ids >= n] - n)`."""
+    selections = _selections_in(tracer, ids)
+    masks = [selection.mask for selection in selections if selection.mask.numel() == selection.size == len(ids)]
+    if not masks or tracer.is_lowering(aten.embedding.default):
+        return NotImplemented
+    return tracer.retrace(lambda: torch.embedding(weight, ids * _aligned(masks[-1].flatten(), 0, ids)))
+
+
 @substitute(*BAG_OPERATORS)
 def _bag(
     tracer: Tracer,
@@ -144,7 +161,7 @@ def _bag(
     padding: int = -1,
 ) -> tuple[Tensor, ...]:
     """For `bag(ids[mask], offsets)`, in which each sample's chosen ids are one bag."""
-    selections = [selection for selection in tracer.selections if selection in tracer.marks(ids)]
+    selections = _selections_in(tracer, ids)
     if not (selections and tracer.is_traced(offsets)):
         return NotImplemented
     mask = selections[0].mask
