@@ -121,9 +121,32 @@ NOINLINE void select_along(const Picking *job, uint32_t samples) {
   }
 }
 
-INLINE void add_elements(const void *from, void *to, uint32_t count, uint32_t words) {
-  for (uint32_t i = 0; words == 1 && i < count; i++) ((float *)to)[i] += ((const float *)from)[i];
-  for (uint32_t i = 0; words == 2 && i < count; i++) ((uint64_t *)to)[i] += ((const uint64_t *)from)[i];
+// One run of a TAKE or a SCATTER.
+INLINE void move_run(const Picking *job, const uint32_t *from, uint32_t *to) {
+  const uint32_t words = job->axis.words;
+  if (job->accumulates) {
+    for (uint32_t i = 0; words == 1 && i < job->run; i++) ((float *)to)[i] += ((const float *)from)[i];
+    for (uint32_t i = 0; words == 2 && i < job->run; i++) ((uint64_t *)to)[i] += ((const uint64_t *)from)[i];
+  } else if (job->run * words == 1) {
+    *to = *from;
+  } else {
+    copy_words(from, to, job->run * words);
+  }
+}
+
+// Moves one [picks][inner] to or from its [size][inner]. Returns how many of its indices were in range.
+INLINE uint32_t move_picks(const Picking *job, bool scatters, const int64_t *indices, uint32_t *whole,
+                           uint32_t *picked) {
+  const Axis axis = job->axis;
+  const uint32_t length = job->run * axis.words;
+  uint32_t pick = 0;
+  for (uint32_t at = 0; pick < axis.picks * axis.inner && (uint64_t)indices[pick] < axis.size;
+       pick++, picked += length) {
+    uint32_t *const indexed = whole + ((uint32_t)indices[pick] * axis.inner + at) * length;
+    move_run(job, scatters ? picked : indexed, scatters ? indexed : picked);
+    at = at + 1 < axis.inner ? at + 1 : 0;
+  }
+  return pick;
 }
 
 NOINLINE embag_status move_along(const Picking *job, bool scatters, uint32_t samples, Failure *failure) {
@@ -135,20 +158,11 @@ NOINLINE embag_status move_along(const Picking *job, bool scatters, uint32_t sam
     const int64_t *indices = (const int64_t *)own.indices.data + sample * own.indices.stride;
     uint32_t *whole = sample_at(scatters ? own.target : own.source, sample, axis.words);
     uint32_t *picked = sample_at(scatters ? own.source : own.target, sample, axis.words);
-    for (uint32_t i = 0; i < axis.outer; i++, indices += count, whole += axis.size * axis.inner * length) {
-      for (uint32_t pick = 0, at = 0; pick < count; pick++, picked += length, at = at + 1 < axis.inner ? at + 1 : 0) {
-        if ((uint64_t)indices[pick] >= axis.size) {
-          return fail_at(failure, EMBAG_BAD_ID, ((sample * axis.outer + i) * count + pick) * own.run, indices[pick]);
-        }
-        uint32_t *const indexed = whole + ((uint32_t)indices[pick] * axis.inner + at) * length;
-        if (own.accumulates) {
-          add_elements(picked, indexed, own.run, axis.words);
-        } else if (length == 1) {
-          *(scatters ? indexed : picked) = *(scatters ? picked : indexed);
-        } else {
-          copy_words(scatters ? picked : indexed, scatters ? indexed : picked, length);
-        }
-      }
+    for (uint32_t i = 0; i < axis.outer;
+         i++, indices += count, whole += axis.size * axis.inner * length, picked += count * length) {
+      const uint32_t moved = move_picks(&own, scatters, indices, whole, picked);
+      if (moved < count)
+        return fail_at(failure, EMBAG_BAD_ID, ((sample * axis.outer + i) * count + moved) * own.run, indices[moved]);
     }
   }
   return EMBAG_OK;

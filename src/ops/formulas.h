@@ -41,13 +41,18 @@ INLINE v128_t two_to_the(v128_t n) { return wasm_i32x4_add(wasm_i32x4_shl(n, 23)
 #define LN2_LOW 0x1.0bfbe8p-15F
 #define PI 0x1.921fb6p1F
 
-// e^x = 2^n · e^r, with |r| ≤ ln 2 / 2. This gives e^r, and leaves n in the low bits of `shifted`, as round_by does.
-INLINE v128_t reduced_exponential(v128_t x, v128_t *shifted) {
+// x = n · ln 2 + r, with |r| ≤ ln 2 / 2. This gives r, and leaves n in the low bits of `shifted`, as round_by does.
+INLINE v128_t take_off_doublings(v128_t x, v128_t *shifted) {
   const v128_t shifter = ALL(0x1.8p23F);
   *shifted = multiply_add(x, ALL(0x1.715476p0F), shifter);
   const v128_t n = wasm_f32x4_sub(*shifted, shifter);
-  const v128_t r = multiply_add(n, ALL(-LN2_LOW), multiply_add(n, ALL(-LN2_HIGH), x));
-  return POLYNOMIAL(r, 0.00829028305F, 0.0418980989F, 0.166676376F, 0.499991483F, 0.999999707F, 1);
+  return multiply_add(n, ALL(-LN2_LOW), multiply_add(n, ALL(-LN2_HIGH), x));
+}
+
+// e^r, for e^x = 2^n · e^r.
+INLINE v128_t reduced_exponential(v128_t x, v128_t *shifted) {
+  return POLYNOMIAL(take_off_doublings(x, shifted), 0.00829028305F, 0.0418980989F, 0.166676376F, 0.499991483F,
+                    0.999999707F, 1);
 }
 
 // The power is applied in halves, so that neither overflows by itself.
@@ -65,9 +70,16 @@ INLINE v128_t normal_exponential(v128_t x) {
   return wasm_f32x4_mul(value, two_to_the(shifted));
 }
 
+// 1 / (1 + e^−x), where e^−x = 2^−n · (even − odd) / (even + odd) by Padé's formula, so that one division serves both.
 INLINE v128_t sigmoid(v128_t x) {
-  const v128_t one = ALL(1);
-  return wasm_f32x4_div(one, wasm_f32x4_add(one, normal_exponential(wasm_f32x4_sub(wasm_f32x4_splat(0), x))));
+  v128_t shifted;
+  const v128_t r = take_off_doublings(clamp(x, ALL(-89), ALL(88)), &shifted);
+  const v128_t square = wasm_f32x4_mul(r, r);
+  const v128_t even = multiply_add(square, ALL(12 / 128.0F), ALL(120 / 128.0F));
+  const v128_t odd = wasm_f32x4_mul(wasm_f32x4_mul(r, ALL(1 / 128.0F)), wasm_f32x4_add(square, ALL(60)));
+  const v128_t power = wasm_i32x4_sub(ALL(1), wasm_i32x4_shl(shifted, 23));
+  const v128_t sum = wasm_f32x4_add(even, odd);
+  return wasm_f32x4_div(sum, multiply_add(power, wasm_f32x4_sub(even, odd), sum));
 }
 
 // tanh and erf are each x · p(x²) / q(x²), fitted for the least relative error up to where they round to 1.

@@ -9,7 +9,7 @@ enum {
   ONE_BITS = 0x3f800000,  // of the float 1
   TILE = 1024,            // the floats that are gathered at once
   ENOUGH_ROWS = 8,        // to be worth a call
-  LONG_STRIDE = 16,       // the floats that a cheap formula takes in one turn of its loop
+  LONG_TURN = 64,         // the bytes that a cheap formula takes in one turn of its loop
 };
 
 // In bytes: from one row to the next, and from one element to the next.
@@ -53,52 +53,64 @@ INLINE v128_t apply(Formula formula, v128_t a, v128_t b, v128_t c) {
   }
 }
 
-// The floats of each row lie side by side, except that at the place `repeated`, if that is not 0, one stands for all.
-INLINE void map_rows(Formula formula, uint32_t repeated, bool is_cheap, const Block *block) {
+// The result at `at` bytes into the rows. `same` stands for the operand at the place `repeated`, if that is not 0.
+INLINE v128_t result_at(Formula formula, const uint8_t *const rows[PLACES], uint32_t at, uint32_t repeated,
+                        v128_t same) {
+  v128_t operands[PLACES];
+  UNROLL for (uint32_t place = 1; place < PLACES; place++) operands[place] =
+      place == repeated ? same : wasm_v128_load(rows[place] + at);
+  return apply(formula, operands[1], operands[2], operands[3]);
+}
+
+// These take so few instructions that the loop's own would show.
+INLINE bool is_cheap(Formula formula) {
+  return formula <= RELU || (formula >= ADD && formula <= DIV) || formula >= LESS;
+}
+
+// The floats of each row lie side by side, except that at the place `repeated` one stands for its whole row.
+INLINE void map_rows(Formula formula, uint32_t repeated, const Block *block) {
   const Block own = *block;
   const uint32_t bytes = sizeof(float) * own.count;
   uint8_t *to = own.places[0].at;
   const uint8_t *from[PLACES] = {NULL, own.places[1].at, own.places[2].at, own.places[3].at};
   for (uint32_t left = own.rows; left > 0; left--) {
     const v128_t same = repeated ? wasm_v128_load32_splat(from[repeated]) : wasm_f32x4_splat(0);
-#define OPERAND(place, at) ((place) == repeated ? same : wasm_v128_load(from[place] + (at)))
-#define RESULT(at) apply(formula, OPERAND(1, at), OPERAND(2, at), OPERAND(3, at))
     uint32_t at = 0;
-    for (; is_cheap && at + sizeof(float) * LONG_STRIDE <= bytes; at += sizeof(float) * LONG_STRIDE) {
-      UNROLL for (uint32_t i = 0; i < sizeof(float) * LONG_STRIDE; i += sizeof(v128_t)) {
-        wasm_v128_store(to + at + i, RESULT(at + i));
-      }
+    for (; is_cheap(formula) && at + LONG_TURN <= bytes; at += LONG_TURN) {
+      UNROLL for (uint32_t i = 0; i < LONG_TURN; i += sizeof(v128_t))
+          wasm_v128_store(to + at + i, result_at(formula, from, at + i, repeated, same));
     }
-    for (; at < bytes; at += sizeof(v128_t)) store_floats(to + at, RESULT(at), bytes - at);
+    for (; at < bytes; at += sizeof(v128_t))
+      store_floats(to + at, result_at(formula, from, at, repeated, same), bytes - at);
     to += own.places[0].pitch;
     UNROLL for (uint32_t place = 1; place < PLACES; place++) from[place] += own.places[place].pitch;
   }
 }
 
-// Each is a function of its own, so that the engine keeps its loop in registers.
-#define DEFINE_ROWS(name, ...) \
-  static NOINLINE void name(const Block *block) { map_rows(__VA_ARGS__, block); }
-#define CHEAP(X) X(COPY) X(RELU) X(ADD) X(SUB) X(MUL) X(MULTIPLY_ADD) X(LESS) X(WHERE)
-#define OTHERS(X) \
-  X(SIGMOID)      \
-  X(TANH)         \
-  X(EXP)          \
-  X(LOG) X(SQRT) X(ERF) X(ABS) X(FLOOR) X(SIN) X(COS) X(DIV) X(MAXIMUM) X(MINIMUM) X(ATAN2) X(EQUAL)
-// These can repeat their second operand, or their only one, with no need to spread it over a row first.
+// clang-format off
+#define ON_FLOATS(X)                                                                            \
+  X(COPY) X(RELU) X(SIGMOID) X(TANH) X(EXP) X(LOG) X(SQRT) X(ERF) X(ABS) X(FLOOR) X(SIN) X(COS) \
+  X(ADD) X(SUB) X(MUL) X(DIV) X(MAXIMUM) X(MINIMUM) X(ATAN2) X(LESS) X(EQUAL) X(MULTIPLY_ADD) X(WHERE)
+// The commonest also have a loop that repeats their second operand, or their only one.
 #define REPEATING(X) X(COPY) X(ADD) X(SUB) X(MUL) X(DIV) X(MULTIPLY_ADD)
-INLINE uint32_t repeatable_place(Formula formula) { return min_u32(operands_of(formula), 2); }
+#define ON_OTHERS(X)                                                                                     \
+  X(COPY_BYTE) X(FLOAT_TO_INTEGER) X(INTEGER_WHERE) X(INTEGER_COPY) X(INTEGER_TO_FLOAT) X(INTEGER_LESS)  \
+  X(INTEGER_EQUAL) X(INTEGER_ADD) X(INTEGER_SUB) X(INTEGER_MUL) X(INTEGER_DIV) X(INTEGER_REMAINDER)      \
+  X(INTEGER_MAXIMUM) X(INTEGER_MINIMUM) X(INTEGER_XOR)
+// clang-format on
 
-#define DEFINE_CHEAP(formula) DEFINE_ROWS(rows_of_##formula, formula, 0, true)
-#define DEFINE_OTHER(formula) DEFINE_ROWS(rows_of_##formula, formula, 0, false)
-#define DEFINE_REPEATING(formula) DEFINE_ROWS(repeating_##formula, formula, repeatable_place(formula), true)
-CHEAP(DEFINE_CHEAP)
-OTHERS(DEFINE_OTHER)
+// Each loop is a function of its own, so that the engine keeps it in registers.
+#define DEFINE_PLAIN(formula) \
+  static void plain_##formula(const Block *block) { map_rows(formula, 0, block); }
+#define DEFINE_REPEATING(formula) \
+  static void repeating_##formula(const Block *block) { map_rows(formula, min_u32(operands_of(formula), 2), block); }
+ON_FLOATS(DEFINE_PLAIN)
 REPEATING(DEFINE_REPEATING)
 
 typedef void Loop(const Block *block);
-#define LIST_ROWS(formula) [formula] = rows_of_##formula,
+#define LIST_PLAIN(formula) [formula] = plain_##formula,
 #define LIST_REPEATING(formula) [formula] = repeating_##formula,
-static Loop *const ROW_LOOPS[WHERE + 1] = {CHEAP(LIST_ROWS) OTHERS(LIST_ROWS)};
+static Loop *const PLAIN_LOOPS[WHERE + 1] = {ON_FLOATS(LIST_PLAIN)};
 static Loop *const REPEATING_LOOPS[WHERE + 1] = {REPEATING(LIST_REPEATING)};
 
 // Copies four floats of each of four rows, to four of each of four columns.
@@ -116,7 +128,7 @@ INLINE void transpose_square(const uint8_t *from, uint32_t from_step, uint8_t *t
 // Copies a block of floats with any strides.
 static NOINLINE void copy_floats(Place to, Place from, uint32_t rows, uint32_t count) {
   if (to.step == sizeof(float) && from.step <= sizeof(float)) {
-    (from.step ? ROW_LOOPS : REPEATING_LOOPS)[COPY](&(Block){{to, from}, rows, count});
+    (from.step ? PLAIN_LOOPS : REPEATING_LOOPS)[COPY](&(Block){{to, from}, rows, count});
   } else if (to.step == sizeof(float) && from.pitch == sizeof(float) && min_u32(rows, count) >= FLOATS) {
     // The last square of each side overlaps the one before.
     for (uint32_t next_row = 0; next_row < rows; next_row += FLOATS) {
@@ -134,31 +146,42 @@ static NOINLINE void copy_floats(Place to, Place from, uint32_t rows, uint32_t c
   }
 }
 
-// The places in `scattered`, a set of bits, go through tiles in which their floats lie side by side.
+// Brings an operand's floats side by side.
+INLINE void gather_tile(Place to, Place from, uint32_t rows, uint32_t count) {
+  // Whole vectors are worked on, and what the stack held could be subnormal, which is slow.
+  for (uint32_t row = 0; count % FLOATS && row < rows; row++) {
+    wasm_v128_store(to.at + row * to.pitch + sizeof(float) * (count - count % FLOATS), ALL(1));
+  }
+  copy_floats(to, from, rows, count);
+}
+
+// Runs a loop on the part of a block that starts at `row` and `first`, and has the sizes of `tile`. The places in
+// `scattered`, a set of bits, go through `buffers`, which still hold the tile before.
+INLINE void map_tile(Loop *loop, const Block *block, uint32_t row, uint32_t first, Block tile, uint32_t scattered,
+                     float buffers[PLACES][TILE]) {
+  Place own[PLACES];
+  for (uint32_t place = 0; place < PLACES; place++) {
+    own[place] = block->places[place];
+    own[place].at += row * own[place].pitch + first * own[place].step;
+    tile.places[place] = own[place];
+    if (!(scattered >> place & 1)) continue;
+    const bool has_one_row = own[place].pitch == 0;
+    const uint32_t pitch = has_one_row ? 0 : sizeof(float) * round_up(tile.count, FLOATS);
+    tile.places[place] = (Place){(uint8_t *)buffers[place], pitch, sizeof(float)};
+    const bool is_there = has_one_row && (row > 0 || (own[place].step == 0 && first > 0));
+    if (place > 0 && !is_there) gather_tile(tile.places[place], own[place], has_one_row ? 1 : tile.rows, tile.count);
+  }
+  loop(&tile);
+  if (scattered & 1) copy_floats(own[0], tile.places[0], tile.rows, tile.count);
+}
+
 static NOINLINE void map_tiles(Loop *loop, const Block *block, uint32_t scattered) {
-  _Alignas(16) float tiles[PLACES][TILE];
+  _Alignas(16) float buffers[PLACES][TILE];
   for (uint32_t first = 0; first < block->count; first += TILE) {
     Block tile = {.count = min_u32(block->count - first, TILE)};
-    const uint32_t pitch = sizeof(float) * round_up(tile.count, FLOATS);
     for (uint32_t row = 0; row < block->rows; row += tile.rows) {
-      tile.rows = min_u32(block->rows - row, sizeof tiles[0] / pitch);
-      Place target = {0};
-      for (uint32_t place = 0; place < PLACES; place++) {
-        Place own = block->places[place];
-        own.at += row * own.pitch + first * own.step;
-        if (place == 0) target = own;
-        tile.places[place] =
-            scattered >> place & 1 ? (Place){(uint8_t *)tiles[place], own.pitch ? pitch : 0, sizeof(float)} : own;
-        const bool is_there = own.pitch == 0 && (row > 0 || (own.step == 0 && first > 0));
-        if (place == 0 || !(scattered >> place & 1) || is_there) continue;
-        // Whole vectors are worked on, and what the stack held could be subnormal, which is slow.
-        const uint32_t rows = own.pitch ? tile.rows : 1;
-        for (uint32_t i = 1; tile.count % FLOATS && i <= rows; i++)
-          wasm_v128_store(tile.places[place].at + i * pitch - sizeof(v128_t), ALL(1));
-        copy_floats(tile.places[place], own, rows, tile.count);
-      }
-      loop(&tile);
-      if (scattered & 1) copy_floats(target, tile.places[0], tile.rows, tile.count);
+      tile.rows = min_u32(block->rows - row, TILE / round_up(tile.count, FLOATS));
+      map_tile(loop, block, row, first, tile, scattered, buffers);
     }
   }
 }
@@ -173,7 +196,7 @@ INLINE void map_floats(Formula formula, const Block *block) {
   for (uint32_t place = 0; place <= operands_of(formula); place++) {
     scattered |= (uint32_t)(block->places[place].step != sizeof(float) && !(repeats && place == 2)) << place;
   }
-  Loop *const loop = (repeats ? REPEATING_LOOPS : ROW_LOOPS)[formula];
+  Loop *const loop = (repeats ? REPEATING_LOOPS : PLAIN_LOOPS)[formula];
   if (scattered) {
     map_tiles(loop, block, scattered);
   } else {
@@ -229,16 +252,6 @@ INLINE embag_status map_scalars(Formula formula, const Block *block, uint32_t ro
   return EMBAG_OK;
 }
 
-#define SCALARS(X)                                                                                    \
-  X(COPY_BYTE)                                                                                        \
-  X(FLOAT_TO_INTEGER)                                                                                 \
-  X(INTEGER_WHERE)                                                                                    \
-  X(INTEGER_COPY)                                                                                     \
-  X(INTEGER_TO_FLOAT)                                                                                 \
-  X(INTEGER_LESS)                                                                                     \
-  X(INTEGER_EQUAL)                                                                                    \
-  X(INTEGER_ADD) X(INTEGER_SUB) X(INTEGER_MUL) X(INTEGER_DIV) X(INTEGER_REMAINDER) X(INTEGER_MAXIMUM) \
-      X(INTEGER_MINIMUM) X(INTEGER_XOR)
 #define SCALAR_CASE(formula) \
   case formula: status = map_scalars(formula, block, row); break;
 
@@ -246,7 +259,7 @@ static NOINLINE embag_status map_others(Formula formula, const Block *block) {
   embag_status status = EMBAG_OK;
   for (uint32_t row = 0; row < block->rows && !status; row++) {
     switch (formula) {
-      SCALARS(SCALAR_CASE)
+      ON_OTHERS(SCALAR_CASE)
       default: break;
     }
   }

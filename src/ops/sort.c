@@ -47,13 +47,13 @@ static NOINLINE void sift_down(const Heap *heap, uint32_t position, uint32_t nod
 static NOINLINE void rank_line(const Heap *heap, uint32_t size, uint32_t count) {
   const Heap own = *heap;
   int64_t keys[SHORT_LINE];
-  uint32_t order[SHORT_LINE];
+  uint8_t order[SHORT_LINE] = {0};
   for (uint32_t position = 0; position < size; position++) keys[position] = key_at(&own, position);
   for (uint32_t position = 0; position < size; position++) {
     uint32_t rank = 0;
     for (uint32_t other = 0; other < position; other++) rank += keys[other] <= keys[position];
     for (uint32_t other = position + 1; other < size; other++) rank += keys[other] < keys[position];
-    order[rank] = position;
+    order[rank] = (uint8_t)position;
   }
   for (uint32_t rank = 0; rank < count; rank++) own.positions[rank * own.inner] = order[rank];
 }

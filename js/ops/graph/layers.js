@@ -1,9 +1,10 @@
 // The rewrites of linear layers on floats.
 import { WeightForm } from '../../../generated/ops.js';
 import { countOf } from '../tensors.js';
+import { sum } from '../workspace.js';
 import { expanded, newNode, reshaped, unreshaped } from './node.js';
 
-/** @import { Stretch } from './float-layer.js' */
+/** @import { FloatLayer, Stretch } from './float-layer.js' */
 /** @import { Node, Rule } from './node.js' */
 
 /** Fewer outputs do not fill a vector, so each is a dot product. */
@@ -65,6 +66,7 @@ function rowsOrRow(node, width) {
 }
 
 /** @typedef {Stretch & { node: Node }} Term */
+/** @typedef {{ terms: Term[], rows: number, isExact: boolean }} Group */
 
 /**
  * What a layer must multiply. A part that is the sum or difference of two others only changes their weights, as in
@@ -100,19 +102,16 @@ function termsOf({ inputs: [input], layer }, rows) {
 }
 
 /**
- * The terms in groups that are best multiplied apart. Each group's product can be added to by the next.
+ * The terms in groups that are best multiplied apart, with the cheapest first.
  * @param {Term[]} terms
  * @param {number} rows
  * @param {(term: Term) => boolean} needsFloats
  */
 function groupsOf(terms, rows, needsFloats) {
-  const isOneRow = (/** @type {Term} */ { node, width }) => rows > 1 && countOf(node.shape) === width;
-  const sharesRows = terms.some((term) => term.node.isShared && !isOneRow(term));
-  /** @type {{ terms: Term[], rows: number, isExact: boolean }[]} */
+  /** @type {Group[]} */
   const groups = [];
   for (const term of terms) {
-    // A sample's one row could not be added to many shared ones.
-    const hasOneRow = isOneRow(term) && (term.node.isShared || !sharesRows);
+    const hasOneRow = rows > 1 && countOf(term.node.shape) === term.width;
     const isExact = needsFloats(term);
     const turn = (term.node.isShared ? 0 : 4) + (hasOneRow ? 0 : 2) + (isExact ? 0 : 1);
     groups[turn] ??= { terms: [], rows: hasOneRow ? 1 : rows, isExact };
@@ -124,6 +123,19 @@ function groupsOf(terms, rows, needsFloats) {
 /** @param {number} inputs @param {number} outputs */
 const gainsByRounding = (inputs, outputs) => inputs * outputs > ROUNDING_COST * (inputs + outputs);
 
+/** @param {FloatLayer} layer @param {number} width @param {boolean} isExact */
+function formOf({ int8, outputs }, width, isExact) {
+  if (int8) return WeightForm.FOR_INT8_DENSE;
+  if (!isExact && gainsByRounding(width, outputs)) return WeightForm.FOR_DENSE;
+  return outputs < FEWEST_IN_PANELS ? WeightForm.AS_ROWS : WeightForm.AS_PANELS;
+}
+
+/** A group's columns, side by side. @param {Group} group @param {number} total */
+function joined({ terms, rows }, total) {
+  const parts = terms.map(({ node, width }) => reshaped(node, [rows, width]));
+  return parts.length > 1 ? newNode('concat', parts, [rows, total], { axis: 1 }) : parts[0];
+}
+
 /**
  * Makes each layer a chain of products, each of which adds to the one before. What all samples share is then
  * multiplied once, and so is a row that repeats within a sample.
@@ -131,42 +143,30 @@ const gainsByRounding = (inputs, outputs) => inputs * outputs > ROUNDING_COST * 
  * @returns {Rule}
  */
 export const splitLayers = (inFloat32) => (node) => {
-  const { layer, owner, scales, biases, folded } = node;
+  const { layer, owner, scales, folded } = node;
   if (!layer) return node;
   const { inputs, outputs, int8 } = layer;
   const rows = countOf(node.shape) / outputs;
   const mayRound = !inFloat32 && inputs <= MOST_FIXED_INPUTS && gainsByRounding(inputs, outputs);
-  const terms = termsOf(node, rows);
   // Raw features may differ little beside a large mean, as years do.
-  const groups = groupsOf(terms, rows, (term) => !int8 && (!mayRound || term.node.isRaw));
+  const groups = groupsOf(termsOf(node, rows), rows, (term) => !int8 && (!mayRound || term.node.isRaw));
 
-  /** @type {Node[]} */
-  let before = [];
-  for (const group of groups) {
-    const parts = group.terms.map(({ node, width }) =>
-      expanded(reshaped(node, [countOf(node.shape) / width, width]), [group.rows, width]),
-    );
-    const width = group.terms.reduce((total, term) => total + term.width, 0);
-    const isWhole = width === inputs && group.rows === rows;
-    const source = isWhole
-      ? node.inputs[0]
-      : parts.length > 1
-        ? newNode('concat', parts, [group.rows, width], { axis: 1 })
-        : parts[0];
-    const exactForm = outputs < FEWEST_IN_PANELS ? WeightForm.AS_ROWS : WeightForm.AS_PANELS;
-    const isExact = group.isExact || !gainsByRounding(width, outputs);
-    const form = int8 ? WeightForm.FOR_INT8_DENSE : isExact ? exactForm : WeightForm.FOR_DENSE;
-    const fields = {
-      layer,
-      owner,
-      scales,
-      biases,
-      folded,
-      form,
-      width,
-      columns: group.terms.map(({ width, sources }) => ({ width, sources })),
-    };
-    before = [newNode('product', [source, ...before], [group.rows, outputs], fields)];
+  /** @param {Group} group @param {Node[]} before @param {Float32Array} [biases] */
+  function productOf(group, before, biases) {
+    const width = sum(group.terms.map((term) => term.width));
+    const source = width === inputs && group.rows === rows ? node.inputs[0] : joined(group, width);
+    const form = formOf(layer, width, group.isExact);
+    const columns = group.terms.map((term) => ({ width: term.width, sources: term.sources }));
+    const fields = { layer, owner, scales, folded, form, width, columns, biases };
+    return newNode('product', [source, ...before], [group.rows, outputs], fields);
   }
-  return reshaped(expanded(before[0], [rows, outputs]), node.shape);
+
+  let total = productOf(groups[0], [], node.biases ?? layer.biases);
+  for (const group of groups.slice(1)) {
+    // One row cannot be added to many, so it starts from zeros and is then added to each.
+    if (group.rows < total.shape[0])
+      total = newNode('add', [total, productOf(group, [])], total.shape, { formula: true });
+    else total = productOf(group, [total]);
+  }
+  return reshaped(expanded(total, [rows, outputs]), node.shape);
 };

@@ -192,7 +192,11 @@ function product(to, node) {
   );
   const from = readRows(to, node.inputs[0], inputs);
   const before = node.inputs[1] && expand(to.read(node.inputs[1]), node.shape);
-  const biases = before?.home ?? packed(layer, `${folded}`, () => constantResident(node.biases ?? layer.biases));
+  const biases =
+    before?.home ??
+    packed(layer, node.biases ? `${folded}` : 'zeros', () =>
+      constantResident(node.biases ?? new Float32Array(outputs)),
+    );
   const view = to.target(node);
   const [source, target] = [rowsOf(from, from.strides[0]), rowsOf(view, outputs)];
   const addend = before
