@@ -130,34 +130,9 @@ class OperatorTest(GraphCase):
         self.assertIn("take", self.ops_of(model, torch.tensor([[1, 2]]), exclude=["0"]))
         self.assert_runs_as(model, torch.tensor([[3, 0], [1, 1]]))
 
-    def test_only_the_position_that_is_read_is_computed(self):
-        layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
-        for read in (lambda x, last: x[:, -1], lambda x, last: x[torch.arange(len(x)), last]):
-            model = Lambda(lambda m, x, last: m.read(m.layer(x), last), layer=layer, read=read)
-            inputs = {"x": torch.randn(2, 30, 8), "y": torch.tensor([3, 29])}
-            graph = self.graph_of(model, *inputs.values())
-            self.assert_runs_as(model, torch.randn(9, 30, 8), torch.randint(30, (9,)))
-            graph["outputs"] = [node["name"] for node in graph["nodes"] if node["op"] in ("softmax", "relu")]
-            sizes = [value[0].numel() for value in interpret(graph, [], load_file(self.path), inputs)]
-            self.assertEqual(sizes, [2 * 30, 16])
-
-    def test_a_sum_of_rows_is_a_bag(self):
-        ids = torch.randint(5, (9, 20))
-        for forward in (
-            lambda m, x: m.table(x).mean(1),
-            lambda m, x: (m.table(x.view(-1, 2, 10)) * (x.view(-1, 2, 10, 1) != 3)).sum(2),
-            lambda m, x: (x > 1).float()[:, None] @ m.table(x),
-        ):
-            model = Lambda(forward, table=nn.Embedding(5, 4, padding_idx=2))
-            self.assertIn("bag", self.ops_of(model, ids[:2]))
-            self.assert_runs_as(model, ids)
-            model.table.weight.data[2] = 1  # A bag would skip it.
-            self.assertNotIn("bag", self.ops_of(model, ids[:2]))
-
-    def test_what_is_repeated_is_computed_once(self):
-        model = Lambda(lambda m, x: m.layer(x[:, None].repeat(1, 9, 1)).exp(), layer=nn.Linear(3, 4))
-        ops = self.ops_of(model, torch.randn(2, 3))
-        self.assertEqual([op for op in ops if op != "reshape"], ["linear", "exp", "expand"])
+    def test_what_is_repeated_is_broadcast(self):
+        ops = self.ops_of(Lambda(lambda m, x: x[:, None].repeat(1, 9, 1).exp()), torch.randn(2, 3))
+        self.assertEqual([op for op in ops if op != "reshape"], ["exp", "expand"])
 
     def test_ties_go_to_the_lower_position(self):
         graph = self.graph_of(Lambda(lambda m, x: x.topk(40).indices), torch.ones(2, 50))

@@ -65,7 +65,7 @@ STEPS = [
     lambda m, x, axis: x.gather(axis, one_position(m, x, axis)),
     lambda m, x, axis: x.scatter_add(axis, one_position(m, x, axis), x.sin()),
     lambda m, x, axis: x.topk((x.shape[axis] + 1) // 2, axis).values,
-    lambda m, x, axis: on_last(x, axis, lambda x: functional.layer_norm(x, x.shape[-1:], eps=0.1) + 0.5),
+    lambda m, x, axis: on_last(x, axis, lambda x: functional.layer_norm(x + ramp(x.shape[-1]), x.shape[-1:], eps=0.1)),
     lambda m, x, axis: x.unfold(axis, min(2, x.shape[axis]), 2).sum(-1),
     lambda m, x, axis: x.repeat([1 + (at == axis and x.shape[axis] < MAX_SIZE) for at in range(x.dim())]),
 ]

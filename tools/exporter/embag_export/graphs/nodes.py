@@ -6,7 +6,7 @@ whatever shape is simplest: whoever needs a certain one asks `reshape` for it, w
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from math import prod
@@ -20,9 +20,6 @@ from .places import Place
 Shape = tuple[int, ...]
 FLOAT, INTEGER = "float32", "int64"
 TORCH_TYPES = {FLOAT: torch.float32, INTEGER: torch.int64}
-FLOAT_FUNCTIONS = ("relu", "sigmoid", "tanh", "exp", "log", "sqrt", "erf", "abs", "floor", "sin", "cos")
-ARITHMETIC = ("add", "sub", "mul", "maximum", "minimum", "atan2")
-ELEMENTWISE = (*FLOAT_FUNCTIONS, *ARITHMETIC, "div", "remainder", "xor", "less", "equal", "where")
 
 
 @dataclass(frozen=True)
@@ -61,14 +58,12 @@ class Node:
         return prod(self.shape)
 
 
-def ordered(
-    outputs: Iterable[Node], operands: Callable[[Node], Iterable[Node]] = lambda node: node.inputs
-) -> list[Node]:
+def ordered(outputs: Iterable[Node]) -> list[Node]:
     """The nodes that the outputs need, each after its operands."""
     done: dict[Node, None] = {}
     stack = list(outputs)[::-1]
     while stack:
-        if waiting := [operand for operand in operands(stack[-1]) if operand not in done]:
+        if waiting := [operand for operand in stack[-1].inputs if operand not in done]:
             stack += reversed(waiting)
         else:
             done[stack.pop()] = None
@@ -265,7 +260,7 @@ def cast(node: Node, dtype: str) -> Node:
     if node.op == "constant":
         return constant(node.fields["data"].to(TORCH_TYPES[dtype]))
     source = beneath(node)
-    if source.op == "cast" and is_truth(source.inputs[0]):
+    if source.op == "cast" and _is_truth(source.inputs[0]):
         return reshape(source.inputs[0], node.shape)
     return reshape(Node("cast", (source,), source.shape, dtype, {"dtype": dtype}), node.shape)
 
@@ -276,8 +271,6 @@ def elementwise(op: str, *operands: Node) -> Node:
     if simpler := _simplified(op, operands):
         return simpler
     shape = tuple(torch.broadcast_shapes(*(operand.shape for operand in operands)))
-    if moved := _before_permuting(op, operands, shape):
-        return moved
     sources = [beneath(operand) for operand in operands if not _is_number(operand)]
     if sources and all(source.shape == sources[0].shape and source.size == prod(shape) for source in sources):
         shape = sources[0].shape
@@ -289,37 +282,18 @@ def elementwise(op: str, *operands: Node) -> Node:
     return Node(op, tuple(inputs), shape, FLOAT if op in ("less", "equal") else operands[-1].dtype)
 
 
-def _before_permuting(op: str, operands: Sequence[Node], shape: Shape) -> Node | None:
-    """Works on values in the order that they were made in. The permutes of successive convolutions then cancel."""
-    varying = [beneath(operand) for operand in operands if operand.op != "constant"]
-    axes = _long_axes(shape)
-    permuted = ("permute", tuple(shape[axis] for axis in axes), varying[0].fields if varying else None)
-    if not varying or any((source.op, source.shape, source.fields) != permuted for source in varying):
-        return None
-    order = [axis - 1 for axis in varying[0].fields["axes"][1:]]
-    inverse = [order.index(axis) for axis in range(len(order))]
-
-    def unpermuted(operand: Node) -> Node:
-        if operand.op != "constant":
-            return beneath(operand).inputs[0]
-        padded = reshape(operand, (1,) * (len(shape) - len(operand.shape)) + operand.shape)
-        return constant(_keeping(padded, axes).fields["data"].permute(inverse))
-
-    return permute(reshape(elementwise(op, *map(unpermuted, operands)), varying[0].inputs[0].shape), order)
-
-
 def _is_number(node: Node) -> bool:
     return node.op == "constant" and node.size == 1
 
 
-def is_truth(node: Node) -> bool:
+def _is_truth(node: Node) -> bool:
     return beneath(node).op in ("less", "equal")
 
 
 def _negated(node: Node) -> Node | None:
     """The truth that this node is the opposite of, if any."""
     source = beneath(node)
-    if source.op != "equal" or not is_truth(source.inputs[0]) or not _is_number(source.inputs[1]):
+    if source.op != "equal" or not _is_truth(source.inputs[0]) or not _is_number(source.inputs[1]):
         return None
     return reshape(source.inputs[0], node.shape) if source.inputs[1].fields["data"].item() == 0 else None
 
@@ -348,9 +322,6 @@ def _simplified(op: str, operands: Sequence[Node]) -> Node | None:
 
 def product(op: str, node: Node, outputs: int, **fields: Any) -> Node:
     """A node that turns the last axis into one of another size."""
-    if (core := unexpanded(node)).size < node.size and core.shape[-1] == node.shape[-1]:
-        result = reshape(product(op, core, outputs, **fields), (*core.shape[:-1], outputs))
-        return expand(result, (*node.shape[:-1], outputs))
     source = beneath(node)
     if source.shape[-1:] != node.shape[-1:]:
         source = _keeping(node, [*_long_axes(node.shape[:-1]), -1])

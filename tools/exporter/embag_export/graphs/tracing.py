@@ -16,7 +16,6 @@ from ..table import Table
 from . import codes, nodes
 from .functions import FunctionGuard
 from .inputs import Form, copied, divider_of
-from .narrowing import narrowed
 from .nodes import FLOAT, INTEGER, Encoding, Node
 from .places import line_of_function
 from .proof import bounds_for, disagreement
@@ -46,7 +45,7 @@ def trace(
     made = {name: _output_node(tracer, name, tensor, line) for name, tensor in outputs.items()}
     if tracer.selections and _depends_on_count(run):
         raise tracer.selections[0].refusal
-    return narrowed(made), list(tracer.assumptions.values())
+    return made, list(tracer.assumptions.values())
 
 
 def _depends_on_count(run: Callable[[Selecting], tuple[Tracer, dict[str, Tensor]]]) -> bool:

@@ -91,9 +91,9 @@ def _comparison(op: str, tracer: Tracer, result: Tensor, a: Operand, b: Operand)
     return _apply(tracer, result, op, dtype_of(dtype), a, b)
 
 
-for _op in nodes.FLOAT_FUNCTIONS:
+for _op in ("relu", "sigmoid", "tanh", "exp", "log", "sqrt", "erf", "abs", "floor", "sin", "cos"):
     rule(_op)(partial(_float_function, _op))
-for _op in nodes.ARITHMETIC:
+for _op in ("add", "sub", "mul", "maximum", "minimum", "atan2"):
     rule(_op)(partial(_arithmetic, _op))
 rule("eq")(partial(_comparison, "equal"))
 rule("lt")(partial(_comparison, "less"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from math import prod
 from typing import TYPE_CHECKING
 
 import torch
@@ -19,9 +18,6 @@ from .registry import rule
 
 if TYPE_CHECKING:
     from ..tracer import Tracer
-
-# A few rows are as quick to unpack and add, and a sample's list may be no longer than this.
-BAG_LENGTHS = range(6, 2**16)
 
 
 def _name_of_table(tracer: Tracer, weight: Tensor) -> str:
@@ -50,31 +46,6 @@ def rows_of(tracer: Tracer, matrix: Tensor, ids: Node) -> Node | None:
         return _rows(_name_of_table(tracer, matrix), matrix.shape[1], ids)
     rows = as_table(tracer, matrix)
     return None if rows is None else _rows(rows, rows.shape[1], ids)
-
-
-def summed_rows(tracer: Tracer, rows: Node, axis: int, mask: Node | None = None) -> Node | None:
-    """The sum along an axis as a bag, if it is of a table's rows, perhaps masked. A bag never unpacks them."""
-    source, (*_, length), width = nodes.beneath(rows), rows.shape[: axis + 1], prod(rows.shape[axis + 1 :])
-    if source.op == "mul" and not mask and source.shape[-1:] == (width,):
-        mask, source = sorted(source.inputs, key=lambda operand: operand.size)
-        is_by_row = mask.shape[-1:] == (1,) and source.size == mask.size * width == rows.size
-        return summed_rows(tracer, nodes.reshape(source, rows.shape), axis, mask) if is_by_row else None
-    if source.op != "embedding" or source.shape[-1] != width or length not in BAG_LENGTHS:
-        return None
-    if (mask and not nodes.is_truth(mask)) or not _sums_plainly(tracer, source.fields["table"]):
-        return None
-    shape = [size for size in rows.shape[:axis] if size > 1]
-    inputs = tuple(nodes.reshape(operand, (*shape, length)) for operand in (source.inputs[0], mask) if operand)
-    return Node("bag", inputs, (*shape, width), FLOAT, {**source.fields, "mode": "sum"})
-
-
-def _sums_plainly(tracer: Tracer, table: str | Tensor) -> bool:
-    """A bag skips the padding row, which a lookup does not, and TorchRec's tables insist on weights or ignore them."""
-    if isinstance(table, Tensor):
-        return True
-    stored = tracer.weights.stored(tracer.weights.handles[table])
-    padding = stored.entry.get("paddingIndex")
-    return "weighted" not in stored.entry and (padding is None or not stored.gather(range(padding, padding + 1)).any())
 
 
 def table_view(tracer: Tracer, view: Tensor) -> Value:

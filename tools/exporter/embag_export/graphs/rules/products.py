@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from .. import nodes
+from ..nodes import Weight
 from ..values import MIXES, UnsupportedError, Value
 from .int8 import weight_of
-from .lookups import as_table, scores, summed_rows
+from .lookups import as_table, scores
 from .registry import rule, spelling, spellings
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 # A matrix this large that forward computes is a catalogue, such as a table's normalized rows, and is packed as one.
 LEAST_PACKED_VALUES = 2**22
+MOST_LAYERS, LEAST_LAYER_SIDE = 64, 8
 
 
 @rule("bmm")
@@ -41,9 +43,19 @@ def _bmm(tracer: Tracer, _result: Tensor, a: Tensor, b: Tensor) -> Value | Tenso
         if b[0].numel() >= LEAST_PACKED_VALUES and (table := as_table(tracer, b[0].T)) is not None:
             return Value(nodes.product("scores", rows, len(table), table=table), layout)
         return Value(nodes.product("linear", rows, b.shape[2], weight=weight_of(tracer, b[0].T)), layout)
-    columns = tracer.sample(b, shared)
-    bag = rows.shape[1] == 1 and summed_rows(tracer, columns, 1, rows)
-    return Value(bag or nodes.matmul(rows, columns), layout)
+    if tracer.is_constant(b) and _are_layers(matrices := tracer.constant_sample(b, shared)):
+        layers = []
+        for at, matrix in enumerate(matrices):
+            own = nodes.reshape(nodes.sliced(rows, 0, range(at, at + 1)), rows.shape[1:])
+            layers.append(nodes.flatten(nodes.product("linear", own, b.shape[2], weight=Weight(matrix.T))))
+        return Value(nodes.concat(layers, 0), layout)
+    return Value(nodes.matmul(rows, tracer.sample(b, shared)), layout)
+
+
+def _are_layers(matrices: Tensor) -> bool:
+    """A matrix for each of a few heads, experts or groups runs faster as a linear layer, unless it is tiny."""
+    count, *sizes = matrices.shape
+    return count <= MOST_LAYERS and min(sizes) >= LEAST_LAYER_SIDE
 
 
 @spelling("_trilinear")

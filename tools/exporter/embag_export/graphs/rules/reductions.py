@@ -15,7 +15,6 @@ from .. import nodes
 from ..nodes import Node
 from ..values import MIXES, Layout, UnsupportedError, Value
 from .elementwise import wrapped
-from .lookups import summed_rows
 from .registry import rule, spelling, spellings
 
 if TYPE_CHECKING:
@@ -52,8 +51,7 @@ def _reduce(
     shape = list(node.shape)
     for axis in axes:
         if shape[axis] > 1:
-            node = nodes.reshape(node, shape)
-            node = (op == "sum" and summed_rows(tracer, node, axis)) or nodes.along(op, [node], axis, 1)
+            node = nodes.along(op, [nodes.reshape(node, shape)], axis, 1)
             shape[axis] = 1
     if layout and not keepdim:
         layout = layout.moved(-sum(axis < layout.axis for axis in axes))
