@@ -122,6 +122,7 @@ class RefusalTest(GraphCase):
 
     def test_a_branch_on_the_size_of_the_batch(self):
         self.refused_forward("at a batch of 1: .* size of the batch", lambda m, x: -x if len(x) == 1 else x)
+        self.refused_forward("at a batch of 1", lambda m, x: (x - x.mean(1, keepdim=True)).log() + (len(x) == 1))
         self.refused_forward("size of the batch", lambda m, x: -x if len(x) == 2 else x)
         self.refused_forward("size of the batch", lambda m, x: -x if len(x) > 1000 else x)
 

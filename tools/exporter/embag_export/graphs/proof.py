@@ -85,7 +85,8 @@ class Proof:
             actual, expected = self.run_graph(inputs), self._run_model(inputs)
         except Exception:
             return False
-        if any(_floats(output).isnan().any() for output in expected.values()):
+        # NaN shows that other values have left the model's domain, where right graphs may differ.
+        if cause == _UNSEEN and any(_floats(output).isnan().any() for output in expected.values()):
             return False
         self._compare(inputs, expected, actual, cause)
         return True
