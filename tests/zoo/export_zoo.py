@@ -124,7 +124,7 @@ def main(folder, pattern=""):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
-    torch._C._jit_set_onnx_log_enabled(False)  # Or a failed export prints its whole graph.
+    torch._C._jit_onnx_log = lambda *_: None  # Or a failed export prints its whole graph.
     folder = Path(folder).resolve()
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.chdir(folder):  # RecBole writes logs where it runs.
