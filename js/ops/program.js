@@ -13,6 +13,8 @@ import { PIECE_BYTES, sum } from './workspace.js';
 
 /** The matrix kernel is at its best on a multiple of this many samples. */
 const SAMPLE_GROUP = 16;
+/** An operator that is called alone has no more. */
+const FEW_STEPS = 5;
 
 /** Room for a value while some steps need it. In a job it stands for its address. */
 export class Buffer {
@@ -103,6 +105,18 @@ function usualBytes(steps) {
   return least.sort((a, b) => a - b)[steps.length >> 1];
 }
 
+/** How many samples go through the steps together, if each takes this many bytes in all. @param {Step[]} steps @param {number} bytes */
+function pieceOf(steps, bytes) {
+  // A longer program has buffers that wait for many steps, and need not stay in the cache meanwhile.
+  const room = steps.length > FEW_STEPS ? 2 * PIECE_BYTES : PIECE_BYTES;
+  const groups = Math.round(room / SAMPLE_GROUP / bytes);
+  if (groups > 0) return groups * SAMPLE_GROUP;
+  // Larger samples still go a few at a time, since small images with many channels have large weights to share. They
+  // go a group at a time if most steps touch little of each, as those of a recurrent layer do.
+  const touchesLittle = usualBytes(steps) * SAMPLE_GROUP <= PIECE_BYTES / 4;
+  return Math.min(SAMPLE_GROUP, Math.ceil(((touchesLittle ? 32 : 2) * PIECE_BYTES) / bytes));
+}
+
 /** @type {Writer<{ program: Program, job: abi.ExecutionFields, arrays: (KernelArray | undefined)[], sources: ListSource[] }>} */
 function writeRun(to, at, { program, job, arrays, sources }) {
   abi.writeExecution(to, at, job);
@@ -145,11 +159,7 @@ export class Program {
     );
 
     const bytes = sum(slots.map((slot) => (slot.isPerSample ? slot.bytes : 0))) || 1;
-    const groups = Math.round(PIECE_BYTES / SAMPLE_GROUP / bytes);
-    // Larger samples still go a few at a time, since small images with many channels have large weights to share. They
-    // go a group at a time if most steps touch little of each, as those of a recurrent layer do.
-    const room = usualBytes(each) * SAMPLE_GROUP <= PIECE_BYTES / 8 ? SAMPLE_GROUP * PIECE_BYTES : PIECE_BYTES;
-    const piece = groups * SAMPLE_GROUP || Math.min(SAMPLE_GROUP, Math.ceil(room / bytes));
+    const piece = pieceOf(each, bytes);
     /** The most samples that go through the steps together. */
     this.piece = lists.length > 0 ? Math.min(piece, abi.MOST_LIST_SAMPLES) : piece;
   }

@@ -10,7 +10,7 @@ import { checkBytes, MOST_BYTES } from './limits.js';
  */
 
 /** Large inputs pass through in pieces of about this size, which stay in the cache from step to step. */
-export const PIECE_BYTES = 256 << 10;
+export const PIECE_BYTES = 128 << 10;
 const MOST_KEPT_BYTES = 2 << 20;
 
 /** @param {number[]} sizes */

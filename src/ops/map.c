@@ -56,8 +56,8 @@ INLINE v128_t apply(Formula formula, v128_t a, v128_t b, v128_t c) {
 // The result at `at` bytes into the rows. `same` stands for the operand at the place `repeated`, if that is not 0.
 INLINE v128_t result_at(Formula formula, const uint8_t *const rows[PLACES], uint32_t at, uint32_t repeated,
                         v128_t same) {
-  v128_t operands[PLACES];
-  UNROLL for (uint32_t place = 1; place < PLACES; place++) operands[place] =
+  v128_t operands[PLACES] = {0};
+  UNROLL for (uint32_t place = 1; place <= operands_of(formula); place++) operands[place] =
       place == repeated ? same : wasm_v128_load(rows[place] + at);
   return apply(formula, operands[1], operands[2], operands[3]);
 }
@@ -128,7 +128,7 @@ INLINE void transpose_square(const uint8_t *from, uint32_t from_step, uint8_t *t
 // Copies a block of floats with any strides.
 static NOINLINE void copy_floats(Place to, Place from, uint32_t rows, uint32_t count) {
   if (to.step == sizeof(float) && from.step <= sizeof(float)) {
-    (from.step ? PLAIN_LOOPS : REPEATING_LOOPS)[COPY](&(Block){{to, from}, rows, count});
+    (from.step ? PLAIN_LOOPS : REPEATING_LOOPS)[COPY](&(Block){{to, from, from, from}, rows, count});
   } else if (to.step == sizeof(float) && from.pitch == sizeof(float) && min_u32(rows, count) >= FLOATS) {
     // The last square of each side overlaps the one before.
     for (uint32_t next_row = 0; next_row < rows; next_row += FLOATS) {

@@ -41,9 +41,12 @@ NOINLINE void softmax(const RowScaling *job, uint32_t samples) {
 
 INLINE void normalize_row(const float *from, float *to, uint32_t size, v128_t count, v128_t epsilon) {
   const uint32_t last = (size - 1) & ~3U;
-  v128_t sums = load_filled(from, last, size, wasm_f32x4_splat(0));
-  for (uint32_t at = 0; at < last; at += FLOATS) sums = wasm_f32x4_add(sums, wasm_v128_load(from + at));
-  const v128_t mean = wasm_f32x4_div(sum_lanes(sums), count);
+  // The mean is found from the first value, so that a row of equal values gives exact zeros.
+  const v128_t origin = wasm_v128_load32_splat(from);
+  v128_t sums = wasm_f32x4_sub(load_filled(from, last, size, origin), origin);
+  for (uint32_t at = 0; at < last; at += FLOATS)
+    sums = wasm_f32x4_add(sums, wasm_f32x4_sub(wasm_v128_load(from + at), origin));
+  const v128_t mean = wasm_f32x4_add(origin, wasm_f32x4_div(sum_lanes(sums), count));
 
   const v128_t tail = wasm_f32x4_sub(load_filled(from, last, size, mean), mean);
   v128_t squares = wasm_f32x4_mul(tail, tail);

@@ -65,10 +65,17 @@ test('softmax and normalize treat NaN and infinities as their formulas do', () =
     [1, 2, 3, 4, odd],
   ]);
   for (const node of nodes) {
-    for (const x of [...rows, [3e38, 3e38], [1000, 1001]].filter((row) => node.axis || row[0] < 3e38)) {
+    for (const x of [...rows, [3e38, 3e38], [1000, 1001]]) {
       const { data } = evaluateNode(node, [{ shape: [x.length], data: x }]);
       assertNear(runOn({ x }, x.length, { ...node, input: 'x' }), data, `${JSON.stringify(node)} of ${x}`);
     }
+  }
+});
+
+test('a row of equal values is normalized to zeros, however small eps is', () => {
+  for (const size of [3, 50, 64, 769]) {
+    const x = new Float32Array(size).fill(0.7);
+    assert.deepEqual(runOn({ x }, size, { op: 'normalize', input: 'x', eps: 1e-12 }), new Array(size).fill(0));
   }
 });
 

@@ -78,7 +78,7 @@ test('each formula is within a few float32 steps, over all sizes', () => {
   const sizes = Array.from({ length: 6000 }, (_, i) =>
     i % 2 ? 10 ** (82 * random.uniform() - 44) : 12 * random.uniform(),
   );
-  const all = Float32Array.from([...sizes, 0, 88.7, 89, 103, 105, Infinity].flatMap((size) => [size, -size]));
+  const all = Float32Array.from([...sizes, 0, 10, 88.7, 89, 103, 105, Infinity].flatMap((size) => [size, -size]));
   for (const op of ['sigmoid', 'tanh', 'exp', 'log', 'sqrt', 'erf', 'floor', 'sin', 'cos']) {
     const isWave = op === 'sin' || op === 'cos';
     const a = all.filter((value) => !isWave || Math.abs(value) < 1e8);
@@ -91,6 +91,12 @@ test('each formula is within a few float32 steps, over all sizes', () => {
       );
     }
   }
+});
+
+test('formulas that level off reach their limits exactly, as masks need', () => {
+  const a = [-Infinity, -1e9, -200, 200, 1e9, Infinity];
+  assert.deepEqual([...single('sigmoid', 1, 'float32').run({ a }).y], [0, 0, 0, 1, 1, 1]);
+  for (const op of ['tanh', 'erf']) assert.deepEqual([...single(op, 1, 'float32').run({ a }).y], a.map(Math.sign));
 });
 
 test("integers wrap around, and divide as Python's do", () => {
@@ -144,18 +150,18 @@ test('a layer in fixed point keeps its accuracy', async (t) => {
       const size = (column) => 10 ** ((column % 7) - 3);
       return layerError(
         scaled(5, 100, size),
-        scaled(16, 100, (column) => 1 / size(column)),
-        [16, 100],
+        scaled(32, 100, (column) => 1 / size(column)),
+        [32, 100],
       );
     },
     'on raw features with a large mean': () => {
-      const weights = random.normals(16 * 100);
+      const weights = random.normals(32 * 100);
       const sumOfRow = (i) => weights.subarray(100 * i, 100 * i + 100).reduce((sum, weight) => sum + weight);
-      const bias = Array.from({ length: 16 }, (_, i) => Math.fround(-200 * sumOfRow(i)));
+      const bias = Array.from({ length: 32 }, (_, i) => Math.fround(-200 * sumOfRow(i)));
       return layerError(
         random.normals(500).map((value) => value + 200),
         weights,
-        [16, 100],
+        [32, 100],
         bias,
         true,
       );
@@ -163,7 +169,7 @@ test('a layer in fixed point keeps its accuracy', async (t) => {
     'where every sum is as large as it can be': () =>
       Math.max(
         ...[4000, 4050, 4096, 65_536].map((inputs) =>
-          layerError(new Float32Array(inputs).fill(-3), new Float32Array(8 * inputs).fill(-2), [8, inputs]),
+          layerError(new Float32Array(inputs).fill(-3), new Float32Array(32 * inputs).fill(-2), [32, inputs]),
         ),
       ),
     'on huge and on tiny rows': () =>
@@ -171,8 +177,8 @@ test('a layer in fixed point keeps its accuracy', async (t) => {
         ...[1e30, 1e-30].map((size) =>
           layerError(
             scaled(5, 100, () => size),
-            random.normals(1600),
-            [16, 100],
+            random.normals(3200),
+            [32, 100],
           ),
         ),
       ),

@@ -1,14 +1,11 @@
 // Computes only the places that are read. A sequence model often returns one position of its last layers, and the
 // nodes that treat each position alike can then skip the others. Lookups and integers keep every place, and so every check.
 import { countOf } from '../tensors.js';
-import { expanded, liveNodes, newNode, reshaped, rewrite } from './node.js';
+import { expanded, liveNodes, newNode, reshaped, rewrite, withSize } from './node.js';
 
 /** @import { Flow, Node } from './node.js' */
 
 /** All that is wanted of a node is what `picker`, a slice or a take, would keep on its `axis`. @typedef {{ picker: Node, axis: number }} Demand */
-
-/** @param {number[]} shape @param {number} axis @param {number} size */
-const withSize = (shape, axis, size) => shape.map((old, i) => (i === axis ? size : old));
 
 /** @param {Node} picker */
 const picksOf = ({ shape, axis }) => shape[axis];

@@ -38,6 +38,9 @@ export function newNode(op, inputs, shape, fields) {
   return { op, inputs, shape, dtype, encoding, owner, isShared: inputs.every(({ isShared }) => isShared), ...fields };
 }
 
+/** @param {number[]} shape @param {number} axis @param {number} size */
+export const withSize = (shape, axis, size) => shape.map((old, i) => (i === axis ? size : old));
+
 /** The node that holds a node's values, through any reshaping. @param {Node} node */
 export function unreshaped(node) {
   while (node.op === 'reshape') [node] = node.inputs;

@@ -8,6 +8,7 @@ import { checkAdd, checkUpsample, defineConv2d, defineLinear, OPTIONS, showBatch
 import { checkLength, checkShape, countOf, sameShape } from '../tensors.js';
 import { sum } from '../workspace.js';
 import { constantResident, FloatLayer } from './float-layer.js';
+import { withSize } from './node.js';
 
 /** @import { Options } from '../operators.js' */
 /** @import { Holdings } from './holdings.js' */
@@ -46,9 +47,6 @@ function checkAxis(axis, { shape }, owner) {
   }
   throw mustBe(`${owner}: axis`, `an axis of ${showBatch(shape)} other than the batch`, axis);
 }
-
-/** @param {number[]} shape @param {number} axis @param {number} size */
-const withSize = (shape, axis, size) => shape.map((old, i) => (i === axis ? size : old));
 
 /** @param {unknown} given @param {string} owner */
 function checkSampleShape(given, owner) {

@@ -84,20 +84,19 @@ function beforePermuting(node) {
 /** @param {number[]} shape */
 const longSizes = (shape) => shape.filter((size) => size > 1);
 
+/** Axes of size 1 are added or dropped before an expansion, where a take can see that its indices repeat. @param {Node} expansion @param {number[]} shape */
+function reshapedExpansion(expansion, shape) {
+  const source = withRank(expansion.inputs[0], expansion.shape.length);
+  const sizes = source.shape.filter((_, axis) => expansion.shape[axis] > 1);
+  const before = shape.map((size) => (size > 1 ? Number(sizes.shift()) : 1));
+  return expanded(reshaped(source, before), shape);
+}
+
 /** Joins neighbouring views, and moves them out of the way of the other rules. @type {Rule} */
 export function simplifyViews(node) {
   const [input] = node.inputs;
-  // Axes of size 1 are added or dropped before an expansion, where a take can see that its indices repeat.
   if (node.op === 'reshape' && input.op === 'expand' && sameShape(longSizes(node.shape), longSizes(input.shape))) {
-    const source = withRank(input.inputs[0], input.shape.length);
-    const own = source.shape.filter((_, axis) => input.shape[axis] > 1);
-    return expanded(
-      reshaped(
-        source,
-        node.shape.map((size) => (size > 1 ? Number(own.shift()) : 1)),
-      ),
-      node.shape,
-    );
+    return reshapedExpansion(input, node.shape);
   }
   if (node.op === 'reshape') return reshaped(input, node.shape);
   if (node.op === 'permute') return permuted(input, node.axes);
