@@ -1,4 +1,4 @@
-// The steps that read tables. The tables' own kernels do the work, straight into the graph's buffers.
+// The steps that read tables. The tables' own kernels decode and pool, straight into the graph's buffers.
 #include "../tables/embag.h"
 #include "steps.h"
 

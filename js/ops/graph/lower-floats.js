@@ -60,9 +60,8 @@ function formulaOf({ op, dtype, inputs }) {
 export function elementwise(to, node) {
   const operands = node.inputs.map((input) => to.read(input));
   // The kernel repeats the second operand along a row more cheaply than the first.
-  const repeats = (/** @type {View} */ view) =>
-    expand(view, node.shape).strides.findLast((_, axis) => node.shape[axis] > 1) === 0;
-  if (COMMUTING.includes(node.op) && repeats(operands[0])) operands.splice(0, 2, operands[1], operands[0]);
+  const rowStrides = expand(operands[0], node.shape).strides.filter((_, axis) => node.shape[axis] > 1);
+  if (COMMUTING.includes(node.op) && rowStrides.at(-1) === 0) [operands[0], operands[1]] = [operands[1], operands[0]];
   return to.map(node, formulaOf(node), to.target(node), operands);
 }
 

@@ -32,20 +32,14 @@ function lower(to, node) {
   return (node.formula ? elementwise : (LOOKUPS[node.op] ?? ON_FLOATS[node.op]))(to, node);
 }
 
-/** @param {Flow} flow @param {Setting} setting */
+/** Nodes are marked again wherever the rules before may have changed what is shared or raw. @param {Flow} flow @param {Setting} setting */
 function optimize(flow, { isShared, inFloat32 }) {
-  const narrowed = narrow([mark(isShared), simplifyViews].reduce(rewrite, flow));
-  const products = [
-    mark(isShared),
-    simplifyViews,
-    multiplyElements,
-    multiplyMatrices,
-    poolRows,
-    unpackSmallTables,
-    foldConstants,
-  ];
-  const fusions = [mark(isShared), splitLayers(inFloat32), fuseRelus, fuseMultiplyAdds];
-  return [...products, ...fusions].reduce(rewrite, narrowed);
+  const tidying = [mark(isShared), simplifyViews];
+  const products = [multiplyElements, multiplyMatrices, poolRows, unpackSmallTables];
+  const layers = [foldConstants, mark(isShared), splitLayers(inFloat32)];
+  const fusions = [fuseRelus, fuseMultiplyAdds];
+  const narrowed = narrow(tidying.reduce(rewrite, flow));
+  return [...tidying, ...products, ...layers, ...fusions].reduce(rewrite, narrowed);
 }
 
 /**
