@@ -1,5 +1,5 @@
 ##@ Benchmarks
-.PHONY: bench bench-against bench-cli cli-fixtures
+.PHONY: bench bench-against bench-cli cli-fixtures zoo
 
 PEERS := tests/bench/peers/node_modules/.package-lock.json
 # The suites to run, as in `make bench SUITES="bag shapes"`: each is a file tests/bench/NAME.bench.js.
@@ -9,6 +9,8 @@ NODE := node
 HNSWLIB := tests/bench/peers/node_modules/hnswlib-node/build/Release/addon.node
 ONNX := .cache/onnx/installed
 RANKERS := .cache/rankers/index.json
+ZOO_LIBRARIES := .cache/zoo-python/installed
+ZOO := .cache/zoo/exported
 TRANSFORMERS := .cache/transformers/installed
 MODEL2VEC := .cache/distil/installed
 # What Python users read tables with.
@@ -17,8 +19,9 @@ SENTENCES := $(addprefix .cache/sentences/,e5-384.bin e5-256.bin mpnet-768.bin)
 STATIC_SENTENCES := .cache/sentences/static-256.bin
 DICTIONARIES := .cache/sentences/dictionaries
 
+# The lock has zvec's binary for Linux on x64 alone, which `npm ci` refuses.
 $(PEERS): tests/bench/peers/package-lock.json
-	cd tests/bench/peers && npm ci --no-audit --no-fund
+	cd tests/bench/peers && npm install --no-save --no-audit --no-fund
 
 # It comes as C++, and is compiled against the headers of the Node that is installed.
 $(HNSWLIB): $(PEERS)
@@ -41,6 +44,17 @@ $(ONNX): | $(ORACLE)
 $(RANKERS): $(TORCHREC) $(ONNX) $(wildcard tests/bench/*rankers.py) tests/export/families.py tests/export/exported.py \
 		$(shell find tools/exporter -name '*.py')
 	PYTHONPATH=tools/exporter:tests/export:$(dir $(ONNX)) .cache/torchrec/bin/python tests/bench/export_rankers.py $(@D)
+
+# The list is complete, and pip must add nothing to it: one of the libraries asks for the CUDA build of PyTorch.
+$(ZOO_LIBRARIES): tests/zoo/requirements.txt | $(ORACLE)
+	$(call install_over_oracle,--no-deps --requirement $<)
+
+$(ZOO): $(ZOO_LIBRARIES) $(wildcard tests/zoo/*.py) $(shell find tools/exporter -name '*.py')
+	PYTHONPATH=$(abspath tools/exporter) $(call python_of,$<) tests/zoo/export_zoo.py $(@D)
+	touch $@
+
+zoo: wasm $(NODE_MODULES) $(PEERS) $(ZOO) $(filter .cache/%,$(NODE)) ## Checks and times other people's models (ONLY= NODE=)
+	@$(NODE) tests/zoo/run.js $(dir $(ZOO))
 
 $(TRANSFORMERS): | $(ORACLE)
 	$(call install_over_oracle,transformers==5.27.1)

@@ -1,12 +1,14 @@
 // DENSE: a linear layer on floats, by the int8 operators' 16-bit matrix kernel. That does twice as many multiply-adds
 // an instruction as float32 does.
-#include "gather.h"
+#include "formulas.h"
 #include "steps.h"
 
 enum { BLOCK_ROWS = 64, BLOCK_SHORTS = 12288 };  // the rows that stay in the nearest cache while the weights pass
 
-static const float LONGEST_ROW = 46000;
-static const float LARGEST_VALUE = 32767;
+enum { CACHED_WEIGHTS = 4096 };  // those that stay there beside them, so that short rows write whole lines
+
+#define LONGEST_ROW 46000.0F
+#define LARGEST_VALUE 32767.0F
 
 // Eight values from `at`, times their multipliers. Those past the last are zeros.
 INLINE void load_eight(const float *values, const float *multipliers, uint32_t at, uint32_t count, v128_t halves[2]) {
@@ -17,139 +19,232 @@ INLINE void load_eight(const float *values, const float *multipliers, uint32_t a
   }
 }
 
-typedef struct {
-  v128_t peaks, squares[2];
-} Sizes;
-
-INLINE void measure_eight(Sizes *sizes, const v128_t halves[2]) {
+// Adds to each lane's greatest size, and to its sum of squares.
+INLINE void measure_eight(const v128_t halves[2], v128_t *peaks, v128_t *squares) {
   // Sizes compare as their bits do, and those of NaN are the greatest.
-  sizes->peaks = wasm_i32x4_max(sizes->peaks, wasm_i32x4_max(wasm_f32x4_abs(halves[0]), wasm_f32x4_abs(halves[1])));
-  UNROLL for (uint32_t i = 0; i < 2; i++) sizes->squares[i] = multiply_add(halves[i], halves[i], sizes->squares[i]);
+  *peaks = wasm_i32x4_max(*peaks, wasm_i32x4_max(wasm_f32x4_abs(halves[0]), wasm_f32x4_abs(halves[1])));
+  *squares = wasm_f32x4_add(*squares, multiply_add(halves[0], halves[0], wasm_f32x4_mul(halves[1], halves[1])));
 }
 
-INLINE void round_values(bool clamps, const float *values, const float *multipliers, uint32_t count, v128_t factor,
-                         const Dense *fixed, int16_t *target) {
-  const v128_t least = clamps ? wasm_v128_load32_splat(&fixed->least) : factor;
-  const v128_t greatest = clamps ? wasm_v128_load32_splat(&fixed->greatest) : factor;
-  const bool in_bytes = clamps && is_in_bytes(fixed->is_int8);
-  const v128_t lowest = wasm_i16x8_splat((int16_t)(in_bytes ? fixed->least : 0));
-  for (uint32_t at = 0; at < count; at += SHORTS) {
-    v128_t halves[2];
-    load_eight(values, multipliers, at, at + SHORTS > count ? count : 0, halves);
-    UNROLL for (uint32_t i = 0; i < 2; i++) {
-      halves[i] = round_to_i32(clamps ? wasm_f32x4_pmin(greatest, wasm_f32x4_pmax(least, halves[i]))
-                                      : wasm_f32x4_mul(halves[i], factor));
-    }
-    const v128_t eight = wasm_i16x8_narrow_i32x4(halves[0], halves[1]);
-    if (in_bytes) {
-      const v128_t raised = wasm_i16x8_sub(eight, lowest);
-      wasm_v128_store64_lane(target + at / 2, wasm_i8x16_narrow_i16x8(raised, raised), 0);
-    } else {
-      wasm_v128_store(target + at, eight);
-    }
-  }
-}
-
-NOINLINE float round_row(const float *values, const float *multipliers, uint32_t count, const Dense *fixed,
-                         int16_t *target) {
-  Sizes sizes = {0};
+INLINE void measure_row(const float *values, const float *multipliers, uint32_t count, v128_t *peaks, v128_t *squares) {
   v128_t halves[2];
+  v128_t own[2] = {0};
   uint32_t at = 0;
   for (; at + SHORTS <= count; at += SHORTS) {
     load_eight(values, multipliers, at, 0, halves);
-    measure_eight(&sizes, halves);
+    measure_eight(halves, &own[0], &own[1]);
   }
   if (at < count) {
     load_eight(values, multipliers, at, count, halves);
-    measure_eight(&sizes, halves);
+    measure_eight(halves, &own[0], &own[1]);
   }
-  v128_t peaks = wasm_i32x4_max(sizes.peaks, swap_halves(sizes.peaks));
-  peaks = wasm_i32x4_max(peaks, swap_neighbours(peaks));
-  const float peak = wasm_f32x4_extract_lane(peaks, 0);
-  if (fixed) {
-    round_values(true, values, multipliers, count, peaks, fixed, target);
-    return peak - peak + 1;
-  }
+  *peaks = own[0];
+  *squares = own[1];
+}
 
-  const float squares = wasm_f32x4_extract_lane(sum_lanes(wasm_f32x4_add(sizes.squares[0], sizes.squares[1])), 0);
+// What one step stands for in each of four rows of `count` values.
+INLINE v128_t units_of(v128_t peaks, v128_t squares, v128_t count) {
   // Where the squares overflow or vanish, the peak limits the length.
-  const float per_length = squares > 0x1p-80F && squares < 0x1p100F
-                               ? __builtin_sqrtf(squares) * (1 / LONGEST_ROW)
-                               : peak * (1 / LONGEST_ROW) * __builtin_sqrtf((float)(int32_t)count);
-  const v128_t unit = wasm_f32x4_pmax(wasm_f32x4_pmax(wasm_f32x4_splat(per_length), wasm_f32x4_splat(0x1p-126F)),
-                                      wasm_f32x4_splat(peak * (1 / LARGEST_VALUE)));
-  round_values(false, values, multipliers, count, wasm_f32x4_div(wasm_f32x4_splat(1), unit), NULL, target);
-  return wasm_f32x4_extract_lane(unit, 0) + (peak - peak);
+  const v128_t is_sound = wasm_v128_and(wasm_f32x4_gt(squares, ALL(0x1p-80F)), wasm_f32x4_lt(squares, ALL(0x1p100F)));
+  const v128_t root = wasm_f32x4_sqrt(wasm_v128_bitselect(squares, count, is_sound));
+  const v128_t per_length =
+      wasm_f32x4_mul(wasm_f32x4_mul(wasm_v128_bitselect(ALL(1), peaks, is_sound), ALL(1 / LONGEST_ROW)), root);
+  return wasm_f32x4_pmax(wasm_f32x4_pmax(per_length, ALL(0x1p-126F)), wasm_f32x4_mul(peaks, ALL(1 / LARGEST_VALUE)));
+}
+
+INLINE void round_eight(const Dense *fixed, v128_t halves[2], v128_t factor, v128_t shifter, int16_t *target,
+                        uint32_t at) {
+  UNROLL for (uint32_t i = 0; i < 2; i++) {
+    halves[i] =
+        round_by(shifter, fixed ? wasm_f32x4_pmin(wasm_v128_load32_splat(&fixed->greatest),
+                                                  wasm_f32x4_pmax(wasm_v128_load32_splat(&fixed->least), halves[i]))
+                                : wasm_f32x4_mul(halves[i], factor));
+  }
+  const v128_t eight = wasm_i16x8_narrow_i32x4(halves[0], halves[1]);
+  if (fixed && is_in_bytes(fixed->is_int8)) {
+    const v128_t raised = wasm_i16x8_sub(eight, wasm_i16x8_splat((int16_t)fixed->least));
+    wasm_v128_store64_lane(target + at / 2, wasm_i8x16_narrow_i16x8(raised, raised), 0);
+  } else {
+    wasm_v128_store(target + at, eight);
+  }
+}
+
+INLINE void round_each(const Rounding *job, const Dense *fixed, const float *factors, Rows target) {
+  const Rounding own = *job;
+  const v128_t shifter = opaque_splat(SHIFTER_BITS);
+  for (uint32_t row = 0; row < own.count; row++) {
+    const float *const values = own.rows[row];
+    const v128_t factor = wasm_v128_load32_splat(factors + row);
+    int16_t *const to = item_at(target, row);
+    v128_t halves[2];
+    uint32_t at = 0;
+    for (; at + SHORTS <= own.length; at += SHORTS) {
+      load_eight(values, own.multipliers, at, 0, halves);
+      round_eight(fixed, halves, factor, shifter, to, at);
+    }
+    if (at < own.length) {
+      load_eight(values, own.multipliers, at, own.length, halves);
+      round_eight(fixed, halves, factor, shifter, to, at);
+    }
+  }
+}
+
+// Each pass takes all the rows, so that none waits for its own square root and division.
+NOINLINE void round_rows(const Rounding *job, Rows target, float *units) {
+  const Rounding own = *job;
+  v128_t peaks[BLOCK_ROWS + FLOATS];
+  v128_t squares[BLOCK_ROWS + FLOATS];
+  float factors[BLOCK_ROWS];
+  for (uint32_t row = 0; row < own.count; row++)
+    measure_row(own.rows[row], own.multipliers, own.length, peaks + row, squares + row);
+  UNROLL for (uint32_t i = 0; i < FLOATS - 1; i++) peaks[own.count + i] = squares[own.count + i] = ALL(1);
+
+  for (uint32_t row = 0; row < own.count; row += FLOATS) {
+    const v128_t peak = fold_each(wasm_i32x4_max, peaks + row);
+    const v128_t unit = own.fixed ? ALL(1)
+                                  : units_of(peak, fold_each(wasm_f32x4_add, squares + row),
+                                             wasm_f32x4_splat((float)(int32_t)own.length));
+    wasm_v128_store(factors + row, wasm_f32x4_div(ALL(1), unit));
+    wasm_v128_store(units + row, wasm_f32x4_add(unit, wasm_f32x4_sub(peak, peak)));
+  }
+  if (own.fixed) {
+    const Dense range = *own.fixed;
+    round_each(job, &range, factors, target);
+  } else {
+    round_each(job, NULL, factors, target);
+  }
+}
+
+// Where one row's results go.
+typedef struct {
+  const float *addend;
+  float *target;
+} Line;
+
+// Some rows, ROWS or one, and some panels of the weights.
+typedef struct {
+  const int16_t *inputs;
+  const volatile Line *lines;  // volatile, so that these wait in memory and leave the registers to the products
+  const float *row_units;
+  uint32_t first, end;  // columns
+  DenseWeights weights;
+  float floor, least;
+} Strip;
+
+// The sums are scaled while they are still in registers.
+INLINE void multiply_strip(method way, uint32_t rows, const Strip *strip) {
+  const Strip own = *strip;
+  const int16_t *panel = own.weights.panels + own.first * own.weights.depth;
+  for (uint32_t column = own.first; column < own.end; column += COLUMNS, panel += COLUMNS * own.weights.depth) {
+    v128_t sums[ROWS][HALVES] = {0};
+    multiply_tile(way, rows, BEST_PITCH, own.inputs, panel, own.weights.depth, sums);
+
+    const v128_t floor = wasm_v128_load32_splat(&strip->floor);
+    v128_t units[HALVES];
+    UNROLL for (uint32_t half = 0; half < HALVES; half++) {
+      units[half] = wasm_v128_load(own.weights.units + column + half * FLOATS);
+      if (way == IN_WORDS) continue;
+      // Inputs in bytes were raised, and this takes that off again.
+      const v128_t lacking = wasm_i32x4_mul(wasm_v128_load(own.weights.totals + column + half * FLOATS),
+                                            wasm_i32x4_splat((int32_t)own.least));
+      UNROLL for (uint32_t row = 0; row < rows; row++) sums[row][half] = wasm_i32x4_add(sums[row][half], lacking);
+    }
+    UNROLL for (uint32_t row = 0; row < rows; row++) {
+      const v128_t unit = wasm_v128_load32_splat(own.row_units + row);
+      const float *const addend = own.lines[row].addend + column;
+      v128_t results[HALVES];
+      UNROLL for (uint32_t half = 0; half < HALVES; half++) {
+        const v128_t product = wasm_f32x4_mul(wasm_f32x4_convert_i32x4(sums[row][half]), units[half]);
+        results[half] = wasm_f32x4_pmax(multiply_add(product, unit, wasm_v128_load(addend + half * FLOATS)), floor);
+      }
+      float *const target = own.lines[row].target + column;
+      UNROLL for (uint32_t half = 0; half < HALVES; half++) wasm_v128_store(target + half * FLOATS, results[half]);
+    }
+  }
+}
+
+#define DEFINE_MULTIPLIERS(way)                                                             \
+  static NOINLINE void one_row_##way(const Strip *strip) { multiply_strip(way, 1, strip); } \
+  static NOINLINE void four_rows_##way(const Strip *strip) { multiply_strip(way, ROWS, strip); }
+DEFINE_MULTIPLIERS(IN_WORDS)
+DEFINE_MULTIPLIERS(IN_BYTE_PAIRS)
+DEFINE_MULTIPLIERS(IN_BYTE_FOURS)
+
+INLINE void multiply_by(method way, uint32_t rows, const Strip *strip) {
+  if (!HAS_BYTE_PRODUCTS || way == IN_WORDS) {
+    (rows == 1 ? one_row_IN_WORDS : four_rows_IN_WORDS)(strip);
+  } else if (way == IN_BYTE_PAIRS) {
+    (rows == 1 ? one_row_IN_BYTE_PAIRS : four_rows_IN_BYTE_PAIRS)(strip);
+  } else {
+    (rows == 1 ? one_row_IN_BYTE_FOURS : four_rows_IN_BYTE_FOURS)(strip);
+  }
 }
 
 typedef struct {
-  const Dense *job;
   method way;
-  DenseWeights weights;
   Rows operands;
+  uint32_t count;
   float units[BLOCK_ROWS];
-  const float *addends[BLOCK_ROWS];
-  float *targets[BLOCK_ROWS];
+  Line lines[BLOCK_ROWS];
 } Block;
 
-static NOINLINE void multiply_panel(const Block *block, uint32_t count, uint32_t column) {
-  _Alignas(v128_t) Sums sums[BLOCK_ROWS / ROWS];
-  const DenseWeights weights = block->weights;
-  multiply_layer(block->way, block->operands.start, count, weights.panels + column * weights.depth, weights.depth,
-                 sums);
-  const uint32_t left = block->job->outputs - column;
-  const v128_t floor = wasm_f32x4_splat(block->job->relu ? 0 : -__builtin_inff());
-  const v128_t units[2] = {wasm_v128_load(weights.units + column), wasm_v128_load(weights.units + column + FLOATS)};
-  v128_t lacking[2] = {0};
-  UNROLL for (uint32_t i = 0; i < 2 * HAS_BYTE_PRODUCTS; i++) {
-    lacking[i] = wasm_i32x4_mul(wasm_v128_load(weights.totals + column + i * FLOATS),
-                                wasm_i32x4_splat((int32_t)block->job->least));
-  }
-  const int32_t *from = (const int32_t *)sums;
-  for (uint32_t row = 0; row < count; row++, from += COLUMNS) {
-    const v128_t unit = wasm_v128_load32_splat(block->units + row);
-    const float *addend = block->addends[row];
-    v128_t results[2];
-    UNROLL for (uint32_t i = 0; i < 2; i++) {
-      const v128_t whole = wasm_i32x4_add(wasm_v128_load(from + i * FLOATS), lacking[i]);
-      const v128_t product = wasm_f32x4_mul(wasm_f32x4_convert_i32x4(whole), units[i]);
-      results[i] = wasm_f32x4_pmax(multiply_add(product, unit, wasm_v128_load(addend + column + i * FLOATS)), floor);
-    }
-    float *target = block->targets[row] + column;
-    if (__builtin_expect(left >= COLUMNS, true)) {
-      UNROLL for (uint32_t i = 0; i < 2; i++) wasm_v128_store(target + i * FLOATS, results[i]);
-    } else {
-      store_within(target, results[0], sizeof(float) * left);
-      if (left > FLOATS) store_within(target + FLOATS, results[1], sizeof(float) * (left - FLOATS));
-    }
+INLINE void multiply_block(const Block *block, const Line *lines, Strip *strip) {
+  for (uint32_t row = 0, rows = 0; row < block->count; row += rows) {
+    rows = row + ROWS <= block->count ? ROWS : 1;
+    strip->inputs = item_at(block->operands, row);
+    strip->lines = lines + row;
+    strip->row_units = block->units + row;
+    multiply_by(block->way, rows, strip);
   }
 }
 
-INLINE float *row_at(FloatRows rows, uint32_t sample, uint32_t row) {
-  return rows.data + sample * rows.sample + row * rows.row;
+// A last panel that is not full goes through a buffer.
+static NOINLINE void multiply_last_panel(const Block *block, const Strip *strip, uint32_t outputs) {
+  float results[BLOCK_ROWS][COLUMNS];
+  Line lines[BLOCK_ROWS];
+  const uint32_t first = outputs - outputs % COLUMNS;
+  Strip last = *strip;
+  last.weights.panels += first * last.weights.depth;
+  last.weights.units += first;
+  last.weights.totals += first;
+  last.first = 0;
+  last.end = COLUMNS;
+  for (uint32_t row = 0; row < block->count; row++) lines[row] = (Line){block->lines[row].addend + first, results[row]};
+  multiply_block(block, lines, &last);
+  for (uint32_t row = 0; row < block->count; row++) {
+    copy_words((const uint32_t *)results[row], (uint32_t *)block->lines[row].target + first, outputs - first);
+  }
 }
 
 NOINLINE void dense(const Dense *job, uint32_t samples) {
   _Alignas(64) int16_t operands[ROWS * BEST_PITCH];
+  const float *sources[BLOCK_ROWS];
+  const Dense own = *job;
+  const DenseWeights weights = dense_weights_at(own.packed, own.inputs, own.outputs, own.is_int8);
+  Strip strip = {.weights = weights, .floor = own.relu ? 0 : -__builtin_inff(), .least = own.least};
   Block block;
-  block.job = job;
-  block.weights = dense_weights_at(job->packed, job->inputs, job->outputs, job->is_int8);
-  block.way = job->is_int8 ? quickest_method() : IN_WORDS;
-  block.operands = (Rows){operands, BEST_PITCH, block.weights.depth};
-  const uint32_t step = min_u32(ROWS * divide_up(BLOCK_SHORTS / ROWS, block.weights.depth), BLOCK_ROWS);
+  block.way = own.is_int8 ? quickest_method() : IN_WORDS;
+  block.operands = (Rows){operands, BEST_PITCH, weights.depth};
+  const uint32_t step = min_u32(ROWS * divide_up(BLOCK_SHORTS / ROWS, weights.depth), BLOCK_ROWS);
+  const uint32_t span = COLUMNS * divide_up(CACHED_WEIGHTS / COLUMNS, weights.depth);
+  const uint32_t whole = own.outputs - own.outputs % COLUMNS;
 
   uint32_t sample = 0;
   uint32_t row = 0;
-  for (uint32_t left = samples * job->rows, count = 0; left > 0; left -= count) {
-    count = min_u32(left, step);
+  for (uint32_t left = samples * own.rows, count = 0; left > 0; left -= count) {
+    block.count = count = min_u32(left, step);
     for (uint32_t i = 0; i < count; i++) {
-      block.units[i] = round_row(row_at(job->source, sample, row), block.weights.multipliers, job->inputs,
-                                 job->is_int8 ? job : NULL, item_at(block.operands, i));
-      block.addends[i] = row_at(job->addend, sample, row);
-      block.targets[i] = row_at(job->target, sample, row);
-      row = row + 1 < job->rows ? row + 1 : 0;
+      sources[i] = row_at(own.source, sample, row);
+      block.lines[i] = (Line){row_at(own.addend, sample, row), row_at(own.target, sample, row)};
+      row = row + 1 < own.rows ? row + 1 : 0;
       sample += row == 0;
     }
-    for (uint32_t column = 0; column < job->outputs; column += COLUMNS) multiply_panel(&block, count, column);
+    const Rounding rounding = {sources, count, own.inputs, weights.multipliers, own.is_int8 ? job : NULL};
+    round_rows(&rounding, block.operands, block.units);
+    for (strip.first = 0; strip.first < whole; strip.first += span) {
+      strip.end = min_u32(strip.first + span, whole);
+      multiply_block(&block, block.lines, &strip);
+    }
+    if (whole < own.outputs) multiply_last_panel(&block, &strip, own.outputs);
   }
 }

@@ -15,6 +15,7 @@ enum {
   MOST_LIST_SAMPLES = 256,    // in a piece, if the program has lists
   MOST_LIST_VALUES = 65536,   // of one list in a piece, and so in one sample
   MOST_DENSE_INPUTS = 65536,  // of a linear layer on floats
+  PANEL = 8,                  // the columns of a matrix of floats that are multiplied at once
   READER_BYTES = 263000,      // room for the state of reading one embag_bags, after that struct
 };
 
@@ -40,6 +41,10 @@ typedef enum {
   REDUCE,
   SELECT,
   TAKE,
+  SCATTER,
+  SORT,
+  SOFTMAX,
+  NORMALIZE,
   MULTIPLY,
   DENSE,
   QUANTIZE_CODES,
@@ -91,6 +96,12 @@ typedef struct {
   uint32_t stride;
 } Tensor;
 
+// Row r of sample s starts at data + s · sample + r · row.
+typedef struct {
+  float *data;
+  uint32_t sample, row;
+} FloatRows;
+
 // ---- In and out
 
 // READ copies `count` elements for each sample from one of the run's arrays, making integers int64. WRITE copies back.
@@ -121,6 +132,7 @@ typedef struct {
 typedef struct {
   uint32_t number;
   const void *address;
+  uint32_t is_near;  // whether that address is in this memory
   uint32_t rows, dim;
 } TableLink;
 
@@ -170,8 +182,10 @@ typedef enum {
   DIV,
   MAXIMUM,
   MINIMUM,
+  ATAN2,
   LESS,
   EQUAL,
+  MULTIPLY_ADD,
   WHERE,
   // With other types among the operands or as the result
   COPY_BYTE,
@@ -205,30 +219,47 @@ typedef struct {
   Strided target, a, b, c;
 } Mapping;
 
-// ---- Along an axis. The source is [outer][size][inner], and the target [outer][picks][inner].
+// ---- Along an axis
+
+// A sample is [outer][size][inner] on one side of a step, and [outer][picks][inner] on the other. Its elements are
+// floats, of one 32-bit word, or int64, of two.
+typedef struct {
+  uint32_t outer, size, inner, picks;
+  uint32_t words;
+} Axis;
 
 // REDUCE has one pick: the sum or the greatest, which is NaN if any is.
 typedef struct {
   Tensor source, target;
-  uint32_t outer, size, inner;
+  Axis axis;
   uint32_t takes_max;
 } Reduction;
 
 // SELECT has `picks` int32 indices, which are in range. TAKE has an int64 for each element of the target, and checks
-// it. Elements are `words` 32-bit words long, and the strides of `source` and `target` count words.
+// it. SCATTER is its reverse: the picks are in the source, and each replaces an element of the target, or adds to it.
 typedef struct {
   Tensor source, indices, target;
-  uint32_t outer, size, inner, picks;
-  uint32_t words;
+  Axis axis;
+  uint32_t run;  // the neighbouring elements that one index stands for. `inner` counts these runs
+  uint32_t accumulates;
 } Picking;
 
-// ---- Products
-
-// Row r of sample s starts at data + s · sample + r · row.
+// SORT gives the int64 positions of the values that come first. NaN is the greatest, and ties keep their order.
 typedef struct {
-  float *data;
-  uint32_t sample, row;
-} FloatRows;
+  Tensor source, target;
+  Axis axis;
+  uint32_t descends;
+} Sorting;
+
+// SOFTMAX and NORMALIZE work on each of a sample's rows.
+typedef struct {
+  FloatRows source, target;
+  uint32_t rows, size;
+  uint32_t is_safe;  // of SOFTMAX: a row that is all −∞ gives zeros
+  float epsilon;     // of NORMALIZE: it is added to the variance
+} RowScaling;
+
+// ---- Products
 
 // Element (r, c) of matrix i of sample s is at data + s · sample + i · matrix + r · row + c · column.
 typedef struct {
@@ -241,6 +272,7 @@ typedef struct {
 typedef struct {
   Matrices a, b;
   FloatRows target, addend;  // [matrices · m][n]
+  uint32_t panel;  // where the rows of b are in one piece: the floats from one PANEL of its columns to the next
   uint32_t matrices, m, k, n;
   uint32_t relu;
 } Multiplication;
@@ -262,16 +294,18 @@ typedef struct {
   float least, greatest;
 } Dense;
 
-typedef enum { FOR_DENSE, FOR_INT8_DENSE, AS_ROWS, AS_COLUMNS } WeightForm;
+typedef enum { FOR_DENSE, FOR_INT8_DENSE, AS_ROWS, AS_PANELS } WeightForm;
 
-// Packs some columns of a layer's weights: for DENSE, or as floats for MULTIPLY, [outputs][inputs] or the transpose.
+// Packs some columns of a layer's weights: for DENSE, or as floats for MULTIPLY, [outputs][inputs] or
+// [outputs / PANEL][inputs][PANEL].
 typedef struct {
   WeightForm form;
   embag_array weights;      // [outputs][all inputs], which must be finite
-  embag_array columns;      // [inputs]
+  embag_array columns;      // threes of int32: a column of the weights, the input that it is added to, and its sign
+  embag_array scales;       // [outputs], or absent
   embag_array multipliers;  // of an int8 layer: [all inputs]
   embag_array units;        // of an int8 layer: [outputs]
-  uint32_t outputs;
+  uint32_t inputs, outputs;
   void *packed;
 } WeightPacking;
 

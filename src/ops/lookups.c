@@ -1,4 +1,4 @@
-// The steps that read tables. The tables' own kernels do the work, straight into the graph's buffers.
+// The steps that read tables. The tables' own kernels decode and pool, straight into the graph's buffers.
 #include "../tables/embag.h"
 #include "steps.h"
 
@@ -6,7 +6,7 @@ enum { BAGS_AT_ONCE = 1024 };
 
 embag_status narrow(const Narrowing *job, uint32_t samples, Failure *failure) {
   const Narrowing own = *job;
-  for (uint32_t i = 0; i < samples * own.count; i++) {
+  for (uint32_t i = 0, count = samples * own.count; i < count; i++) {
     if ((uint64_t)own.source[i] >= own.rows) return fail_at(failure, EMBAG_BAD_ID, i, own.source[i]);
     own.target[i] = (int32_t)own.source[i];
   }
@@ -25,16 +25,37 @@ static embag_status find_fault(const LookingUp *job, uint32_t first, uint32_t co
   return fail_at(failure, EMBAG_NOT_FINITE, first + first_not_finite(job->weights + first, count), 0);
 }
 
-// Pools `count` bags, whose bounds count from the id at `first`, each `stride` floats after the last.
+// Single rows of float32 need no decoding, so copying them here saves a call through the host.
+INLINE bool copies_rows(const LookingUp *job) {
+  const embag_table *table = job->table.address;
+  const bool is_plain = job->table.is_near && table->bits == 32 && table->mapping_offset == 0;
+  return is_plain && !job->list && job->size == 1 && !job->weights && job->padding < 0;
+}
+
+static NOINLINE void copy_rows(const LookingUp *job, uint32_t samples) {
+  const LookingUp own = *job;
+  const embag_table *table = own.table.address;
+  const uint32_t *const rows = (const uint32_t *)((const uint8_t *)table + table->data_offset);
+  const uint32_t pitch = table->row_bytes / sizeof *rows;
+  const int32_t *id = own.ids;
+  for (uint32_t sample = 0; sample < samples; sample++) {
+    uint32_t *to = (uint32_t *)own.target.data + sample * own.target.stride;
+    for (uint32_t bag = 0; bag < own.bags; bag++, to += own.table.dim)
+      copy_words(rows + (uint32_t)*id++ * pitch, to, own.table.dim);
+  }
+}
+
+// Pools `count` bags, whose bounds count from the id at `first`, each `stride` floats after the last. Without
+// bounds, each has one id.
 static NOINLINE embag_status pool_bags(const LookingUp *job, uint32_t first, const uint32_t *bounds, uint32_t count,
                                        float *out, uint32_t stride, Failure *failure) {
-  const uint32_t ids = bounds[count];
+  const uint32_t ids = bounds ? bounds[count] : count;
   embag_pooling pooling;
   pooling.bags = (embag_bags){
       .ids = array_at(EMBAG_I32, job->ids + first, ids),
       .bounds = array_at(EMBAG_I32, bounds, count + 1),
       .weights = array_at(EMBAG_F32, job->weights ? job->weights + first : NULL, ids),
-      .layout = EMBAG_OFFSETS_AND_END,
+      .layout = bounds ? EMBAG_OFFSETS_AND_END : EMBAG_ONE_ID_EACH,
       .keys = 1,
       .batch = count,
   };
@@ -48,6 +69,10 @@ static NOINLINE embag_status pool_bags(const LookingUp *job, uint32_t first, con
 }
 
 embag_status look_up(const LookingUp *job, uint32_t samples, Failure *failure) {
+  if (copies_rows(job)) {
+    copy_rows(job, samples);
+    return EMBAG_OK;
+  }
   float *const target = job->target.data;
   if (job->list) return pool_bags(job, 0, job->list->bounds, samples, target, job->target.stride, failure);
 
@@ -57,14 +82,14 @@ embag_status look_up(const LookingUp *job, uint32_t samples, Failure *failure) {
   const uint32_t stretch = is_even ? samples * job->bags : job->bags;
   const uint32_t stride = job->bags == 1 ? max_u32(job->target.stride, dim) : dim;
   uint32_t bounds[BAGS_AT_ONCE + 5];
-  for (uint32_t i = 0; i <= min_u32(stretch, BAGS_AT_ONCE); i++) bounds[i] = i * job->size;
+  for (uint32_t i = 0; job->size > 1 && i <= min_u32(stretch, BAGS_AT_ONCE); i++) bounds[i] = i * job->size;
 
   for (uint32_t sample = 0; sample < (is_even ? 1 : samples); sample++) {
     for (uint32_t bag = 0; bag < stretch; bag += BAGS_AT_ONCE) {
       const uint32_t first = (sample * job->bags + bag) * job->size;
       float *const out = target + sample * job->target.stride + bag * stride;
-      const embag_status status =
-          pool_bags(job, first, bounds, min_u32(stretch - bag, BAGS_AT_ONCE), out, stride, failure);
+      const embag_status status = pool_bags(job, first, job->size > 1 ? bounds : NULL,
+                                            min_u32(stretch - bag, BAGS_AT_ONCE), out, stride, failure);
       if (status) return status;
     }
   }

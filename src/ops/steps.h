@@ -3,7 +3,7 @@
 #define EMBAG_STEPS_H
 
 #include "../arrays.h"
-#include "codes.h"
+#include "gather.h"
 #include "graph.h"
 
 // The samples that a step works on, or the values of its list.
@@ -32,9 +32,37 @@ embag_status score(const RowScoring *job, uint32_t samples);
 embag_status map(const Mapping *job, uint32_t samples);
 void reduce(const Reduction *job, uint32_t samples);
 void select_along(const Picking *job, uint32_t samples);
-embag_status take_along(const Picking *job, uint32_t samples, Failure *failure);
+embag_status move_along(const Picking *job, bool scatters, uint32_t samples, Failure *failure);
+void sort_along(const Sorting *job, uint32_t samples);
+void softmax(const RowScaling *job, uint32_t samples);
+void normalize(const RowScaling *job, uint32_t samples);
 void multiply_floats(const Multiplication *job, uint32_t samples);
 void dense(const Dense *job, uint32_t samples);
+
+INLINE float *row_at(FloatRows rows, uint32_t sample, uint32_t row) {
+  return rows.data + sample * rows.sample + row * rows.row;
+}
+
+// Stores as many of four floats as `room` bytes hold, which is at least one.
+INLINE void store_floats(void *target, v128_t v, uint32_t room) {
+  if (__builtin_expect(room >= sizeof v, true)) {
+    wasm_v128_store(target, v);
+    return;
+  }
+  wasm_v128_store32_lane(target, v, 0);
+  if (room > sizeof(float)) wasm_v128_store32_lane((float *)target + 1, v, 1);
+  if (room > 2 * sizeof(float)) wasm_v128_store32_lane((float *)target + 2, v, 2);
+}
+
+// For a few words, the engine's memcpy costs far more than the copying does.
+INLINE void copy_words(const uint32_t *from, uint32_t *to, uint32_t count) {
+  uint32_t at = 0;
+  for (; at + 4 * FLOATS <= count; at += 4 * FLOATS) {
+    UNROLL for (uint32_t i = 0; i < 4 * FLOATS; i += FLOATS)
+        wasm_v128_store(to + at + i, wasm_v128_load(from + at + i));
+  }
+  for (; at < count; at += FLOATS) store_floats(to + at, wasm_v128_load(from + at), sizeof *to * (count - at));
+}
 
 // Ones in the first `count` lanes.
 INLINE v128_t first_lanes(int32_t count) { return wasm_i32x4_lt(wasm_i32x4_make(0, 1, 2, 3), wasm_i32x4_splat(count)); }
@@ -62,9 +90,17 @@ INLINE DenseWeights dense_weights_at(const void *packed, uint32_t inputs, uint32
   return (DenseWeights){(float *)packed, units, totals, panels, is_in_bytes(is_int8) ? columns / 2 : columns};
 }
 
-// Multiplies `count` floats by their multipliers and rounds them to 16 bits, with zeros after them up to a whole
-// vector. Returns what one step stands for, which is NaN unless they are all finite. `fixed` has the range to round to
-// instead, or is NULL; if it is in bytes, so is the target.
-float round_row(const float *values, const float *multipliers, uint32_t count, const Dense *fixed, int16_t *target);
+// Rows of floats on their way to 16 bits.
+typedef struct {
+  const float *const *rows;
+  uint32_t count, length;
+  const float *multipliers;
+  const Dense
+      *fixed;  // has the range to round to, or is NULL for as many digits as fit. If it is in bytes, so is the target
+} Rounding;
+
+// Multiplies each row by the multipliers and rounds it, with zeros after it up to a whole vector. `units` gets what one
+// step of each row stands for, which is NaN unless the row is finite; it has room for a multiple of 4.
+void round_rows(const Rounding *job, Rows target, float *units);
 
 #endif

@@ -101,6 +101,22 @@ class Builder {
     return this.add('reshape', chosen, { shape: [null, ...shape] });
   }
 
+  flag() {
+    return this.random.below(2) === 1;
+  }
+
+  /** A few indices into one axis of a shape, for each place on its other axes. */
+  indices(shape, axis) {
+    const wanted = shape.with(axis, between(this.random, 1, 3));
+    const count = countOf(this.shapeOf('ids'));
+    const flat = this.add('reshape', this.hashed('ids', shape[axis]), { shape: [null, count] });
+    const chosen = this.add('select', flat, {
+      axis: 1,
+      indices: times(countOf(wanted), () => this.random.below(count)),
+    });
+    return this.add('reshape', chosen, { shape: [null, ...wanted] });
+  }
+
   /** Ids below `limit`, hashed from an input of any integers. */
   hashed(name, limit) {
     const op = pick(this.random, ['add', 'sub', 'mul', 'div', 'xor', 'maximum', 'minimum']);
@@ -121,8 +137,10 @@ const MOVES = {
   formula: (to, x) => to.add(pick(to.random, ['relu', 'relu', 'sigmoid', 'tanh', 'erf', 'abs', 'sin', 'cos']), x),
   positive(to, x) {
     const positive = to.add('add', [to.add('abs', x), to.number(1)]);
-    const op = pick(to.random, ['log', 'sqrt', 'div', 'exp']);
-    return op === 'div' ? to.add(op, [x, positive]) : to.add(op, op === 'exp' ? to.add('tanh', x) : positive);
+    const op = pick(to.random, ['log', 'sqrt', 'div', 'atan2', 'exp']);
+    return op === 'div' || op === 'atan2'
+      ? to.add(op, [x, positive])
+      : to.add(op, op === 'exp' ? to.add('tanh', x) : positive);
   },
   binary(to, x, shape) {
     const other = to.fitted(
@@ -149,8 +167,8 @@ const MOVES = {
   },
   key: (to) => to.add('bag', ['sparse'], { ...someTable(to), key: pick(to.random, ['seen', 'item']) }),
   scores: (to) => to.add('scores', to.fitted([between(to.random, 1, 2), to.tables.a.dim]), { table: 'a' }),
-  linear(to, x, shape) {
-    const [outputs, inputs] = [pick(to.random, [1, 3, 8, 9, 21, 40]), shape.at(-1)];
+  linear(to, x, shape, outputs = pick(to.random, [1, 3, 4, 8, 9, 21, 40])) {
+    const inputs = shape.at(-1);
     const weight = { data: to.tensor([outputs, inputs], inputs ** -0.5) };
     const result = to.add('linear', x, { weight, bias: to.random.below(3) ? to.tensor([outputs]) : undefined });
     return to.random.below(2) ? result : to.add('relu', result);
@@ -158,6 +176,58 @@ const MOVES = {
   joinedLinear(to, x, shape) {
     const joined = MOVES.concat(to, x, shape, shape.length - 1);
     return MOVES.linear(to, joined, to.shapeOf(joined));
+  },
+  wideLinear(to, _, shape) {
+    const wide = [...shape.slice(0, -1).slice(-1), pick(to.random, [33, 64, 70])];
+    return MOVES.linear(to, to.fitted(wide), wide, pick(to.random, [35, 40, 61]));
+  },
+  batchNorm(to, x, shape) {
+    let value = MOVES.linear(to, x, shape);
+    if (shape.length === 2 && to.flag()) value = to.add('permute', value, { axes: [0, 2, 1] });
+    for (let left = between(to.random, 1, 6); left > 0; left--) {
+      const own = to.shapeOf(value);
+      const long = to.random.below(own.length + 1);
+      const data = to.tensor(own.map((size, axis) => (axis === long ? size : 1)));
+      for (const [i, each] of to.tensors[data].data.entries()) to.tensors[data].data[i] = 1 + Math.tanh(each) / 4;
+      const operands = [value, to.add('constant', undefined, { data })];
+      const op = pick(to.random, ['add', 'sub', 'mul', 'div']);
+      value = to.add(op, op === 'div' ? operands : shuffled(to.random, operands));
+    }
+    return value;
+  },
+  targetAttention(to) {
+    const [places, width] = [between(to.random, 1, 4), pick(to.random, [1, 3, 20])];
+    const tamed = (shape) => MOVES.linear(to, to.fitted(shape), shape, width);
+    const [query, keys] = [tamed([1, width]), tamed([places, width])];
+    const queries = to.add('expand', query, { shape: [null, places, width] });
+    const pair = () => shuffled(to.random, [pick(to.random, [query, queries]), keys]);
+    const parts = [queries, keys, to.add(pick(to.random, ['add', 'sub']), pair()), to.add('mul', pair())];
+    const chosen = (to.flag() ? parts : shuffled(to.random, parts)).slice(0, between(to.random, 1, 4));
+    return MOVES.linear(to, to.add('concat', chosen, { axis: 2 }), [places, chosen.length * width]);
+  },
+  sumOfProducts(to) {
+    const shape = times(between(to.random, 1, 4), () => between(to.random, 1, 4));
+    const factor = () => to.fitted(shape.map((size) => (to.random.below(3) ? size : 1)));
+    const terms = to.add('mul', [factor(), factor()]);
+    return to.add('tanh', to.add('sum', terms, { axis: someAxis(to, shape)[1] }));
+  },
+  pooled(to) {
+    const rows = to.add('embedding', to.hashed('ids', ROWS), someTable(to));
+    if (to.flag()) return to.add('sum', rows, { axis: 2 });
+    const [bags, size] = to.shapeOf('ids');
+    const mask = to.add('less', [to.hashed('ids', 3), to.number(2, 'int64')]);
+    return to.add('matmul', [to.add('reshape', mask, { shape: [null, bags, 1, size] }), rows]);
+  },
+  onePlace(to, x, shape) {
+    const [own, axis] = someAxis(to, shape);
+    const place = to.add('remainder', ['id', to.number(shape[own], 'int64')]);
+    return to.add('take', [x, to.add('expand', place, { shape: [null, ...shape.with(own, 1)] })], { axis });
+  },
+  repeat(to, x, shape) {
+    const [own, axis] = someAxis(to, shape);
+    const [each, whole] = [between(to.random, 1, 2), between(to.random, 1, 2)];
+    const indices = times(shape[own] * each * whole, (i) => Math.floor(i / each) % shape[own]);
+    return to.add('select', x, { axis, indices });
   },
   matmul(to, x, shape) {
     if (shape.length < 2) return x;
@@ -177,14 +247,42 @@ const MOVES = {
       ? to.add('max', x, { axis })
       : to.add('div', [to.add('sum', x, { axis }), to.number(shape[own])]);
   },
+  reduceIntegers(to) {
+    const [, axis] = someAxis(to, to.shapeOf('ids'));
+    const reduced = to.add(pick(to.random, ['sum', 'max']), to.hashed('ids', 3), { axis });
+    return to.add('tanh', to.add('cast', reduced, { dtype: 'float32' }));
+  },
   take(to, x, shape) {
     const [own, axis] = someAxis(to, shape);
-    const wanted = shape.with(own, between(to.random, 1, 3));
-    const count = countOf(to.shapeOf('ids'));
-    const flat = to.add('reshape', to.hashed('ids', shape[own]), { shape: [null, count] });
-    const chosen = to.add('select', flat, { axis: 1, indices: times(countOf(wanted), () => to.random.below(count)) });
-    const indices = to.add('reshape', chosen, { shape: [null, ...wanted] });
-    return to.add('take', [x, indices], { axis });
+    return to.add('take', [x, to.indices(shape, own)], { axis });
+  },
+  scatter(to, x, shape) {
+    const [own, axis] = someAxis(to, shape);
+    const indices = to.indices(shape, own);
+    return to.add('scatter', [x, indices, to.fitted(to.shapeOf(indices))], { axis, accumulate: to.flag() });
+  },
+  oneHot(to) {
+    const zeros = to.add('expand', to.number(0, 'int64'), { shape: [null, ...to.shapeOf('ids'), 4] });
+    const indices = to.add('reshape', to.hashed('ids', 4), { shape: [null, ...to.shapeOf('ids'), 1] });
+    const ones = to.add('expand', to.number(1, 'int64'), { shape: [null, ...to.shapeOf(indices)] });
+    const marked = to.add('scatter', [zeros, indices, ones], { axis: -1, accumulate: to.flag() });
+    return to.add('cast', marked, { dtype: 'float32' });
+  },
+  argsort(to) {
+    const keys = pick(to.random, [() => 'y', () => to.add('floor', 'y'), () => 'ids', () => to.hashed('ids', 3)])();
+    const shape = to.shapeOf(keys);
+    const [own, axis] = someAxis(to, shape);
+    const count = to.flag() ? between(to.random, 1, shape[own]) : undefined;
+    return to.add('take', [to.fitted(shape), to.add('argsort', keys, { axis, count, descending: to.flag() })], {
+      axis,
+    });
+  },
+  softmax: (to, x, shape) => to.add('softmax', x, { axis: someAxis(to, shape)[1], safe: to.flag() }),
+  normalize: (to, x) => to.add('normalize', x, { eps: 0.5 }),
+  unfold(to, x, shape) {
+    if (shape.length > 3) return x;
+    const [own, axis] = someAxis(to, shape);
+    return to.add('unfold', x, { axis, size: between(to.random, 1, shape[own]), step: between(to.random, 1, 3) });
   },
   reshape: (to, x, shape) =>
     to.add('reshape', x, {
@@ -237,6 +335,8 @@ export function randomModel(random) {
     const made = MOVES[pick(random, Object.keys(MOVES))](to, x, to.shapeOf(x));
     if (countOf(to.shapeOf(made)) <= LARGEST && made !== x) to.floats.push(made);
   }
+  if (to.flag())
+    to.floats.push(MOVES[pick(random, ['onePlace', 'slice'])](to, to.floats.at(-1), to.shapeOf(to.floats.at(-1))));
   to.floats.push(to.add('reshape', to.floats.at(-1), { shape: [null, ...to.shapeOf(to.floats.at(-1))] }));
   const outputs = to.floats.filter((name) => name === to.floats.at(-1) || random.below(4) === 0);
   return new Model(tables, { tensors: to.tensors, graph: { inputs, nodes: to.nodes, outputs } });

@@ -28,7 +28,23 @@ describe('a request', () => {
     for (const sparse of forms) assert.deepEqual(ranker.run({ price: [[0.5], [0.5], [0.5]], sparse }).output, SCORES);
   });
 
-  test('may have no samples, or more forms than plans are kept', () => {
+  test('may have more forms than plans are kept', () => {
+    const names = Array.from({ length: 10 }, (_, i) => `x${i}`);
+    const graph = compile({
+      inputs: Object.fromEntries(names.map((name) => [name, { shape: [null, 1] }])),
+      nodes: [
+        { op: 'concat', inputs: names, axis: 1 },
+        { op: 'linear', name: 'y', weight: { data: Float32Array.from(names.keys()), shape: [1, 10] } },
+      ],
+      outputs: ['y'],
+    });
+    for (let turn = 0; turn < 1024; turn++) {
+      const request = Object.fromEntries(names.map((name, i) => [name, i < 9 && (turn >> i) & 1 ? [1] : [1, 1]]));
+      assert.deepEqual([...graph.run(request).y], [45, 45]);
+    }
+  });
+
+  test('may have no samples, and any of its inputs and keys once', () => {
     assert.equal(ranker.run(withKeys({ item: [] })).output.length, 0);
     for (let form = 0; form < 64; form++) {
       const repeated = (bit, value) => new Array(form & bit ? 1 : 3).fill(value);
@@ -92,6 +108,23 @@ describe('a request', () => {
     refuses(() => run(BigUint64Array.of(0n, 2n ** 63n)), 'ID', 'input "user.ids.0"[1]');
     refuses(() => run([[1, 2]], [[true, 2]]), 'ARGUMENT', 'input "mask"[0][1]');
     refuses(() => run([[1, 2], [3]]), 'ARGUMENT', 'input "user.ids.0"[1] must be a list of 2');
+  });
+
+  test('may divide its lists by lengths, which nodes can read too', () => {
+    const graph = graphOf(
+      { ids: { shape: [null], dtype: 'int64', lengths: 'counts' }, counts: { shape: [null], dtype: 'int64' } },
+      { op: 'bag', name: 'sum', inputs: ['ids'], table: 'table' },
+      { op: 'cast', name: 'count', input: 'counts', dtype: 'float32' },
+      { op: 'sub', inputs: ['sum', 'count'] },
+    );
+    assert.deepEqual([...graph.run({ ids: [2, 2, 2, 0], counts: [3, 0, 1] }).y], [3, 0, -1]);
+    assert.deepEqual([...graph.run({ ids: [[2, 2, 2], [], [0]] }).y], [3, 0, -1]);
+    refuses(() => graph.run({ ids: [2, 2], counts: [3] }), 'OFFSETS', 'input "counts"');
+    refuses(() => graph.run({ ids: [2, 2] }), 'ARGUMENT', 'input "counts"', 'unless its lists are nested');
+    const divided = (fields) => () =>
+      graphOf({ ids: { shape: [null], ...fields }, x: { shape: [null] } }, { op: 'abs' });
+    refuses(divided({ lengths: 'x' }), 'NAME', 'one int64 for each sample');
+    refuses(divided({ dtype: 'int64', lengths: 'ids' }), 'NAME', 'one int64 for each sample');
   });
 
   test('has NaN only if the graph looks for it', () => {

@@ -1,8 +1,7 @@
 // Reads a graph, given as plain data, into checked nodes. It may come from the network, so nothing in it is trusted.
-import { MOST_AXES } from '../../../generated/ops.js';
 import { checkChoice, checkLimit, checkOptions, isRecord } from '../../arguments.js';
 import { EmbagError, mustBe, show, showList } from '../../errors.js';
-import { checkBytes, MOST_CONNECTIONS } from '../limits.js';
+import { checkBytes, MOST_AXES, MOST_CONNECTIONS, MOST_NODES } from '../limits.js';
 import { checkSample } from '../operators.js';
 import { checkList, readDeclarations } from './declarations.js';
 import { KINDS, ON_CODES } from './nodes.js';
@@ -104,7 +103,8 @@ function readNode(given, index, scope, holdings) {
 function readOutput(name, index, scope) {
   const subject = `compile: outputs[${index}]`;
   const node = scope.find(name, subject);
-  if (node.list === undefined && (node.dtype === 'float32' || node.encoding)) return { name: String(name), node };
+  if (node.list === undefined && (node.dtype === 'float32' || node.encoding))
+    return { name: String(name), subject: `run: out[${show(name)}]`, node };
   throw new EmbagError('EMBAG_ARGUMENT', `${subject}, ${show(name)}, must hold floats or codes, and no lists`);
 }
 
@@ -115,7 +115,8 @@ export function readGraph(graph, holdings) {
   const declared = readDeclarations(inputs);
   const scope = new Scope();
   for (const node of declared.inputs) scope.add(node, node.name);
-  for (const [index, node] of checkList(nodes, 'compile: nodes').entries()) readNode(node, index, scope, holdings);
+  for (const [index, node] of checkList(nodes, 'compile: nodes', MOST_NODES).entries())
+    readNode(node, index, scope, holdings);
   const keys = declared.inputs.flatMap((node) => [...(node.keys?.values() ?? [])]);
   return {
     ...declared,

@@ -36,6 +36,24 @@ export const isCompact = ({ shape, strides }) => joinedStride(shape, strides) ==
 /** A compact view in another shape. @param {View} view @param {number[]} shape @returns {View} */
 export const reshape = (view, shape) => ({ ...view, shape, strides: stridesOf(shape) });
 
+/** Any view in another shape, unless an axis of that would step unevenly. @param {View} view @param {number[]} shape @returns {View | undefined} */
+export function reshapeInPlace(view, shape) {
+  const own = view.shape.flatMap((size, axis) => (size > 1 ? [{ size, stride: view.strides[axis] }] : []));
+  const strides = [];
+  // From the last axis, each takes its size out of a stretch of evenly spaced elements.
+  let stretch = { size: 1, stride: 1 };
+  for (let axis = shape.length - 1; axis >= 0; axis--) {
+    while (stretch.size % shape[axis]) {
+      const next = /** @type {typeof stretch} */ (own.pop());
+      if (stretch.size > 1 && next.stride !== stretch.size * stretch.stride) return undefined;
+      stretch = stretch.size > 1 ? { size: stretch.size * next.size, stride: stretch.stride } : next;
+    }
+    strides[axis] = stretch.stride;
+    stretch = { size: stretch.size / shape[axis], stride: stretch.stride * shape[axis] };
+  }
+  return { ...view, shape, strides };
+}
+
 /** @param {View} view @param {number[]} shape @returns {View} */
 export function expand(view, shape) {
   const added = shape.length - view.shape.length;
@@ -52,6 +70,11 @@ export function permute(view, axes) {
 export function slice(view, axis, start, shape, step = 1) {
   const strides = view.strides.map((stride, i) => (i === axis && shape[i] > 1 ? stride * step : stride));
   return { ...view, offset: view.offset + start * view.strides[axis], shape, strides };
+}
+
+/** Windows along an axis, with a new last axis that runs through each. @param {View} view @param {number} axis @param {number[]} shape @param {number} step @returns {View} */
+export function unfold(view, axis, shape, step) {
+  return { ...view, shape, strides: [...slice(view, axis, 0, shape, step).strides, view.strides[axis]] };
 }
 
 /**
