@@ -6,6 +6,8 @@ ORACLE := .cache/oracle/bin/python
 RUFF := .cache/ruff/bin/ruff
 # TorchRec, torchao and model2vec.
 TORCHREC := .cache/torchrec/installed
+# implicit and pandas.
+IMPLICIT := .cache/implicit/installed
 # The oldest Python and PyTorch that tools/exporter/pyproject.toml allows.
 OLDEST_PYTORCH := .cache/oldest-pytorch/bin/python
 NEWEST_NODE := .cache/runtimes/bin/node
@@ -43,6 +45,9 @@ $(RUFF):
 $(TORCHREC): tools/torchrec-requirements.txt | $(ORACLE)
 	$(call install_over_oracle,--no-deps --requirement $<)
 
+$(IMPLICIT): | $(ORACLE)
+	$(call install_over_oracle,implicit==0.7.3 scipy==1.18.1 pandas==3.1.2)
+
 $(OLDEST_PYTORCH):
 	tools/conda-create.sh .cache/oldest-pytorch python=3.10 pytorch-cpu=2.3.0 numpy=1.26 safetensors
 
@@ -59,9 +64,10 @@ $(RUNTIME_TOOLS): tests/runtimes/package-lock.json | $(NEWEST_NODE)
 	cd tests/runtimes && $(WITH_NEWEST_NODE) npm ci --no-audit --no-fund
 
 ##@ Install what the skipped tests need, with micromamba or conda
-.PHONY: oracle torchrec oldest-pytorch runtimes
+.PHONY: oracle torchrec implicit oldest-pytorch runtimes
 
 oracle: $(ORACLE) ## PyTorch
 torchrec: $(TORCHREC) ## TorchRec, torchao and model2vec
+implicit: $(IMPLICIT) ## implicit and pandas
 oldest-pytorch: $(OLDEST_PYTORCH) ## The oldest Python and PyTorch that the exporter supports
 runtimes: $(NEWEST_NODE) $(BUN) $(RUNTIME_TOOLS) $(S3_SERVER) ## The newest Node, Deno, Bun, bundlers, Wrangler and an S3 server

@@ -6,6 +6,9 @@ import { PYTHON, ROOT, skipUnless, withoutPyTorch } from '../support/needs.js';
 export const OLDEST_PYTHON = join(ROOT, '.cache/oldest-pytorch/bin/python');
 export const withoutOldestPyTorch = () => skipUnless(existsSync(OLDEST_PYTHON), 'PyTorch 2.3 (make oldest-pytorch)');
 
+export const IMPLICIT_PYTHON = join(ROOT, '.cache/implicit/bin/python');
+export const withoutImplicit = () => skipUnless(existsSync(IMPLICIT_PYTHON), 'implicit and pandas (make implicit)');
+
 export const VERSIONS = [
   ['PyTorch', PYTHON, withoutPyTorch()],
   ['the oldest PyTorch', OLDEST_PYTHON, withoutOldestPyTorch()],

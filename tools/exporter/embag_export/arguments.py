@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from .errors import ExportError
@@ -10,6 +10,29 @@ from .rows import FLOAT_TYPE
 from .table import Table
 
 DEFAULT_BITS = 8
+# The name of the graph that `example_inputs` gives.
+FORWARD = "forward"
+
+Call = tuple[Callable[..., Any], tuple[Any, ...]]
+
+
+def checked_calls(
+    model: Callable[..., Any] | None, example_inputs: tuple[Any, ...] | None, graphs: Mapping[str, Call] | None
+) -> Mapping[str, Call]:
+    """What to call for each graph, and with which arguments."""
+    if example_inputs is not None and graphs is not None:
+        raise ExportError("give example_inputs or graphs, not both; in graphs, forward is (model, example_inputs)")
+    calls = {FORWARD: (model, example_inputs)} if example_inputs is not None else {} if graphs is None else graphs
+    if not isinstance(calls, Mapping):
+        raise ExportError(f"graphs must be a dict by name, got {type(calls).__name__}")
+    if calls and model is None:
+        raise ExportError("a graph needs the model that it uses; put several models in one nn.ModuleDict")
+    for name, call in calls.items():
+        if not isinstance(name, str):
+            raise ExportError(f"graphs: a name must be a string, got {name!r}")
+        if not (isinstance(call, tuple | list) and len(call) == 2 and callable(call[0])):
+            raise ExportError(f"graphs: {name!r} must be a pair of a callable and a tuple of its example inputs")
+    return calls
 
 
 def checked_metadata(metadata: Mapping[str, str]) -> Mapping[str, str]:
@@ -25,7 +48,7 @@ def check_dense_bits(dense_bits: int | None, has_graph: bool) -> None:
     if dense_bits is not None and (not isinstance(dense_bits, int) or dense_bits not in (16, 8)):
         raise ExportError(f"dense_bits must be 16, 8 or None, got {dense_bits!r}")
     if dense_bits and not has_graph:
-        raise ExportError("dense_bits applies to the layers of a graph, so it needs example_inputs")
+        raise ExportError("dense_bits applies to the layers of a graph, so it needs example_inputs or graphs")
 
 
 def by_table(option: str, value: Any, tables: list[Table]) -> Mapping[str, Any]:

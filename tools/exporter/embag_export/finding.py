@@ -11,6 +11,7 @@ from .errors import ExportError, about
 from .modules import modules_by_path
 from .readers import exported_readers, known_readers, reader_for
 from .table import Table
+from .tensors import storage_of
 
 # The state that an embedding module or a collection keeps its rows and their ids in, in each of their forms.
 ROW_STATE = re.compile(
@@ -43,6 +44,19 @@ def find_tables(model: nn.Module, exclude: Collection[str], has_graph: bool) -> 
         if is_row_state(path, owners):
             raise ExportError(f"exclude: {path!r} is part of a collection, which is exported or excluded whole")
     return tables, owners
+
+
+def without_twins(model: nn.Module, tables: list[Table]) -> list[Table]:
+    """Of tables that are one module, or that share a weight and a padding id, the first stands for all."""
+    modules = modules_by_path(model)
+    firsts: dict[object, Table] = {}
+    for table in tables:
+        rows = (storage_of(table.rows), table.dim) if table.is_plain_weight() else modules[table.path]
+        is_in_collection = table.owner != table.path
+        first = firsts.setdefault(table.path if is_in_collection else (rows, table.options.get("paddingIndex")), table)
+        if first is not table:
+            first.twins.append(table)
+    return list(firsts.values())
 
 
 def _splits(path: str) -> Iterator[tuple[str, str]]:

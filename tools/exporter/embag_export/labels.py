@@ -23,10 +23,22 @@ MAX_LABELS = 2**24
 MAX_LABEL_BYTES = 500_000_000
 
 
+def is_column(values: object) -> bool:
+    """Whether it holds values in an order."""
+    return isinstance(values, Iterable) and not isinstance(values, str | bytes | Mapping | Set)
+
+
+def plain(value: Any) -> Any:
+    """A scalar of NumPy or PyTorch, or an enum of strings, as Python's own."""
+    if isinstance(value, np.generic | Tensor) and value.ndim == 0:
+        value = value.item()
+    return str.__str__(value) if isinstance(value, str) else value  # An enum's own `str` gives its name.
+
+
 def label_tensors(labels: Labels, ids: int, forgotten: Tensor | None = None) -> dict[str, Tensor]:
     """The labels and their index. `forgotten` is true for each id without a label, where `labels` must have 0."""
     is_array = isinstance(labels, np.ndarray | Tensor)
-    if isinstance(labels, str | bytes | Mapping | Set) or not isinstance(labels, Iterable):
+    if not is_column(labels):
         raise ExportError(f"labels must be a list in the order of the ids, got {type(labels).__name__}")
     if is_array and labels.ndim != 1:
         raise ExportError(f"labels must have one axis, got the shape {list(labels.shape)}")
@@ -49,30 +61,28 @@ def _encoded(labels: list[Any]) -> tuple[NDArray[Any], Integers | None]:
     """Integers of the first type that holds them all, or else JSON and the starts of its strings."""
     kinds = set(map(type, labels))
     if not kinds <= {str, int}:
-        labels = [_plain(label, at) for at, label in enumerate(labels)]
+        labels = [_checked(plain(label), at) for at, label in enumerate(labels)]
         kinds = set(map(type, labels))
     if kinds == {int}:
         with suppress(OverflowError):
             return np.array(labels, np.int64), None
         if min(labels) >= 0 and max(labels) < 2**64:
             return np.array(labels, np.uint64), None
-    return _json(list(map(str, labels)) if int in kinds else labels)
+    return as_json(list(map(str, labels)) if int in kinds else labels, "labels")
 
 
-def _plain(label: object, at: int) -> str | int:
-    if isinstance(label, np.generic | Tensor) and label.ndim == 0:
-        label = label.item()
+def _checked(label: object, at: int) -> str | int:
     if isinstance(label, str):
-        return str.__str__(label)  # An enum's own `str` gives its name.
+        return label
     if isinstance(label, int) and not isinstance(label, bool):
         return int(label)
     raise ExportError(f"labels[{at}] must be a string or an integer, got the {type(label).__name__} {label!r}")
 
 
-def _json(labels: list[str]) -> tuple[NDArray[np.uint8], Integers]:
-    """Spelled as JSON.stringify spells it."""
+def as_json(strings: list[str], subject: str) -> tuple[NDArray[np.uint8], Integers]:
+    """Spelled as JSON.stringify spells it, and where each string starts."""
     # JSON escapes every newline in a string, so one can mark the place of each comma.
-    text = json.dumps(labels, ensure_ascii=False, separators=("\n", ":"))
+    text = json.dumps(strings, ensure_ascii=False, separators=("\n", ":"))
     try:
         encoded = text.encode()
     except UnicodeEncodeError:
@@ -80,7 +90,7 @@ def _json(labels: list[str]) -> tuple[NDArray[np.uint8], Integers]:
         paired = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
         encoded = paired.encode("utf-8", "backslashreplace")
     if len(encoded) > MAX_LABEL_BYTES:
-        raise ExportError(f"its labels take {len(encoded):,} bytes as JSON, and the limit is {MAX_LABEL_BYTES:,}")
+        raise ExportError(f"its {subject} take {len(encoded):,} bytes as JSON, and the limit is {MAX_LABEL_BYTES:,}")
     data = np.frombuffer(bytearray(encoded), np.uint8)
     commas = np.flatnonzero(data == ord("\n"))
     data[commas] = ord(",")

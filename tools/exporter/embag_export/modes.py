@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -83,3 +83,10 @@ def evaluating(model: nn.Module) -> Iterator[None]:
             for tensor, memory in zip(tensors, memories, strict=True):
                 if storage_of(tensor) != storage_of(memory):
                     tensor.data = memory
+
+
+def evaluating_owner(function: Callable[..., Any], model: nn.Module) -> AbstractContextManager[None]:
+    """A module that is wrapped around the model, or a method of one, has a mode of its own."""
+    owner = getattr(function, "__self__", function)
+    is_outside = isinstance(owner, nn.Module) and owner not in model.modules()
+    return evaluating(owner) if is_outside else nullcontext()

@@ -143,7 +143,7 @@ def _read_quantized(path: str, module: Any) -> Iterator[Table]:
             warnings.warn(
                 f"table {table.name!r}: a quantized EmbeddingBag sums in spite of mode={module.mode!r}, and so will "
                 "this table. Export the float module to keep the mode.",
-                stacklevel=7,
+                stacklevel=6,
             )
     yield table
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ..errors import ExportError
 from .inputs import Form, batch_size, copied, resampled
-from .places import failing_as, line_of_function
+from .places import failing_as
 from .signature import Signature
 from .stand_ins import nesting_encoders, running, zero_padded_positions
 from .unpacked import TableWeights
@@ -100,7 +100,7 @@ class Proof:
             return {name: output.clone() for name, output in self.signature.call(given).items()}
 
     def _compare(self, inputs: Inputs, expected: Mapping[str, Tensor], actual: Sequence[Tensor], cause: str) -> None:
-        line, batch = line_of_function(self.model.forward), batch_size(inputs, self.forms)
+        line, batch = self.signature.line, batch_size(inputs, self.forms)
         # The outputs for a few samples may all be near zero, so those for the example set the least bounds.
         self._least_bounds = self._least_bounds or bounds_for(expected, *self.tolerance)
         bounds = list(map(max, bounds_for(expected, *self.tolerance), self._least_bounds))

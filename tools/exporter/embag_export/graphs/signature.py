@@ -12,6 +12,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from ..errors import ExportError
+from ..modules import modules_by_path
+from .places import line_of_function
 
 
 def _is_torchrec(value: object, kind: str) -> bool:
@@ -61,17 +63,20 @@ def _named_tensors(value: Any) -> dict[str, Any]:
 
 
 class Signature:
-    """Calls a model with tensors by name, in the containers of the example's."""
+    """Calls a module or a function with tensors by name, in the containers of the example's."""
 
-    def __init__(self, model: nn.Module, example_inputs: tuple[Any, ...]) -> None:
+    def __init__(self, function: Callable[..., Any], example_inputs: tuple[Any, ...]) -> None:
         if not isinstance(example_inputs, tuple):
             raise ExportError(
                 f"example_inputs must be a tuple of forward's arguments, got {type(example_inputs).__name__}"
             )
-        self._model = model
+        is_module = isinstance(function, nn.Module)
+        self._function = modules_by_path(function)[""] if is_module else function
+        forward = self._function.forward if is_module else function
+        self.line = line_of_function(forward)
         try:
-            self._bound = inspect.signature(model.forward).bind(*example_inputs)
-        except TypeError as error:
+            self._bound = inspect.signature(forward).bind(*example_inputs)
+        except (TypeError, ValueError) as error:
             raise ExportError(f"example_inputs do not fit forward: {error}") from None
         self.examples = _named_tensors(self._bound.arguments)
         if not self.examples:
@@ -80,7 +85,7 @@ class Signature:
     def call(self, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
         """The outputs, by name."""
         arguments = _map_tensors(self._bound.arguments, "", lambda name, _: inputs[name])
-        result = self._model(*inspect.BoundArguments(self._bound.signature, arguments).args)
+        result = self._function(*inspect.BoundArguments(self._bound.signature, arguments).args)
         if _is_torchrec(result, "KeyedTensor"):
             result = result.to_dict()
         elif isinstance(result, list | tuple):

@@ -40,11 +40,13 @@ def running(model: nn.Module, weights: TableWeights, *, own_quantized_tables: bo
         for module in list(model.modules()):
             _make_plain(module)
         modules = modules_by_path(model)
-        for table in weights.tables:
-            module = modules[table.path]
-            is_own = table.has_own_forward or (table.bits and own_quantized_tables)
-            if hasattr(module, "embedding_dim") and not is_own:
-                replace_forward(module, _lookup(module, table, weights.handles[table.name]))
+        # A module that has several names reads the table of its first.
+        for stored in reversed(weights.tables):
+            for table in (*stored.twins, stored):
+                module = modules[table.path]
+                is_own = table.has_own_forward or (table.bits and own_quantized_tables)
+                if hasattr(module, "embedding_dim") and not is_own:
+                    replace_forward(module, _lookup(module, table, weights.handles[stored.name]))
         stack.enter_context(UnpackedRun(model, weights))
         yield
 

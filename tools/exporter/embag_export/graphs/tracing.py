@@ -17,7 +17,6 @@ from . import codes, nodes
 from .functions import FunctionGuard
 from .inputs import Form, copied, divider_of
 from .nodes import FLOAT, INTEGER, Encoding, Node
-from .places import line_of_function
 from .proof import bounds_for, disagreement
 from .signature import Signature
 from .stand_ins import replace_forward, running
@@ -41,8 +40,7 @@ def trace(
         return tracer, _follow(tracer, model, signature, forms, copied(inputs))
 
     tracer, outputs = run("all")
-    line = line_of_function(model.forward)
-    made = {name: _output_node(tracer, name, tensor, line) for name, tensor in outputs.items()}
+    made = {name: _output_node(tracer, name, tensor, signature.line) for name, tensor in outputs.items()}
     if tracer.selections and _depends_on_count(run):
         raise tracer.selections[0].refusal
     return made, list(tracer.assumptions.values())
