@@ -1,5 +1,5 @@
 // quantizeGraph: makes as many of a model's linear layers int8 as sample requests allow.
-import { checkChoice, checkOptions } from '../arguments.js';
+import { checkChoice, checkOptions, isRecord } from '../arguments.js';
 import { EmbagError, mustBe, within } from '../errors.js';
 import { contentsOf, Model } from '../models/model.js';
 import { freeName } from '../models/names.js';
@@ -7,6 +7,7 @@ import { isScale } from '../ops/encodings.js';
 import { compileRead, graphOf } from '../ops/graph/compile.js';
 import { constantResident } from '../ops/graph/float-layer.js';
 import { readGraph } from '../ops/graph/read.js';
+import { sameShape } from '../ops/tensors.js';
 import { Histogram } from './histogram.js';
 import { roundWeights } from './int8-layer.js';
 import { METHODS } from './params.js';
@@ -47,9 +48,9 @@ function runAll(graph, requests, use, inFloat32 = false) {
   }
 }
 
-/** @param {Model} model */
-function read(model) {
-  const { graph, holdings } = graphOf(model, OWNER);
+/** @param {Model} model @param {string | undefined} name */
+function read(model, name) {
+  const { graph, holdings } = graphOf(model, name, OWNER);
   return readGraph(graph, holdings);
 }
 
@@ -100,39 +101,54 @@ function calibrate(graph, requests, method) {
 
 /** The tensors that some nodes name, among other strings. @param {any[]} nodes @returns {Set<unknown>} */
 const namedBy = (nodes) =>
-  new Set(nodes.flatMap(({ name, input, inputs, weight, ...fields }) => [fields, weight ?? {}].flatMap(Object.values)));
+  new Set(
+    nodes
+      .filter(isRecord)
+      .flatMap(({ name, input, inputs, weight, ...rest }) => [rest, weight ?? {}].flatMap(Object.values)),
+  );
 
-/** A model on the same tables, in which these layers are int8. @param {Model} model @param {Candidate[]} chosen */
-function withLayers(model, chosen) {
+/** @param {Tensor} a @param {Tensor} b */
+const isSame = (a, b) => a.dtype === b.dtype && sameShape(a.shape, b.shape) && sameShape(a.data, b.data);
+
+/**
+ * A model on the same tables, in which these layers of one graph are int8.
+ * @param {Model} model
+ * @param {string} graphName
+ * @param {Candidate[]} chosen
+ */
+function withLayers(model, graphName, chosen) {
   const { tables, tensors: own, metadata } = contentsOf(model);
-  const { graph } = graphOf(model, OWNER);
+  const { graphs } = model;
   const tensors = new Map(own);
-  const taken = { has: (/** @type {string} */ name) => tensors.has(name) || tables.has(name) };
-  /** @type {any[]} */
-  const nodes = [...graph.nodes];
+  /** A weight that several nodes share is stored once. @param {string} wanted @param {Tensor} tensor */
+  function store(wanted, tensor) {
+    const holdsOther = (/** @type {Tensor | undefined} */ held) => held !== undefined && !isSame(held, tensor);
+    const name = freeName(wanted, { has: (taken) => tables.has(taken) || holdsOther(tensors.get(taken)) });
+    tensors.set(name, tensor);
+    return name;
+  }
+  const nodes = /** @type {any[]} */ (graphs[graphName].nodes);
   const replaced = chosen.map(({ index }) => ({ weight: nodes[index].weight }));
   for (const { index, tensors: parts, ...rounding } of chosen) {
-    const [data, scale, inputGain] = Object.entries(parts).map(([part, tensor]) => {
-      const name = freeName(`${nodes[index].weight.data}.int8.${part}`, taken);
-      tensors.set(name, tensor);
-      return name;
-    });
+    const [data, scale, inputGain] = Object.entries(parts).map(([part, tensor]) =>
+      store(`${nodes[index].weight.data}.int8.${part}`, tensor),
+    );
     nodes[index] = { ...nodes[index], weight: { data, scale }, ...rounding, inputGain };
   }
-  const named = namedBy(nodes);
+  const named = namedBy(Object.values(graphs).flatMap((graph) => graph.nodes));
   for (const name of namedBy(replaced)) if (!named.has(name)) tensors.delete(String(name));
-  return new Model(tables, { tensors, metadata, graph: { ...graph, nodes } });
+  return new Model(tables, { tensors, metadata, graphs });
 }
 
 /**
  * The greatest of the outputs' relative errors, ‖y − ŷ‖ / ‖y‖ over all requests.
- * @param {Model} model
+ * @param {Graph} graph
  * @param {readonly GraphValues[]} requests
  * @param {Float32Array[][]} expected
  */
-function errorOf(model, requests, expected) {
+function errorOf(graph, requests, expected) {
   const sums = expected[0].map(() => ({ signal: 0, noise: 0 }));
-  runAll(read(model), requests, (outputs, request) => {
+  runAll(graph, requests, (outputs, request) => {
     for (const [i, exact] of expected[request].entries()) {
       for (const [at, value] of exact.entries()) {
         // A score that a mask made infinite is right only if it stays so.
@@ -148,14 +164,19 @@ function errorOf(model, requests, expected) {
 /** @type {typeof Api.quantizeGraph} */
 export function quantizeGraph(model, given, options) {
   // The other methods clip the largest activations, which in a ranker often belong to the best candidates.
-  const { maxError = 0.02, method = 'minmax' } = checkOptions(options, ['maxError', 'method'], OWNER);
+  const {
+    maxError = 0.02,
+    method = 'minmax',
+    graph: named,
+  } = checkOptions(options, ['graph', 'maxError', 'method'], OWNER);
   if (typeof maxError !== 'number' || !(maxError >= 0))
     throw mustBe(`${OWNER}: maxError`, 'a number from 0', maxError, 'EMBAG_OPTION');
   checkChoice(method, METHODS, `${OWNER}: method`);
   if (!(model instanceof Model)) throw mustBe(`${OWNER}: model`, 'a Model', model);
   if (!Array.isArray(given)) throw mustBe(`${OWNER}: requests`, 'an array of inputs to run', given);
   const requests = [...given];
-  const graph = read(model);
+  const graph = read(model, named);
+  const name = named ?? model.graphNames[0];
   if (graph.outputs.some(({ node }) => node.encoding))
     throw new EmbagError('EMBAG_ARGUMENT', `${OWNER}: the outputs must be floats`);
   const expected = runAll(graph, requests, (outputs) => outputs, true);
@@ -163,8 +184,9 @@ export function quantizeGraph(model, given, options) {
     throw new EmbagError('EMBAG_ARGUMENT', `${OWNER}: requests has no sample`);
 
   const candidates = calibrate(graph, requests, method);
-  const errorWith = (/** @type {Candidate[]} */ chosen) => errorOf(withLayers(model, chosen), requests, expected);
-  if (errorWith(candidates) <= maxError) return withLayers(model, candidates);
+  const errorWith = (/** @type {Candidate[]} */ chosen) =>
+    errorOf(read(withLayers(model, name, chosen), name), requests, expected);
+  if (errorWith(candidates) <= maxError) return withLayers(model, name, candidates);
 
   // Errors roughly add up, so the layers that cost least alone are tried first.
   const costs = candidates.map((candidate) => ({ candidate, error: errorWith([candidate]) }));
@@ -173,5 +195,5 @@ export function quantizeGraph(model, given, options) {
   for (const { candidate } of costs.filter(({ error }) => error <= maxError).sort((a, b) => a.error - b.error)) {
     if (errorWith([...chosen, candidate]) <= maxError) chosen.push(candidate);
   }
-  return withLayers(model, chosen);
+  return withLayers(model, name, chosen);
 }

@@ -46,3 +46,12 @@ export function columns(alignments, rows) {
     alignments[i] === '>' ? cell.padStart(widths[i]) : cell.padEnd(widths[i]);
   return cells.map((row) => row.map(pad).join('  ').trimEnd());
 }
+
+/**
+ * Columns under a heading and after a blank line, or nothing if there are no rows.
+ * @param {string} alignments
+ * @param {string[]} heading
+ * @param {(string | number)[][]} rows
+ */
+export const section = (alignments, heading, rows) =>
+  rows.length > 0 ? ['', ...columns(alignments, [heading, ...rows])] : [];

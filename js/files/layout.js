@@ -6,6 +6,7 @@ import { indexWords } from '../tables/labels.js';
 import { checkTotalDim, INDEX_KEY, MANIFEST_KEY, manifestText } from './manifest.js';
 import { layOutFile } from './safetensors.js';
 
+/** @import { Graphs } from '../models/graph.js' */
 /** @import { Bits } from '../types/index.js' */
 /** @import { Form } from '../tables/label-lists.js' */
 /** @import { Settings } from '../tables/settings.js' */
@@ -25,9 +26,9 @@ import { layOutFile } from './safetensors.js';
  * @param {T[]} tables
  * @param {U[]} others
  * @param {Record<string, string>} metadata
- * @param {string | undefined} graph as JSON
+ * @param {Graphs} graphs
  */
-export function layOutTables(tables, others, metadata, graph) {
+export function layOutTables(tables, others, metadata, graphs) {
   if (Object.hasOwn(metadata, MANIFEST_KEY))
     throw new EmbagError('EMBAG_NAME', `the metadata key "${MANIFEST_KEY}" is reserved`);
   /** @type {({ name: string, dtype: string, shape: readonly number[] } & ({ part: 'rows' | Vector, owner: T } | { part: 'tensor', owner: U }))[]} */
@@ -79,5 +80,5 @@ export function layOutTables(tables, others, metadata, graph) {
   });
   const hasIntegerLabels = tables.some(({ labelOutline }) => labelOutline && labelOutline.form !== 'U8');
   const version = INDEX_KEY in metadata ? 3 : hasIntegerLabels ? 2 : 1;
-  return layOutFile(tensors, { ...metadata, [MANIFEST_KEY]: manifestText(entries, graph, indexes, version) });
+  return layOutFile(tensors, { ...metadata, [MANIFEST_KEY]: manifestText(entries, graphs, indexes, version) });
 }

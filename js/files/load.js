@@ -122,14 +122,15 @@ function checkLimits({ tensors, total }, plans) {
 }
 
 /**
- * Room for a compiled graph in its tables' memory, which takes none that is real until it is used. A graph that needs
+ * Room for compiled graphs in their tables' memory, which takes none that is real until it is used. A graph that needs
  * more goes to another memory, and costs a copy of each pooled row.
  * @param {Header} header
  * @param {TablePlan[]} plans
+ * @param {number} count
  */
-function roomForGraph({ total }, plans) {
+function roomForGraphs({ total }, plans, count) {
   const others = plans.reduce((rest, { tensor }) => rest - tensor.byteLength, total);
-  return Math.min(GRAPH_BYTES + plans.length * GRAPH_BYTES_PER_TABLE + 4 * others, MOST_GRAPH_BYTES);
+  return Math.min(count * (GRAPH_BYTES + plans.length * GRAPH_BYTES_PER_TABLE + 4 * others), MOST_GRAPH_BYTES);
 }
 
 /** Memories are few, so shared labels go beside their tables. @param {TablePlan[]} plans */
@@ -150,14 +151,15 @@ async function readModel(source, options, roomForIndex) {
   const header = await readHeader((length) =>
     reader.readSome(allocate(Uint8Array, Math.min(length, source.size ?? length))),
   );
-  const { plans, graph } = planTables(header, { ...options, isIndex: !!roomForIndex });
+  const { plans, graphs } = planTables(header, { ...options, isIndex: !!roomForIndex });
   if (source.size !== undefined) checkSize(source.size, header.total);
   checkLimits(header, plans);
 
   const shapes = plans.map((plan) => ({ ...plan, mappedIds: plan.mapping?.shape[0] }));
   const { shared } = options;
   const spare =
-    (shared ? roomForLabels(plans) : graph ? roomForGraph(header, plans) : 0) + (roomForIndex?.(plans) ?? 0);
+    (shared ? roomForLabels(plans) : roomForGraphs(header, plans, Object.keys(graphs).length)) +
+    (roomForIndex?.(plans) ?? 0);
   const stores = Store.create(shapes, { spare, shared });
   try {
     reader.total = header.total;
@@ -176,7 +178,7 @@ async function readModel(source, options, roomForIndex) {
     for (const { name } of plans.flatMap(vectorsOf)) tensors.delete(name);
     return within(
       'the file',
-      () => new Model(tables, { tensors, metadata: userMetadata(header), graph }),
+      () => new Model(tables, { tensors, metadata: userMetadata(header), graphs }),
       'EMBAG_FORMAT',
     );
   } catch (error) {

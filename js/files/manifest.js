@@ -2,9 +2,11 @@
 import { checkDistinct, checkLimit, checkStrings, isRecord } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
 import { checkJsonSize, encodeText, parseJson } from '../json.js';
+import { asInManifest, FORWARD, parseGraphs } from '../models/graph.js';
 import { checkTableCount } from '../models/names.js';
 import { checkBits, checkDim } from '../tables/formats.js';
 
+/** @import { Graphs } from '../models/graph.js' */
 /** @import { TableEntry } from '../types/index.js' */
 
 export const MANIFEST_KEY = 'embag';
@@ -28,10 +30,10 @@ export function checkTotalDim(tables) {
 export const withoutFields = (entry, absent) =>
   Object.fromEntries(Object.entries(entry).filter(([, value]) => value !== absent));
 
-/** @param {string} text @returns {{ version: number, entries: Map<string, TableEntry>, graph: any, indexes: any }} */
+/** @param {string} text @returns {{ version: number, entries: Map<string, TableEntry>, graphs: Record<string, any>, indexes: any }} */
 export function parseManifest(text) {
   checkJsonSize(encodeText(text), 'it');
-  const { version, tables, graph: given, indexes } = parseJson(text, 'it') ?? {};
+  const { version, tables, graph, graphs: named, indexes } = parseJson(text, 'it') ?? {};
   if (!Number.isInteger(version) || version < 1) throw mustBe('version', 'an integer from 1', version);
   if (version > NEWEST_VERSION) {
     const message = `the file has format version ${version}, and this embag reads up to ${NEWEST_VERSION}. Upgrade it`;
@@ -48,26 +50,29 @@ export function parseManifest(text) {
       { ...withoutFields(entry, null), bits: checkBits(entry.bits), dim: checkDim(entry.dim) },
     ]),
   );
-  // Version 1 gave this field no meaning.
-  const graph = (version > 1 ? given : null) ?? undefined;
-  if (graph !== undefined && !isRecord(graph)) throw mustBe('graph', 'an object', graph);
-  return { version, entries, graph, indexes };
+  // Earlier versions gave these fields no meaning.
+  const graphs = (version > 2 ? named : null) ?? (version > 1 && (graph ?? null) !== null ? { [FORWARD]: graph } : {});
+  if (!isRecord(graphs)) throw mustBe('graphs', 'an object', graphs);
+  for (const each of Object.values(graphs)) if (!isRecord(each)) throw mustBe('each graph', 'an object', each);
+  return { version, entries, graphs, indexes };
 }
 
 /**
  * It says the oldest version whose readers understand all of it.
  * @param {(TableEntry & { name: string })[]} tables
- * @param {string | undefined} graph as JSON
+ * @param {Graphs} graphs
  * @param {[string, string][]} indexes the name of each table that has one, and that of the index
  * @param {number} leastVersion what the rest of the file needs
  */
-export function manifestText(tables, graph, indexes, leastVersion) {
+export function manifestText(tables, graphs, indexes, leastVersion) {
+  const { graph, graphs: named } = asInManifest(Object.entries(parseGraphs(graphs)));
   const needsVersion2 = graph || tables.some(({ weighted, forgotten }) => (weighted ?? forgotten) !== undefined);
   const text = JSON.stringify({
-    version: Math.max(leastVersion, needsVersion2 ? 2 : 1),
+    version: Math.max(leastVersion, named ? 3 : needsVersion2 ? 2 : 1),
     tables,
     indexes: indexes.length > 0 ? Object.fromEntries(indexes) : undefined,
-    graph: graph && JSON.parse(graph),
+    graph,
+    graphs: named,
   });
   checkJsonSize(encodeText(text), 'the manifest');
   return text;

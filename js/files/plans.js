@@ -137,10 +137,10 @@ function readManifest(header, text) {
 }
 
 /**
- * The file's tables, in order, and its graph if it has one.
+ * The file's tables, in order, and its graphs by name.
  * @param {Header} header
  * @param {Pick<LoadOptions, 'bits' | 'tables'> & { isIndex?: boolean }} options
- * @returns {{ plans: TablePlan[], graph: any }}
+ * @returns {{ plans: TablePlan[], graphs: Record<string, any> }}
  */
 export function planTables(header, { bits, tables, isIndex = false }) {
   const text = header.metadata[MANIFEST_KEY];
@@ -177,7 +177,7 @@ export function planTables(header, { bits, tables, isIndex = false }) {
       return { ...plan, index: index?.dtype === 'U32' ? index : undefined };
     }),
   );
-  return { plans: checkTotalDim(plans), graph: manifest?.graph };
+  return { plans: checkTotalDim(plans), graphs: manifest?.graphs ?? {} };
 }
 
 /** The tensors that belong to a table, besides its rows. @param {TablePlan} plan */

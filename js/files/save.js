@@ -1,6 +1,6 @@
 import { allocate, checkOptions, entriesOf } from '../arguments.js';
 import { EmbagError, needGlobal, show } from '../errors.js';
-import { graphText } from '../models/graph.js';
+import { graphTexts } from '../models/graph.js';
 import { checkTables, contentsOf, MODEL_OPTIONS, Model } from '../models/model.js';
 import { checkMetadata, checkTensor, ownTensor } from '../models/tensors.js';
 import { compact } from '../tables/prune.js';
@@ -24,17 +24,17 @@ const bytesOf = (/** @type {ArrayBufferView} */ view) => new Uint8Array(view.buf
  * @param {Map<Public.Table, Arrangement>} [arrangements] for tables that are not saved as they lie
  */
 export function planFile(source, options, owner, arrangements) {
-  const { tensors = {}, metadata = {}, graph } = checkOptions(options, MODEL_OPTIONS, owner);
+  const { tensors = {}, metadata = {}, graph, graphs } = checkOptions(options, MODEL_OPTIONS, owner);
   // A stream outlives this call, and the caller may change its arrays by then.
   const check = owner === 'saveStream' ? ownTensor : checkTensor;
   const added = new Map(entriesOf(tensors, 'tensors').map(([name, tensor]) => [name, check(name, tensor)]));
-  const [addedMetadata, addedGraph] = [checkMetadata(metadata), graphText(graph)];
+  const [addedMetadata, addedGraphs] = [checkMetadata(metadata), graphTexts({ graph, graphs })];
   if (source instanceof Table)
     throw new EmbagError('EMBAG_ARGUMENT', `a table needs a name in a file: ${owner}({ items: table })`);
   const own =
     source instanceof Model
       ? contentsOf(source)
-      : { tables: checkTables(/** @type {Public.Tables} */ (source)), tensors: [], metadata: {}, graph: undefined };
+      : { tables: checkTables(/** @type {Public.Tables} */ (source)), tensors: [], metadata: {}, graphs: [] };
 
   const tables = [...own.tables].map(([name, table]) => {
     const store = compact(storeOf(table, `table ${show(name)}`));
@@ -57,7 +57,7 @@ export function planFile(source, options, owner, arrangements) {
   });
   const named = [...new Map([...own.tensors, ...added])].map(([name, tensor]) => ({ name, ...tensor }));
   return {
-    ...layOutTables(tables, named, { ...own.metadata, ...addedMetadata }, addedGraph ?? own.graph),
+    ...layOutTables(tables, named, { ...own.metadata, ...addedMetadata }, new Map([...own.graphs, ...addedGraphs])),
     tables,
   };
 }

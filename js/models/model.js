@@ -5,23 +5,24 @@ import { Store } from '../tables/store.js';
 import { storeOf } from '../tables/table.js';
 import { Collection, featuresOf } from './collection.js';
 import { widen } from './floats.js';
-import { graphText } from './graph.js';
+import { graphTexts, parseGraphs } from './graph.js';
 import { BAG_FIELDS, GATHER_FIELDS, readJagged } from './jagged.js';
 import { checkTableCount, pick } from './names.js';
 import { handleOf, tablesOf } from './sharing.js';
 import { checkMetadata, copyTensor, ownTensor } from './tensors.js';
 
 /** @import * as Public from '../types/index.js' */
+/** @import { Graphs } from './graph.js' */
 
 /**
  * @typedef {object} Contents
  * @property {ReadonlyMap<string, Public.Table>} tables
  * @property {ReadonlyMap<string, Public.Tensor>} tensors
  * @property {Readonly<Record<string, string>>} metadata
- * @property {string | undefined} graph as JSON
+ * @property {Graphs} graphs
  */
 
-export const MODEL_OPTIONS = ['tensors', 'metadata', 'graph'];
+export const MODEL_OPTIONS = ['tensors', 'metadata', 'graph', 'graphs'];
 
 /** What a live model holds, for those who must read it without a copy. @type {(model: Model) => Readonly<Contents>} */
 export let contentsOf;
@@ -51,11 +52,11 @@ export class Model {
    * @param {Public.ModelOptions} [options]
    */
   constructor(tables, options) {
-    const { tensors = {}, metadata = {}, graph } = checkOptions(options, MODEL_OPTIONS, 'Model');
+    const { tensors = {}, metadata = {}, graph, graphs } = checkOptions(options, MODEL_OPTIONS, 'Model');
     this.#contents = {
       tensors: new Map(entriesOf(tensors, 'tensors').map(([name, tensor]) => [name, ownTensor(name, tensor)])),
       metadata: checkMetadata(metadata),
-      graph: graphText(graph),
+      graphs: graphTexts({ graph, graphs }),
       tables: checkTables(tables),
     };
     Store.bringTogether([...this.#contents.tables].map(([name, table]) => storeOf(table, name)));
@@ -75,9 +76,16 @@ export class Model {
     return { ...this.#contents.metadata };
   }
 
+  get graphNames() {
+    return [...this.#contents.graphs.keys()];
+  }
+
+  get graphs() {
+    return parseGraphs(this.#contents.graphs);
+  }
+
   get graph() {
-    const { graph } = this.#contents;
-    return graph && JSON.parse(graph);
+    return this.#contents.graphs.size === 1 ? Object.values(this.graphs)[0] : undefined;
   }
 
   /** @type {Public.Model['table']} */
@@ -143,5 +151,5 @@ export class Model {
 export function attach(given) {
   const handle = /** @type {any} */ (given);
   const tables = tablesOf(handle);
-  return new Model(tables, { ...handle.options, graph: handle.options.graph && JSON.parse(handle.options.graph) });
+  return new Model(tables, { ...handle.options, graphs: parseGraphs(handle.options.graphs) });
 }

@@ -50,6 +50,8 @@ export class Histogram {
 }
 
 export interface QuantizeGraphOptions {
+  /** The graph that the requests are for, if the model has several. The others are kept as they are. */
+  graph?: string;
   /** The most that ‖y − ŷ‖ / ‖y‖ may be for any output, over all the requests. Default 0.02. */
   maxError?: number;
   /** How the range of each layer's inputs is chosen. Default `'minmax'`. */

@@ -258,6 +258,8 @@ export interface ModelOptions {
   metadata?: Readonly<Record<string, string>>;
   /** For `compile`. It must be plain JSON, and names the model's tables and tensors in place of holding arrays. */
   graph?: Graph;
+  /** Several graphs, by name. `graph` is the short way to one, which is named `'forward'`. */
+  graphs?: Readonly<Record<string, Graph>> | ReadonlyMap<string, Graph>;
 }
 
 export class Model {
@@ -268,7 +270,11 @@ export class Model {
   readonly tensorNames: string[];
   /** The file's metadata, without the `embag` key. */
   readonly metadata: Record<string, string>;
-  /** A copy of the graph that `compile` runs, if the model has one. */
+  /** The names of the graphs that `compile` runs. */
+  readonly graphNames: string[];
+  /** Copies of the graphs, by name. */
+  readonly graphs: Record<string, Graph>;
+  /** A copy of the graph, if the model has exactly one. */
   readonly graph: Graph | undefined;
 
   /** The name may be left out when there is one table. */

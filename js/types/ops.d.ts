@@ -1,6 +1,6 @@
 /// <reference lib="esnext.disposable" />
 import type { Graph, GraphInput, GraphShape } from './graph.js';
-import type { Floats, IntegerArray, Integers, Jagged, Model } from './index.js';
+import type { Floats, IntegerArray, Integers, Jagged, Keys, Model } from './index.js';
 
 export type { Graph, GraphInput, GraphNode, GraphShape } from './graph.js';
 export { EmbagError, type ErrorCode } from './index.js';
@@ -100,13 +100,25 @@ export function linear(weight: Weight, options: LinearOptions): Layer;
 /** Values that are flat, or nested as their shape is. */
 export type Values = Floats | IntegerArray | readonly (number | bigint | boolean | Values)[];
 
+interface Lookup {
+  /** Needed only if it is unclear in which table the graph looks the input up. */
+  table?: string;
+  /** Takes a list for each sample, and fills it to the input's length with the table's padding id, or else 0. */
+  pad?: 'left' | 'right';
+}
+
+/** An input of ids, given by their labels or to be padded. `'skip'` may shorten a sample's list, but not drop a sample. */
+export type GraphKeys = (Keys | { ids: Integers | readonly Integers[] }) & Lookup;
+
 /** One key's ids: a list for each sample, or flat `values` with their `lengths`. Without those, one id a sample. */
-export type KeyValues = readonly Integers[] | { values: Integers; lengths?: Integers; weights?: Floats };
+export type KeyValues =
+  readonly Integers[] | GraphKeys | { values: Integers | GraphKeys; lengths?: Integers; weights?: Floats };
 
 /** An input named `a.b` may also be given as `{ a: { b } }`. One sample stands for every sample of the batch. */
 export interface GraphValues {
   readonly [name: string]:
     | Values
+    | GraphKeys
     | QTensor
     | Jagged
     | Readonly<Record<string, KeyValues>>
@@ -133,6 +145,8 @@ export interface CompiledGraph<Output = Float32Array | QTensor> {
 }
 
 export interface CompileOptions {
+  /** One of the model's `graphNames`. It may be left out if there is one graph. */
+  graph?: string;
   /** How linear layers on floats are computed. Default `'int16'`, which is faster. */
   precision?: 'int16' | 'float32';
 }

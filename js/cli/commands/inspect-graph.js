@@ -1,5 +1,7 @@
 // What `embag inspect` shows of a graph. Only `compile` checks one, so any part of it may be missing or odd here.
 import { isRecord } from '../../arguments.js';
+import { show } from '../../errors.js';
+import { section, showShape } from '../terminal.js';
 
 /** @import { TensorInfo } from '../../files/safetensors.js' */
 
@@ -30,4 +32,25 @@ export function describeGraph({ inputs, nodes, outputs }, tensors) {
       return { op: textOf(op), reads, key: key && textOf(key), shape: tensor?.shape, dtype: tensor?.dtype };
     }),
   };
+}
+
+/** @param {ReturnType<typeof describeGraph>} graph */
+export function formatGraph({ inputs, outputs, layers }) {
+  const inputRows = inputs.map(({ name, dtype, shape, keys, offsets, lengths }) => {
+    const divider = offsets ?? lengths;
+    const note = keys ? `keys ${keys.map(show).join(' ')}` : divider ? `lists divided by ${show(divider)}` : '';
+    return [name, dtype, shape?.map((/** @type {number | null} */ size) => size ?? 'N').join(' × ') ?? '', note];
+  });
+  const outputRows = outputs.map((name) => [name]);
+  const layerRows = layers.map(({ op, reads, key, shape, dtype }) => [
+    key ? `${op} of ${show(key)}` : op,
+    reads,
+    shape ? showShape(shape) : '',
+    dtype ?? '',
+  ]);
+  return [
+    ...section('<<<<', ['input', 'type', 'shape', ''], inputRows),
+    ...section('<', ['output'], outputRows),
+    ...section('<<>>', ['layer', 'reads', 'shape', 'type'], layerRows),
+  ];
 }

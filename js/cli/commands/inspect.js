@@ -4,14 +4,15 @@ import { MAX_DIM } from '../../../generated/tables.js';
 import { show } from '../../errors.js';
 import { INDEX_KEY, MANIFEST_KEY } from '../../files/manifest.js';
 import { defaultTables, planTables, realMapping, vectorsOf } from '../../files/plans.js';
+import { asInManifest } from '../../models/graph.js';
 import { isLoadable, tooLargeToLoad } from '../convert/table-size.js';
 import { about } from '../errors.js';
 import { openSource } from '../formats/open.js';
 import { headerOf } from '../formats/source.js';
-import { columns, showBytes, showCount, showPercent, showShape } from '../terminal.js';
+import { columns, section, showBytes, showCount, showPercent, showShape } from '../terminal.js';
 import { piecesOf, readPiece } from '../work/pieces.js';
 import { Workspace } from '../workspace.js';
-import { describeGraph } from './inspect-graph.js';
+import { describeGraph, formatGraph } from './inspect-graph.js';
 
 /** @import { Settings } from '../../tables/settings.js' */
 /** @import { describeIndex } from './inspect-index.js' */
@@ -22,7 +23,7 @@ async function describe(source, { notes }) {
   const { [MANIFEST_KEY]: manifest, ...metadata } = source.metadata;
   const tensors = [...source.tensors.values()];
   const matrices = defaultTables(source.tensors).filter(({ shape }) => shape[1] > 0 && shape[1] <= MAX_DIM);
-  const { plans, graph } = planTables(headerOf(source), {
+  const { plans, graphs } = planTables(headerOf(source), {
     tables: manifest === undefined ? matrices.map(({ name }) => name) : undefined,
   });
   const used = new Set(plans.flatMap((plan) => [plan.tensor, ...vectorsOf(plan)]));
@@ -65,7 +66,7 @@ async function describe(source, { notes }) {
       })),
     ],
     metadata,
-    graph: graph ? describeGraph(graph, source.tensors) : undefined,
+    ...asInManifest(Object.entries(graphs).map(([name, graph]) => [name, describeGraph(graph, source.tensors)])),
   };
 }
 
@@ -118,12 +119,13 @@ function formatIndex(file, index) {
 /** @param {Awaited<ReturnType<typeof run>>} result */
 export function format(result) {
   if ('index' in result) return formatIndex(result.file, result.index);
-  const { file, format, tables, tensors, metadata, graph } = result;
-  /** @param {string} alignments @param {string[]} heading @param {(string | number)[][]} rows */
-  const section = (alignments, heading, rows) =>
-    rows.length > 0 ? ['', ...columns(alignments, [heading, ...rows])] : [];
+  const { file, format, tables, tensors, metadata, graph, graphs = {} } = result;
+  const named = Object.entries(graphs);
+  const counts = [showCount(tables.length, 'table'), showCount(tensors.length, 'other tensor')];
+  if (graph) counts.push(`a graph of ${showCount(graph.nodes, 'node')}`);
+  if (named.length > 0) counts.push(showCount(named.length, 'graph'));
   return [
-    `${file}: ${format}, ${showCount(tables.length, 'table')}, ${showCount(tensors.length, 'other tensor')}${graph ? `, a graph of ${showCount(graph.nodes, 'node')}` : ''}`,
+    `${file}: ${format}, ${counts.join(', ')}`,
     ...section(
       '<>>><<',
       ['table', 'shape', 'type', 'size', 'pooling', ''],
@@ -136,35 +138,12 @@ export function format(result) {
         extrasOf(table).join(', '),
       ]),
     ),
-    ...section(
-      '<<<<',
-      ['input', 'type', 'shape', ''],
-      (graph?.inputs ?? []).map(({ name, dtype, shape, keys, offsets, lengths }) => [
-        name,
-        dtype,
-        shape?.map((/** @type {number | null} */ size) => size ?? 'N').join(' × ') ?? '',
-        keys
-          ? `keys ${keys.map(show).join(' ')}`
-          : (offsets ?? lengths)
-            ? `lists divided by ${show(offsets ?? lengths)}`
-            : '',
-      ]),
-    ),
-    ...section(
-      '<',
-      ['output'],
-      (graph?.outputs ?? []).map((name) => [name]),
-    ),
-    ...section(
-      '<<>>',
-      ['layer', 'reads', 'shape', 'type'],
-      (graph?.layers ?? []).map(({ op, reads, key, shape, dtype }) => [
-        key ? `${op} of ${show(key)}` : op,
-        reads,
-        shape ? showShape(shape) : '',
-        dtype ?? '',
-      ]),
-    ),
+    ...(graph ? formatGraph(graph) : []),
+    ...named.flatMap(([name, each]) => [
+      '',
+      `graph ${show(name)}: ${showCount(each.nodes, 'node')}`,
+      ...formatGraph(each),
+    ]),
     ...section(
       '<>>>',
       ['tensor', 'shape', 'type', 'size'],

@@ -38,13 +38,13 @@ async function convert(input, fd, options, workspace) {
   const { maxError, maxSize } = options;
   const leastError = wantsLeastError(options.range);
   const source = await openSource(input, options, workspace);
-  const { tables, others, metadata, graph } = await selectTensors(source, options, workspace);
+  const { tables, others, metadata, graphs } = await selectTensors(source, options, workspace);
 
   const free = tables.filter(({ isFree }) => isFree);
   /** @param {Bits[]} widths of the free tables */
   function layOut(widths) {
     for (const [i, bits] of widths.entries()) free[i].bits = bits;
-    return layOutTables(tables, others, metadata, graph);
+    return layOutTables(tables, others, metadata, graphs);
   }
   let layout = layOut([]);
   if (maxError !== undefined || maxSize !== undefined) {

@@ -4,7 +4,7 @@ import { allocate } from '../../arguments.js';
 import { EmbagError, show, showList, within } from '../../errors.js';
 import { INDEX_KEY, MANIFEST_KEY, userMetadata } from '../../files/manifest.js';
 import { defaultTables, planTables, vectorsOf } from '../../files/plans.js';
-import { graphText } from '../../models/graph.js';
+import { graphTexts } from '../../models/graph.js';
 import { measureTensor } from '../../models/tensors.js';
 import { copyIds, meansNoMapping, PRUNED } from '../../tables/ids.js';
 import { integers } from '../../tables/inputs.js';
@@ -19,6 +19,7 @@ import { toIntegers } from './integer-labels.js';
 import { indexLabels, loadLabels } from './label-index.js';
 import { checkRows } from './table-size.js';
 
+/** @import { Graphs } from '../../models/graph.js' */
 /** @import { Labels } from '../../tables/labels.js' */
 /** @import { TableOutline } from '../../files/layout.js' */
 /** @import { TablePlan } from '../../files/plans.js' */
@@ -80,12 +81,12 @@ function planAll(source, { tables, bits, dropOthers }) {
         `choose with --tables among ${listed.join(', ')}${more}`,
     );
   }
-  const { plans: chosen, graph } = planTables(header, { bits, tables });
+  const { plans: chosen, graphs } = planTables(header, { bits, tables });
   if (chosen.length === 0) throw tables ? ask('--tables names no table') : noTable(source);
   const byName = new Map(chosen.map((plan) => [plan.name, plan]));
   const listed = isEmbag && !dropOthers ? planTables(header, {}).plans : [];
   return {
-    graph,
+    graphs: graphTexts({ graphs }),
     chosen: new Set(chosen),
     all: [...new Set([...listed.map((plan) => byName.get(plan.name) ?? plan), ...chosen])],
   };
@@ -144,10 +145,10 @@ function assignLabels(flags, names) {
  * @param {Source} source
  * @param {Choices} options
  * @param {Workspace} workspace
- * @returns {Promise<{ tables: OutputTable[], others: SourceTensor[], metadata: Record<string, string>, graph?: string }>}
+ * @returns {Promise<{ tables: OutputTable[], others: SourceTensor[], metadata: Record<string, string>, graphs: Graphs }>}
  */
 export async function selectTensors(source, options, workspace) {
-  const { chosen, all, graph } = planAll(source, options);
+  const { chosen, all, graphs } = planAll(source, options);
   if (options.name !== undefined && chosen.size > 1) throw ask(`--name is for one table, but there are ${chosen.size}`);
   const entries = new Map(
     /** @type {[string, TableEntry][]} */ (Array.isArray(options.tables) ? [] : Object.entries(options.tables ?? {})),
@@ -186,7 +187,7 @@ export async function selectTensors(source, options, workspace) {
     if (isFile) return readLabels(path, rows, options, workspace);
     if (misfit) misfits.delete(misfit);
     // A graph may read the tensor too.
-    else if (!graph) take(array);
+    else if (graphs.size === 0) take(array);
     return labelsOfArray(array, rows);
   }
 
@@ -242,11 +243,11 @@ export async function selectTensors(source, options, workspace) {
     throw ask(`array ${show(name)} cannot be copied: it ${problem}. Leave it out with --drop-others${asFlag}`);
   }
   const metadata = userMetadata(source);
-  if (options.dropOthers) return { tables, others: [], metadata };
-  if (graph && tables.some(({ name }, i) => name !== all[i].name)) {
+  if (options.dropOthers) return { tables, others: [], metadata, graphs: new Map() };
+  if (graphs.size > 0 && tables.some(({ name }, i) => name !== all[i].name)) {
     throw ask(
       'its graph reads tables by their names, so --name would break it. Leave out --name, or the graph with --drop-others',
     );
   }
-  return { tables, others: [...others.values()], metadata, graph: graphText(graph) };
+  return { tables, others: [...others.values()], metadata, graphs };
 }

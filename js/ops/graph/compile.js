@@ -1,6 +1,7 @@
 import { checkChoice, checkOptions, DISPOSE, isRecord } from '../../arguments.js';
-import { EmbagError, mustBe, show, showList } from '../../errors.js';
+import { EmbagError, mustBe, show, showList, within } from '../../errors.js';
 import { contentsOf, Model } from '../../models/model.js';
+import { pick } from '../../models/names.js';
 import { checkApartFromBags } from '../../tables/bags.js';
 import { checkApart, checkOut } from '../../tables/results.js';
 import { runner } from '../runner.js';
@@ -95,21 +96,30 @@ export function compileRead(graph, inFloat32) {
   };
 }
 
-/** The graph of a model, and what its nodes may name. @param {Model} model @param {string} owner */
-export function graphOf(model, owner) {
-  const { graph } = model;
-  if (graph) return { graph, holdings: new Holdings(contentsOf(model)) };
-  throw new EmbagError('EMBAG_ARGUMENT', `${owner}: the model has no graph. Export it with example_inputs`);
+/**
+ * One of a model's graphs, and what its nodes may name.
+ * @param {Model} model
+ * @param {string | undefined} name
+ * @param {string} owner
+ */
+export function graphOf(model, name, owner) {
+  const contents = contentsOf(model);
+  if (contents.graphs.size === 0)
+    throw new EmbagError('EMBAG_ARGUMENT', `${owner}: the model has no graph. Export it with example_inputs or graphs`);
+  const text = within(owner, () => pick(contents.graphs, name, 'graph'));
+  return { graph: JSON.parse(text), holdings: new Holdings(contents) };
 }
 
 /** @param {Public.Model | Api.Graph} source @param {Api.CompileOptions} [options] */
 export function compile(source, options) {
-  const { precision = 'int16' } = checkOptions(options, ['precision'], 'compile');
+  const { precision = 'int16', graph: name } = checkOptions(options, ['graph', 'precision'], 'compile');
   const inFloat32 = checkChoice(precision, PRECISIONS, 'compile: precision') === 'float32';
   if (typeof (/** @type {any} */ (source)?.then) === 'function')
     throw mustBe('compile: the model', 'awaited first', source);
+  if (name !== undefined && !(source instanceof Model))
+    throw mustBe('compile: graph', 'left out, unless a Model is compiled', name, 'EMBAG_OPTION');
   const { graph, holdings } =
-    source instanceof Model ? graphOf(source, 'compile') : { graph: source, holdings: new Holdings() };
+    source instanceof Model ? graphOf(source, name, 'compile') : { graph: source, holdings: new Holdings() };
   return followingTables(() => readGraph(graph, holdings), inFloat32);
 }
 

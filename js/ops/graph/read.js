@@ -120,6 +120,7 @@ export function readGraph(graph, holdings) {
   const keys = declared.inputs.flatMap((node) => [...(node.keys?.values() ?? [])]);
   return {
     ...declared,
+    holdings,
     nodes: /** @type {Node[]} */ ([...keys, ...scope.nodes]),
     outputs: checkList(outputs, 'compile: outputs').map((name, i) => readOutput(name, i, scope)),
   };

@@ -2,13 +2,14 @@
 import { Type } from '../../../generated/bridge.js';
 import { Layout } from '../../../generated/tables.js';
 import { checkOptions, isRecord } from '../../arguments.js';
-import { EmbagError, inContext, mustBe, show, showList } from '../../errors.js';
+import { EmbagError, inContext, mustBe, show, showList, within } from '../../errors.js';
 import { BAG_FIELDS, numberKeys, readJagged } from '../../models/jagged.js';
 import { flatBags, nestedBags } from '../../tables/bags.js';
 import { input, integers, isNested } from '../../tables/inputs.js';
 import { sameEncoding } from '../encodings.js';
 import { showBatch } from '../operators.js';
 import { checkTensor, countOf, sameShape, showShape } from '../tensors.js';
+import { idsReader } from './keys.js';
 import { readValues } from './values.js';
 
 /** @import { Bags } from '../../tables/bags.js' */
@@ -19,6 +20,8 @@ import { readValues } from './values.js';
 
 /** `keys` is present if the bags are those of several. @typedef {{ bags: Bags, key: number, subject: string, listSubject?: string, keys?: readonly string[] }} Source */
 /** `counts` is the number of samples of each array. @typedef {{ samples: number, arrays: Input[], counts: number[], sources: Source[] }} Request */
+
+/** @typedef {ReturnType<typeof idsReader>} ReadIds */
 
 const KEY_FIELDS = ['values', 'lengths', 'weights'];
 
@@ -38,26 +41,28 @@ function readCodes(value, { shape, subject }, encoding) {
   return input(encoding.dtype === 'qint8' ? Type.I8 : Type.U8, tensor.data, subject);
 }
 
-/** The bags of one key of an object. @param {unknown} value */
-function readKey(value) {
+/** The bags of one key of an object. @param {unknown} given @param {Node} key @param {ReadIds} readIds */
+function readKey(given, key, readIds) {
+  const isFlat = isRecord(given) && !('labels' in given || 'ids' in given);
+  const value = isFlat ? given : readIds(given, key, true);
   if (isNested(value) || (Array.isArray(value) && value.length === 0)) return nestedBags(value, undefined);
-  if (!isRecord(value)) throw mustBe('it', 'a list of ids for each sample, or { values } with one id for each', value);
-  const { values, lengths, weights } = checkOptions(value, KEY_FIELDS, 'it');
-  const bags = flatBags(integers(values, 'values'), undefined, lengths, weights, false);
+  if (!isRecord(given)) throw mustBe('it', 'a list of ids for each sample, or { values } with one id for each', value);
+  const { values, lengths, weights } = isFlat ? checkOptions(given, KEY_FIELDS, 'it') : { values: value };
+  const bags = flatBags(integers(readIds(values, key, false), 'values'), undefined, lengths, weights, false);
   if (lengths === undefined) [bags.layout, bags.batch] = [Layout.ONE_ID_EACH, bags.ids.length];
   return bags;
 }
 
-/** Fills in the source of each key. @param {unknown} value @param {Node} declared @param {Source[]} sources */
-function readKeys(value, declared, sources) {
+/** Fills in the source of each key. @param {unknown} value @param {Node} declared @param {Source[]} sources @param {ReadIds} readIds */
+function readKeys(value, declared, sources, readIds) {
   let { subject } = declared;
   try {
     if (!isRecord(value))
       throw mustBe('it', `an object with ${showList(declared.form.keys)}, or { keys, values, lengths }`, value);
-    const { keys: listed } = value;
+    const { keys: listed, values } = value;
     const joined =
       Array.isArray(listed) && !isNested(listed)
-        ? readJagged(/** @type {any} */ (value), BAG_FIELDS, 'run')
+        ? readJagged(/** @type {any} */ ({ ...value, values: readIds(values, declared, false) }), BAG_FIELDS, 'run')
         : undefined;
     // Requests nearly always list the same keys.
     if (joined && !(declared.lastKeys && sameShape(declared.lastKeys, joined.keys))) {
@@ -72,7 +77,12 @@ function readKeys(value, declared, sources) {
         );
       }
       subject = node.subject;
-      sources[node.list] = { bags: joined?.bags ?? readKey(value[name]), key, subject, keys: joined?.keys };
+      sources[node.list] = {
+        bags: joined?.bags ?? readKey(value[name], node, readIds),
+        key,
+        subject,
+        keys: joined?.keys,
+      };
       subject = declared.subject;
     }
   } catch (error) {
@@ -116,7 +126,9 @@ function find(values, name) {
 }
 
 /** @param {Graph} graph */
-export function requestReader({ inputs, batch }) {
+export function requestReader(graph) {
+  const { inputs, batch } = graph;
+  const readIds = idsReader(graph);
   const names = inputs.map(({ name }) => name);
   const known = new Set([...names, ...names.map((name) => name.split('.')[0])]);
   const tensors = inputs.filter(({ array, list }) => array !== undefined && list === undefined);
@@ -134,9 +146,13 @@ export function requestReader({ inputs, batch }) {
     const { arrays, counts, sources } = request;
     for (const node of inputs) {
       const { name, array, encoding, list, shape } = node;
-      if (node.keys) readKeys(find(values, name), node, sources);
+      if (node.keys) readKeys(find(values, name), node, sources, readIds);
       if (array === undefined || node.lists) continue;
-      const value = find(values, name);
+      let value = find(values, name);
+      if (node.dtype === 'int64' && isRecord(value)) {
+        const isAlone = list === undefined || inputs.every((other) => other === node || other.list !== list);
+        value = within(node.subject, () => readIds(value, node, isAlone));
+      }
       arrays[array] = encoding
         ? readCodes(value, node, encoding)
         : readValues(value, node.form.dtype, list === undefined ? shape : undefined, node.subject);
