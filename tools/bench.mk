@@ -9,6 +9,7 @@ NODE := node
 HNSWLIB := tests/bench/peers/node_modules/hnswlib-node/build/Release/addon.node
 ONNX := .cache/onnx/installed
 RANKERS := .cache/rankers/index.json
+SHOPS := .cache/shops/index.json
 ZOO_LIBRARIES := .cache/zoo-python/installed
 ZOO := .cache/zoo/exported
 TRANSFORMERS := .cache/transformers/installed
@@ -31,6 +32,7 @@ $(HNSWLIB): $(PEERS)
 bench: ## Times embag beside its peers (SUITES= ONLY= NODE= ENGINE=)
 bench: wasm $(NODE_MODULES) $(PEERS) $(ORACLE) $(filter .cache/%,$(NODE)) \
 		$(if $(filter limits,$(SUITES)),.cache/limits.wasm) $(if $(filter graphs,$(SUITES)),$(RANKERS)) \
+		$(if $(filter shop,$(SUITES)),$(SHOPS)) \
 		$(if $(filter search,$(SUITES)),$(SENTENCES)) $(if $(filter text,$(SUITES)),$(TORCHREC)) \
 		$(if $(filter index,$(SUITES)),$(firstword $(SENTENCES)) $(HNSWLIB)) \
 		$(if $(filter index%,$(SUITES)),$(STATIC_SENTENCES))
@@ -44,6 +46,9 @@ $(ONNX): | $(ORACLE)
 $(RANKERS): $(TORCHREC) $(ONNX) $(wildcard tests/bench/*rankers.py) tests/export/families.py tests/export/exported.py \
 		$(shell find tools/exporter -name '*.py')
 	PYTHONPATH=tools/exporter:tests/export:$(dir $(ONNX)) .cache/torchrec/bin/python tests/bench/export_rankers.py $(@D)
+
+$(SHOPS): $(ONNX) tests/bench/export_shops.py tests/export/shop.py $(shell find tools/exporter -name '*.py')
+	PYTHONPATH=tools/exporter:tests/export:$(dir $(ONNX)) $(ORACLE) tests/bench/export_shops.py $(@D)
 
 # The list is complete, and pip must add nothing to it: one of the libraries asks for the CUDA build of PyTorch.
 $(ZOO_LIBRARIES): tests/zoo/requirements.txt | $(ORACLE)

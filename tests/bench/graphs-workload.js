@@ -3,7 +3,6 @@ import { quantizeGraph } from '../../js/calibrate/index.js';
 import { load } from '../../js/index.js';
 import { compile } from '../../js/ops/index.js';
 import { race, timed, timedAsync } from './measure.js';
-import { fetchBytes, importOnnxRuntime } from './page.js';
 
 export const FOLDER = '.cache/rankers';
 
@@ -95,13 +94,3 @@ export async function measureRanker(name, counts, { read, openSessions, otherPee
   for (const { session } of Object.values(sessions)) await session.release();
   return results;
 }
-
-/** The engine of a page or a worker. */
-export const BROWSER = {
-  read: (path) => fetchBytes(`/${path}`),
-  async openSessions(bytes) {
-    const { env, InferenceSession, Tensor } = await importOnnxRuntime();
-    env.wasm.numThreads = 1;
-    return { 'onnxruntime-web': { session: await InferenceSession.create(bytes), Tensor } };
-  },
-};

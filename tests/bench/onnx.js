@@ -1,6 +1,9 @@
 // Builds small ONNX graphs, and runs them on one thread in either onnxruntime.
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { join } from 'node:path';
+import { ROOT } from '../support/needs.js';
 import { timedAsync } from './measure.js';
 
 export const requirePeer = createRequire(new URL('peers/', import.meta.url));
@@ -102,3 +105,13 @@ export async function openSession(name, model) {
   assert.equal(session.handler.constructor.name === 'OnnxruntimeSessionHandler', isNative, `${name}'s backend`);
   return { session, Tensor };
 }
+
+/** What a workload needs of Node, as page.js gives it in a browser. */
+export const NODE = {
+  read: (path) => readFileSync(join(ROOT, path)),
+  async openSessions(bytes) {
+    const sessions = {};
+    for (const runtime of RUNTIMES) sessions[runtime] = await openSession(runtime, bytes);
+    return sessions;
+  },
+};

@@ -1,11 +1,13 @@
 """A shop's recommender: two towers and a ranker that read one table of items."""
 
+from itertools import pairwise
+
 import torch
 from torch import nn
 
 
 def mlp(*widths):
-    layers = [part for pair in zip(widths, widths[1:], strict=False) for part in (nn.Linear(*pair), nn.ReLU())]
+    layers = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())]
     return nn.Sequential(*layers[:-1])
 
 

@@ -1,6 +1,6 @@
 // Inputs of ids that are given as { labels } or { ids }: which table the labels belong to, and padding.
 import { allocate, checkChoice, checkOptions, isRecord } from '../../arguments.js';
-import { EmbagError, mustBe, show, within } from '../../errors.js';
+import { EmbagError, mustBe } from '../../errors.js';
 import { isNested } from '../../tables/inputs.js';
 import { storeOf } from '../../tables/table.js';
 import { showBatch } from '../operators.js';

@@ -1,0 +1,49 @@
+// One exported file for a whole recommender: the README's lines must recommend what PyTorch does.
+import assert from 'node:assert/strict';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { load } from 'embag';
+import { compile } from 'embag/ops';
+import { buildIndex } from 'embag/search';
+import { temporaryFolder } from '../support/folders.js';
+import { blocksOf } from '../support/markdown.js';
+import { PYTHON, withoutPyTorch } from '../support/needs.js';
+import { IMPLICIT_PYTHON, OLDEST_PYTHON, runScript, withoutImplicit, withoutOldestPyTorch } from './python.js';
+
+for (const [name, python, skip] of [
+  ['PyTorch and pandas', IMPLICIT_PYTHON, withoutImplicit()],
+  ['the oldest PyTorch', OLDEST_PYTHON, withoutOldestPyTorch()],
+]) {
+  test(`graphs, vectors and fields from ${name}`, { skip }, () =>
+    assert.doesNotThrow(() => runScript(python, 'shop_checks.py')),
+  );
+}
+
+/** The README's first lines as a function of what they import, and of the user's history. */
+function readmeLines() {
+  const [{ code }] = blocksOf('README.md');
+  const body = `${code.replace(/^import .*/gm, '')}; return { skus: items.labelsOf(ids), scores };`;
+  return new (async () => {}).constructor('load', 'compile', 'seen', body);
+}
+
+test("the README's first lines", { skip: withoutPyTorch() }, async (t) => {
+  const folder = temporaryFolder();
+  const { skus, fields, requests } = JSON.parse(runScript(PYTHON, 'shop_cases.py', folder));
+  const loadFromFolder = (path) => load(join(folder, path));
+
+  for (const { seen, scores: expected } of requests) {
+    await t.test(`recommend what PyTorch does after ${JSON.stringify(seen)}`, async () => {
+      const { skus: found, scores } = await readmeLines()(loadFromFolder, compile, seen);
+      const bound = 2e-3 * Math.max(...Object.values(expected).map(Math.abs));
+      // Rounding may swap the last candidate for the next.
+      const common = found.filter((sku) => sku in expected);
+      assert.ok(found.length === 200 && common.length >= 198, `${common.length} of ${found.length} are PyTorch's`);
+      for (const sku of common) assert.ok(Math.abs(scores[found.indexOf(sku)] - expected[sku]) <= bound, sku);
+    });
+  }
+
+  await t.test('have the fields that Python wrote, in an index too', async () => {
+    const items = (await loadFromFolder('shop.safetensors')).table('catalogue');
+    for (const holder of [items, await buildIndex(items)]) assert.deepEqual(holder.fieldsOf({ labels: skus }), fields);
+  });
+});
