@@ -55,7 +55,7 @@ test-slow: wasm $(NODE_MODULES) ## Runs the others: the exporter, other runtimes
 	@node $(NODE_TEST) $(SLOW_TESTS)
 
 KERNEL_TESTS := $(filter-out tests/fuzz/cli.test.js tests/fuzz/remote.test.js tests/search/recall.test.js, \
-	$(wildcard $(foreach folder,tables models files search ops graphs calibrate fuzz,tests/$(folder)/*.test.js)))
+	$(wildcard $(foreach folder,tables catalogues models files search ops graphs calibrate fuzz,tests/$(folder)/*.test.js)))
 # The operators' test of bounds misaligns buffers on purpose, which UBSan refuses. The engine's test needs
 # wasm that is not compiled yet.
 SANITIZED_TESTS ?= $(filter-out tests/ops/bounds.test.js tests/tables/engine.test.js,$(KERNEL_TESTS)) \

@@ -4,6 +4,7 @@ import { show, within } from '../errors.js';
 import { tensorValues } from '../models/floats.js';
 import { Model } from '../models/model.js';
 import { measureTensor, OwnTensor } from '../models/tensors.js';
+import { fieldSize } from '../tables/fields.js';
 import { checkBits, wantsLeastError } from '../tables/formats.js';
 import { integers } from '../tables/inputs.js';
 import { Labels, labelsSize } from '../tables/labels.js';
@@ -11,8 +12,9 @@ import { checkPadding } from '../tables/settings.js';
 import { Store } from '../tables/store.js';
 import { Table } from '../tables/table.js';
 import { whilePinned } from '../wasm/heap.js';
+import { CACHE_LINE, roundUp } from '../wasm/module.js';
 import { userMetadata } from './manifest.js';
-import { checkLabelCounts, planTables, vectorsOf } from './plans.js';
+import { checkCounts, planTables, readField, vectorsOf } from './plans.js';
 import { PIECE_BYTES, Reader } from './reader.js';
 import { checkSize, MAX_TENSOR_BYTES, readHeader } from './safetensors.js';
 import { openSource } from './sources.js';
@@ -96,8 +98,9 @@ function finishTable(plan, store, others) {
   if (mapping) store.setMapping(integers(dataOf(mapping), 'mapping'));
   const { rows: count, block } = store;
   checkPadding(settings.paddingIndex, count);
+  checkCounts(plan, count);
+  const wishes = block.arena.isShared ? { shared: true, near: block.arena } : undefined;
   if (labels) {
-    checkLabelCounts(plan, count);
     const parts = {
       form: /** @type {Form} */ (labels.dtype),
       count,
@@ -105,8 +108,11 @@ function finishTable(plan, store, others) {
       forgotten: bytesOf(forgotten),
       index: bytesOf(index),
     };
-    store.labels = Labels.from(parts, block.arena.isShared ? { shared: true, near: block.arena } : undefined);
+    store.labels = Labels.from(parts, wishes);
     if (block.arena.isShared) store.labels.index();
+  }
+  for (const [name, field] of plan.fields) {
+    store.fields.set(name, readField(field, /** @type {Uint8Array[]} */ (field.tensors.map(bytesOf)), wishes));
   }
   return new Table(store, settings);
 }
@@ -115,7 +121,7 @@ function finishTable(plan, store, others) {
 function checkLimits({ tensors, total }, plans) {
   checkLimit(total, MAX_FILE_BYTES, 'the file', 'bytes');
   const copied = plans.flatMap(vectorsOf).reduce((sum, { byteLength }) => sum + byteLength, 0);
-  checkLimit(copied, MOST_COPIES * total, 'the file', 'bytes of mappings and labels, counting each use');
+  checkLimit(copied, MOST_COPIES * total, 'the file', 'bytes of mappings, labels and fields, counting each use');
   const rows = new Set(plans.map(({ tensor }) => tensor));
   const tooLarge = [...tensors.values()].find((tensor) => tensor.byteLength > MAX_TENSOR_BYTES && !rows.has(tensor));
   if (tooLarge) checkLimit(tooLarge.byteLength, MAX_TENSOR_BYTES, 'the file', `bytes in tensor ${show(tooLarge.name)}`);
@@ -132,13 +138,17 @@ function roomForGraph({ total }, plans) {
   return Math.min(GRAPH_BYTES + plans.length * GRAPH_BYTES_PER_TABLE + 4 * others, MOST_GRAPH_BYTES);
 }
 
-/** Memories are few, so shared labels go beside their tables. @param {TablePlan[]} plans */
-const roomForLabels = (plans) =>
-  plans.reduce(
-    (sum, { labels, mapping, storedRows }) =>
-      sum + (labels ? 64 + labelsSize(mapping?.shape[0] ?? storedRows, labels.byteLength) : 0),
-    0,
-  );
+/** Memories are few, so shared labels and fields go beside their tables. @param {TablePlan[]} plans */
+function roomForCatalogues(plans) {
+  const sizes = plans.flatMap(({ labels, fields, mapping, storedRows }) => [
+    labels ? labelsSize(mapping?.shape[0] ?? storedRows, labels.byteLength) : 0,
+    ...[...fields.values()].flatMap(({ kind, tensors: [values, strings, items], stringCount }) => [
+      fieldSize(kind, values.shape[0], items?.shape[0] ?? 0),
+      strings ? labelsSize(stringCount, strings.byteLength) : 0,
+    ]),
+  ]);
+  return sizes.reduce((sum, size) => sum + roundUp(size, CACHE_LINE), 0);
+}
 
 /**
  * @param {ByteSource} source
@@ -157,7 +167,7 @@ async function readModel(source, options, roomForIndex) {
   const shapes = plans.map((plan) => ({ ...plan, mappedIds: plan.mapping?.shape[0] }));
   const { shared } = options;
   const spare =
-    (shared ? roomForLabels(plans) : graph ? roomForGraph(header, plans) : 0) + (roomForIndex?.(plans) ?? 0);
+    (shared ? roomForCatalogues(plans) : graph ? roomForGraph(header, plans) : 0) + (roomForIndex?.(plans) ?? 0);
   const stores = Store.create(shapes, { spare, shared });
   try {
     reader.total = header.total;

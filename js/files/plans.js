@@ -1,7 +1,16 @@
 // Which of a file's tensors are tables, and how to read each: by its manifest, or by the caller's word.
-import { checkDistinct, checkLimit, checkOptions, checkStrings, entriesOf } from '../arguments.js';
-import { EmbagError, show, showList, within } from '../errors.js';
+import {
+  checkChoice,
+  checkDistinct,
+  checkInteger,
+  checkLimit,
+  checkOptions,
+  checkStrings,
+  entriesOf,
+} from '../arguments.js';
+import { EmbagError, mustBe, show, showList, within } from '../errors.js';
 import { checkTableCount } from '../models/names.js';
+import { checkFieldName, Field, hasStrings, KINDS, MAX_FIELDS, MAX_ITEMS } from '../tables/fields.js';
 import { checkBits, checkDim, FORMATS, rowBytes } from '../tables/formats.js';
 import { meansNoMapping } from '../tables/ids.js';
 import { checkCount, MAX_LABEL_BYTES, MAX_LABELS } from '../tables/label-lists.js';
@@ -9,7 +18,9 @@ import { checkSettings, SETTING_NAMES } from '../tables/settings.js';
 import { checkTotalDim, INDEX_KEY, MANIFEST_KEY, parseManifest, withoutFields } from './manifest.js';
 
 /** @import { Bits, LoadOptions, TableEntry } from '../types/index.js' */
+/** @import { Kind } from '../tables/fields.js' */
 /** @import { Settings } from '../tables/settings.js' */
+/** @import { Wishes } from '../wasm/heap.js' */
 /** @import { Header, TensorInfo } from './safetensors.js' */
 
 /**
@@ -25,19 +36,26 @@ import { checkTotalDim, INDEX_KEY, MANIFEST_KEY, parseManifest, withoutFields } 
  * @property {TensorInfo | undefined} labels
  * @property {TensorInfo | undefined} forgotten
  * @property {TensorInfo} [index]
+ * @property {Map<string, FieldPlan>} fields
  * @property {Settings} settings
  */
+/** Its `tensors` are the values, the strings and the items, as far as its kind has those. @typedef {{ name: string, kind: Kind, tensors: TensorInfo[], stringCount: number }} FieldPlan */
 
 const ENTRY_FIELDS = ['bits', 'dim', 'mapping', 'forgotten', ...SETTING_NAMES];
+const FIELD_ENTRY = ['name', 'kind', 'values', 'strings', 'stringCount', 'items'];
+/** Its quotes, and a comma. */
+const LEAST_STRING_BYTES = 3;
 
 /** The bits that each type of number is kept at, unless others are asked for. @type {Record<string, Bits | undefined>} */
 const OWN_BITS = { F64: 32, F32: 32, F16: 16, BF16: 32, I8: 8 };
 
-/** @type {Record<'mapping' | 'labels' | 'forgotten', [dtypes: RegExp, expected: string]>} */
+/** @type {Record<'mapping' | 'labels' | 'forgotten' | 'strings' | 'items', [dtypes: RegExp, expected: string]>} */
 const VECTORS = {
   mapping: [/^[IU]\d/, 'a vector of integers'],
   labels: [/U8|[IU]64/, 'a U8, I64 or U64 vector'],
   forgotten: [/^U8/, 'a U8 vector'],
+  strings: [/^U8/, 'a U8 vector'],
+  items: [/^I32/, 'an I32 vector'],
 };
 
 /** @param {TensorInfo} tensor */
@@ -83,8 +101,59 @@ function findVector(header, name, role) {
   const tensor = findTensor(header, name, `its ${role}`);
   const [dtypes, expected] = VECTORS[role];
   if (tensor.shape.length !== 1 || !dtypes.test(tensor.dtype)) throw wrongTensor(tensor, expected);
-  if (role === 'labels') checkLimit(tensor.byteLength, MAX_LABEL_BYTES, 'the file', 'bytes of labels');
+  if (role === 'labels' || role === 'strings')
+    checkLimit(tensor.byteLength, MAX_LABEL_BYTES, 'the file', `bytes of ${role}`);
+  if (role === 'items') checkLimit(tensor.shape[0], MAX_ITEMS, 'the file', 'strings in the lists of a field');
   return tensor;
+}
+
+/** @param {Header} header @param {any} entry @returns {FieldPlan} */
+function planField(header, entry) {
+  const kind = checkChoice(entry.kind, /** @type {Kind[]} */ (Object.keys(KINDS)), 'its kind');
+  const { dtype, width } = KINDS[kind];
+  const values = findTensor(header, entry.values, 'its values');
+  const hasWidth = width === 1 ? values.shape.length === 1 : values.shape.length === 2 && values.shape[1] === width;
+  if (values.dtype !== dtype || !hasWidth) throw wrongTensor(values, `${dtype} [ids${width > 1 ? `, ${width}` : ''}]`);
+  if (!hasStrings(kind)) return { name: entry.name, kind, tensors: [values], stringCount: 0 };
+
+  const roles = /** @type {const} */ (['strings', 'items']).slice(0, kind === 'list' ? 2 : 1);
+  const vectors = roles.map((role) => /** @type {TensorInfo} */ (findVector(header, entry[role] ?? null, role)));
+  const most = Math.min(Math.floor(vectors[0].byteLength / LEAST_STRING_BYTES), MAX_LABELS);
+  const stringCount = checkInteger(entry.stringCount, 0, most, 'stringCount');
+  return { name: entry.name, kind, tensors: [values, ...vectors], stringCount };
+}
+
+/** @param {Header} header @param {unknown} given */
+function planFields(header, given = []) {
+  if (!Array.isArray(given)) throw mustBe('fields', 'a list of objects', given);
+  checkLimit(given.length, MAX_FIELDS, 'it', 'fields');
+  const entries = given.map((entry) => /** @type {any} */ (checkOptions(entry ?? null, FIELD_ENTRY, 'a field')));
+  const names = checkDistinct(
+    checkStrings(
+      entries.map(({ name }) => name),
+      'the names of fields',
+    ),
+    'fields',
+  );
+  return new Map(
+    names.map((name, i) => [checkFieldName(name), within(`field ${show(name)}`, () => planField(header, entries[i]))]),
+  );
+}
+
+/**
+ * A field of a file, checked.
+ * @param {FieldPlan} plan
+ * @param {Uint8Array[]} contents the bytes of each of its tensors
+ * @param {Wishes} [wishes]
+ */
+export function readField({ name, kind, stringCount: count }, [values, json, items], wishes) {
+  const field = Field.from({ kind, values, items, strings: json && { form: 'U8', count, labels: json } }, wishes);
+  try {
+    return within(`field ${show(name)}`, () => field.check());
+  } catch (error) {
+    field.free();
+    throw error;
+  }
 }
 
 /**
@@ -121,6 +190,7 @@ function planTable(header, name, given) {
     mapping,
     labels: findVector(header, entry.labels, 'labels'),
     forgotten: findVector(header, entry.labels && entry.forgotten, 'forgotten'),
+    fields: planFields(header, entry.fields),
     // The number of ids is known for certain only once the mapping is read, and paddingIndex is checked again then.
     settings: checkSettings(entry, Math.max(leastIds, storedRows)),
   };
@@ -181,13 +251,19 @@ export function planTables(header, { bits, tables, isIndex = false }) {
 }
 
 /** The tensors that belong to a table, besides its rows. @param {TablePlan} plan */
-export const vectorsOf = ({ mapping, labels, forgotten, index }) =>
-  [mapping, labels, forgotten, index].filter((tensor) => tensor !== undefined);
+export const vectorsOf = ({ mapping, labels, forgotten, index, fields }) => [
+  ...[mapping, labels, forgotten, index].filter((tensor) => tensor !== undefined),
+  ...[...fields.values()].flatMap(({ tensors }) => tensors),
+];
 
-/** Refuses labels that are not one for each id. JSON is counted only when it is parsed. @param {TablePlan} plan @param {number} rows */
-export function checkLabelCounts({ labels, forgotten }, rows) {
+/** Refuses labels and fields that are not one for each id. JSON is counted only when it is parsed. @param {TablePlan} plan @param {number} rows */
+export function checkCounts({ labels, forgotten, fields }, rows) {
   for (const tensor of [labels?.dtype !== 'U8' && labels, forgotten]) {
     if (tensor) within('the file', () => checkCount({ length: tensor.shape[0] }, rows), 'EMBAG_FORMAT');
+  }
+  for (const { name, tensors } of fields.values()) {
+    const [length] = tensors[0].shape;
+    if (length !== rows) throw mustBe(`the length of field ${show(name)}`, `${rows}`, length, 'EMBAG_FORMAT');
   }
 }
 

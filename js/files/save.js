@@ -38,7 +38,7 @@ export function planFile(source, options, owner, arrangements) {
 
   const tables = [...own.tables].map(([name, table]) => {
     const store = compact(storeOf(table, `table ${show(name)}`));
-    const { bits, dim, labels, changes } = store;
+    const { bits, dim, labels, fields, changes } = store;
     const arrangement = arrangements?.get(table);
     const storedRows = arrangement?.rows.length ?? store.storedRows;
     const mappedIds = store.isMapped || arrangement ? store.rows : undefined;
@@ -50,6 +50,7 @@ export function planFile(source, options, owner, arrangements) {
       storedRows,
       mappedIds,
       labelOutline: labels?.forFile().outline,
+      fields,
       store,
       arrangement,
       changes,
@@ -77,6 +78,7 @@ function* piecesOf({ header, tensors }) {
         /** @param {ArrayBufferView | undefined} whole */
         const copy = (whole) => into.set(bytesOf(/** @type {ArrayBufferView} */ (whole)).subarray(start, start + step));
         if (part === 'tensor') return copy(owner.data);
+        if (part === 'field') return copy(owner());
         const { store, arrangement } = owner;
         if (part === 'mapping') return copy(arrangement?.mapping ?? store.mapping());
         if (part !== 'rows') return copy(store.labels?.parts[part]);

@@ -2,7 +2,7 @@
 import { checkFlag, checkInteger, checkLimit, checkOptions, checkSignal } from '../arguments.js';
 import { EmbagError, show, within } from '../errors.js';
 import { userMetadata } from '../files/manifest.js';
-import { checkLabelCounts, planTables, realMapping, vectorsOf } from '../files/plans.js';
+import { checkCounts, planTables, realMapping, vectorsOf } from '../files/plans.js';
 import { DEFAULT_RETRIES } from '../files/retries.js';
 import { checkSize, LENGTH_BYTES, readHeader } from '../files/safetensors.js';
 import { MAX_IDS } from '../tables/inputs.js';
@@ -12,8 +12,9 @@ import { sourceOf } from './sources.js';
 import { Task } from './task.js';
 import { Turns } from './turns.js';
 
-/** @import { TablePlan } from '../files/plans.js' */
+/** @import { FieldPlan, TablePlan } from '../files/plans.js' */
 /** @import { TensorInfo } from '../files/safetensors.js' */
+/** @import { Field } from '../tables/fields.js' */
 /** @import { OpenOptions } from '../types/remote.js' */
 /** @import { Overview } from './remote-index.js' */
 /** @import { Reader } from './reader.js' */
@@ -21,9 +22,9 @@ import { Turns } from './turns.js';
 
 /** `rows` is the number of ids. @typedef {TablePlan & { rows: number }} RemotePlan */
 /**
- * `tensors` are those that belong to no table.
+ * `tensors` are those that belong to no table, and `fields` those that have been read.
  * @typedef {{ reader: Reader, records: Records, tables: Map<string, RemotePlan>, tensors: Map<string, TensorInfo>,
- *   metadata: Record<string, string>, overview?: Overview }} Version
+ *   fields: Map<FieldPlan, Field>, metadata: Record<string, string>, overview?: Overview }} Version
  */
 
 const OPTIONS = ['cacheBytes', 'concurrency', 'signal', 'fetch', 'retries', 'timeout', 'maxAge', 'immutable', 'tables'];
@@ -47,7 +48,7 @@ async function countIds(plan, records, task) {
   within(`table ${show(plan.name)}`, () => {
     checkLimit(Math.max(rows, plan.storedRows), MAX_IDS, 'it', 'rows');
     checkPadding(plan.settings.paddingIndex, rows);
-    checkLabelCounts(plan, rows);
+    checkCounts(plan, rows);
   });
   return { ...plan, mapping, rows };
 }
@@ -150,8 +151,12 @@ export class RemoteFile {
     this.#disposed = true;
     const { records, overview } = this.latest;
     records.cache.clear();
-    // Calls that have begun still hold the centroids.
-    this.latest = { ...this.latest, overview: /** @type {Overview} */ ({ fields: overview?.fields }) };
+    // Calls that have begun still hold the centroids and the fields.
+    this.latest = {
+      ...this.latest,
+      fields: new Map(),
+      overview: /** @type {Overview} */ ({ fields: overview?.fields }),
+    };
   }
 
   /** @param {Task} task */
@@ -178,7 +183,7 @@ export class RemoteFile {
     const { tensors } = header;
     const records = new Records(reader, this.#cacheBytes);
     /** @type {Version} */
-    const version = { reader, records, tables: new Map(), tensors, metadata: userMetadata(header) };
+    const version = { reader, records, tables: new Map(), tensors, fields: new Map(), metadata: userMetadata(header) };
     for (const plan of plans) {
       version.tables.set(plan.name, await countIds(plan, records, task));
       for (const { name } of [plan, ...vectorsOf(plan)]) tensors.delete(name);

@@ -1,5 +1,6 @@
 // The objects that users hold for a remote table or index.
 import { pick } from '../models/names.js';
+import { fieldsOf } from './fields.js';
 import { idsOf, labelsOf } from './labels.js';
 
 /** @import { RemoteFile, RemotePlan, Version } from './file.js' */
@@ -20,7 +21,7 @@ export const callerOf = (handle) => callers.get(handle);
 /**
  * @param {RemoteFile} file
  * @param {string} name of the table
- * @param {Record<string, (call: Caller, ...rest: any[]) => unknown>} own its methods, besides those for labels
+ * @param {Record<string, (call: Caller, ...rest: any[]) => unknown>} own its methods, besides those for labels and fields
  * @param {() => Record<string, unknown>} fields as they are now
  * @returns {any}
  */
@@ -30,10 +31,11 @@ export function handleOf(file, name, own, fields) {
     file.call(signal, given, (version, task) =>
       action({ ...version, plan: pick(version.tables, name, 'table'), task }),
     );
-  const methods = /** @type {any} */ ({ ...own, idsOf, labelsOf });
+  const methods = /** @type {any} */ ({ ...own, idsOf, labelsOf, fieldsOf });
   for (const key of Reflect.ownKeys(methods)) methods[key] = methods[key].bind(undefined, call);
   const handle = Object.create(methods);
   for (const key in fields()) Object.defineProperty(handle, key, { enumerable: true, get: () => fields()[key] });
+  Object.defineProperty(handle, 'fieldNames', { get: () => [...(file.latest.tables.get(name)?.fields.keys() ?? [])] });
   callers.set(handle, call);
   return Object.freeze(handle);
 }

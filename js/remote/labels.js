@@ -4,14 +4,16 @@ import { checkOptions } from '../arguments.js';
 import { EmbagError } from '../errors.js';
 import { parseJson } from '../json.js';
 import { distinct, positionIn, renumber } from '../tables/ids.js';
-import { detached, integers } from '../tables/inputs.js';
+import { detached } from '../tables/inputs.js';
 import { withKernels } from '../tables/kernels.js';
+import { labelsIn, readIds, readIdsOfCall, settleIds, withIds } from '../tables/keys.js';
 import { encodeLabels } from '../tables/label-lists.js';
-import { labelsIn, readIdsOfCall, settleIds } from '../tables/label-lookups.js';
 import { CHECKSUM, indexWords, Labels, SEED, SLOTS, slotCount } from '../tables/labels.js';
 import { heap } from '../wasm/heap.js';
 
 /** @import { TensorInfo } from '../files/safetensors.js' */
+/** @import { Input } from '../tables/inputs.js' */
+/** @import { Lookup } from '../tables/keys.js' */
 /** @import { Form, Label } from '../tables/label-lists.js' */
 /** @import { IdsOfOptions } from '../types/index.js' */
 /** @import { SignalOption } from '../types/remote.js' */
@@ -154,24 +156,31 @@ export async function outlineLabels(scope) {
   return { checksum, labelsOf: openLabels(scope, 'rerank').labelsOf };
 }
 
+/** @param {Lookup} lookup @param {Scope} scope */
+async function lookUp(lookup, scope) {
+  const ids = await openLabels(scope, lookup.owner).find(lookup.lists.flatMap((list) => [...list]));
+  return settleIds(lookup, scope.plan.rows, (list, first) => ids.slice(first, first + list.length));
+}
+
+/** An input's ids, in the version of the file that its call reads. @template {Input | undefined} T @param {T} given @param {Scope} scope */
+export const findIds = async (given, scope) =>
+  /** @type {T} */ (given?.lookup ? withIds(given, await lookUp(given.lookup, scope)) : given);
+
 /** @param {Caller} makeCall @param {unknown} given @param {(IdsOfOptions & SignalOption) | undefined} options */
 export async function idsOf(makeCall, given, options) {
   const { signal, missing } = checkOptions(options, ['missing', 'signal'], 'idsOf');
   const call = readIdsOfCall(given, { missing });
   // The caller may change its arrays while the call waits.
-  const all = call.lists.flatMap((list) => [...list]);
-  return makeCall(signal, [], async (scope) => {
-    const ids = await openLabels(scope, 'idsOf').find(all);
-    return settleIds(call, scope.plan.rows, (list, first) => ids.slice(first, first + list.length));
-  });
+  const lists = call.lists.map((list) => [...list]);
+  return makeCall(signal, [], (scope) => lookUp({ ...call, lists }, scope));
 }
 
 /** @param {Caller} makeCall @param {unknown} given @param {SignalOption | undefined} options */
 export async function labelsOf(makeCall, given, options) {
   const { signal } = checkOptions(options, ['signal'], 'labelsOf');
-  const ids = detached(integers(given, 'ids'));
+  const ids = detached(readIds(given, 'ids'));
   return makeCall(signal, [given], async (scope) => {
-    const { wanted, places } = renumber(ids, scope.plan.rows);
+    const { wanted, places } = renumber(await findIds(ids, scope), scope.plan.rows);
     const found = await openLabels(scope, 'labelsOf').labelsOf(wanted);
     return Array.from(places, (place) => found[place]);
   });

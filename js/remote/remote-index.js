@@ -13,10 +13,12 @@ import { checkQuery } from '../tables/search.js';
 import { withNewStore } from '../tables/store.js';
 import { storeOf } from '../tables/table.js';
 import { readRowNumbers, storeFrom, withStores } from './excerpt.js';
+import { searchRemote } from './fields.js';
 import { callerOf, handleOf } from './handles.js';
 import { outlineLabels } from './labels.js';
 
-/** @import { Best, Plan, Progress, SearchCall } from '../search/search.js' */
+/** @import { Plan, Progress, SearchCall } from '../search/search.js' */
+/** @import { Best } from '../tables/filters.js' */
 /** @import { Store } from '../tables/store.js' */
 /** @import * as Public from '../types/remote.js' */
 /** @import { RemoteFile, Version } from './file.js' */
@@ -164,13 +166,15 @@ async function rerank(scope, call, found, signal) {
 
 /** @type {(makeCall: Caller, query: any, k: number, options: any) => Promise<Best>} */
 async function topK(makeCall, query, k, options) {
-  const call = readSearchCall(query, k, options, query?.length, OPTIONS);
-  detachAll(call, ['query', 'excluded', 'ids', 'mask', 'bias']);
+  const given = readSearchCall(query, k, options, query?.length, OPTIONS);
+  detachAll(given, ['query', 'excluded', 'ids', 'mask', 'bias']);
   const { signal, exclude, candidates } = options ?? {};
-  return makeCall(signal, [exclude, candidates], async (scope) => {
-    const best = await search(scope, call);
-    return call.rerank === undefined ? withoutLowScores(best, call.minScore) : rerank(scope, call, best.ids, signal);
-  });
+  return makeCall(signal, [exclude, candidates], (scope) =>
+    searchRemote(given, scope, async (call) => {
+      const best = await search(scope, call);
+      return call.rerank === undefined ? withoutLowScores(best, call.minScore) : rerank(scope, call, best.ids, signal);
+    }),
+  );
 }
 
 /**

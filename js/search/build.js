@@ -218,7 +218,7 @@ async function findCentroids(progress, space, { sample, trialRows, count }, sour
  * @param {InvertedFile} [source] whose codes are kept
  */
 async function encodeAll(progress, { about: { space, bits }, store }, { centroids, guide }, trials, source) {
-  const { ids, idCount, labels } = progress.runner.vectors;
+  const { ids, idCount, labels, fields } = progress.runner.vectors;
   const values = floats(Float32Array.from(trials.flatMap(({ query }) => [...query])), 'queries');
   const queries = pointsOf({ ...space, cosine: true }, values, {});
   const results = progress.pass('encodeRows', (first, end) => ({
@@ -242,6 +242,7 @@ async function encodeAll(progress, { about: { space, bits }, store }, { centroid
   }
   const parts = labels?.();
   store.labels = parts && Labels.from(parts);
+  if (fields) store.fields = fields();
 }
 
 /**

@@ -1,22 +1,20 @@
-// Index.add, set and remove. All that can fail comes first, as for a table.
+// Index.add, set and upsert. All that can fail comes first, as for a table.
 //
 // Lists that grow too long are split: their rows are clustered, and then put in the nearest of all lists, old and new.
 // That moves only entries. A row's codes stay as they are, so no other row's score ever changes.
 import { MAX_LISTS } from '../../generated/search.js';
 import { allocate } from '../arguments.js';
-import * as tables from '../tables/changes.js';
-import { copyIds, distinct, positionIn } from '../tables/ids.js';
-import { integers } from '../tables/inputs.js';
+import { changeable, commit, makeRoomFor } from '../tables/changes.js';
+import { distinct, positionIn } from '../tables/ids.js';
 import { withNewStore } from '../tables/store.js';
 import { asPoints, assign, defaultLists, guideTo, KMeans, merge, pick, SAMPLE_PER_LIST } from './clustering.js';
 import { encode, taggedFormat } from './codes.js';
 import { fitUnit, pointBytes, pointsOf, rotate } from './space.js';
 import { countUp, spread } from './vectors.js';
 
+/** @import { ChangeCall } from '../tables/changes.js' */
 /** @import { Origin } from '../tables/faults.js' */
 /** @import { Input } from '../tables/inputs.js' */
-/** @import { LabelList } from '../tables/label-lists.js' */
-/** @import { Store } from '../tables/store.js' */
 /** @import { Centroids } from './clustering.js' */
 /** @import { InvertedFile } from './inverted-file.js' */
 /** @import { Space } from './space.js' */
@@ -135,14 +133,20 @@ function placeRows(index, pieces, ids) {
 }
 
 /**
- * Gives some ids new rows.
+ * Gives some ids new rows, and returns them.
  * @param {InvertedFile} index
- * @param {[Input, Origin][]} pieces
- * @param {Int32Array} ids
- * @param {(packed: Store, unlink: () => void) => void} write puts the rows in the table, which has room. Nothing that it
- *   does after `unlink` can fail
+ * @param {ChangeCall} call
+ * @param {Vectors} vectors
  */
-function putRows(index, pieces, ids, write) {
+export function change(index, call, vectors) {
+  // Reading the rows can run the caller's code, so all are read before the index is used.
+  const pieces = vectors.pieces.map(vectors.read);
+  const store = changeable(index.store);
+  const plan = call.plan(store, vectors.ids.length);
+  const { ids } = plan;
+  if (ids.length === 0) return ids;
+  makeRoomFor(store, plan);
+
   const changed = distinct(ids);
   const placement =
     index.liveRows === 0 ? placeFirstRows(index, pieces, ids.length) : placeRows(index, pieces, changed);
@@ -155,7 +159,7 @@ function putRows(index, pieces, ids, write) {
       const rows = allocate(Float32Array, (end - first) * space.width);
       rotate(space, values, { rows }, origin);
       const some = { rows, ids: ids.subarray(first, end), lists: lists.subarray(2 * first, 2 * end) };
-      const bytes = encode({ space, bits, centroids: centroids.rows }, some, origin);
+      const bytes = encode({ space, bits, centroids: centroids.rows }, some, origin, call.leastError);
       packed.space(first, end - first).set(bytes);
       first = end;
     }
@@ -163,65 +167,16 @@ function putRows(index, pieces, ids, write) {
     index.reserve(countEntries(count, lists, movedLists));
     if (centroids !== index.centroids) index.setCentroids(centroids, space);
     index.bind();
-    write(packed, () => index.unlink(changed));
+    commit(store, plan, packed, () => index.unlink(changed.subarray(0, changed.length - plan.addedIds)));
     packed.release();
   });
   index.link(changed);
-  if (regrouped.length === 0) return;
+  if (regrouped.length === 0) return ids;
   index.unlink(moved);
   index.link(moved, movedLists);
   const sizes = index.view('sizes').slice();
   const grouped = sizes.map((/** @type {number} */ _, /** @type {number} */ list) => index.groupedSizes[list]);
   for (const list of regrouped) grouped[list] = sizes[list];
   index.groupedSizes = grouped;
-}
-
-/** Reading the rows can run the caller's code, so all are read before the index is used. @param {Vectors} vectors */
-const readAll = ({ pieces, read }) => pieces.map(read);
-
-/**
- * @param {InvertedFile} index
- * @param {Vectors} vectors
- * @param {LabelList | undefined} labels
- */
-export function add(index, vectors, labels) {
-  const pieces = readAll(vectors);
-  const store = tables.changeable(index.store);
-  const ids = countUp(vectors.ids.length, store.rows);
-  tables.checkAddedLabels(store, labels, ids.length);
-  if (ids.length === 0) return ids;
-  tables.makeRoom(store, ids.length, ids.length);
-  putRows(index, pieces, ids, (packed) => tables.add(store, packed, labels));
   return ids;
-}
-
-/**
- * @param {InvertedFile} index
- * @param {Input} given
- * @param {Vectors} vectors
- */
-export function set(index, given, vectors) {
-  const pieces = readAll(vectors);
-  const store = tables.changeable(index.store);
-  const ids = tables.idsToSet(store, given, vectors.ids.length);
-  if (ids.length === 0) return;
-  tables.makeRoomToSet(store, ids.length);
-  putRows(index, pieces, ids, (packed, unlink) => {
-    unlink();
-    tables.set(store, integers(ids, 'ids'), packed);
-  });
-}
-
-/**
- * @param {InvertedFile} index
- * @param {Input} given
- */
-export function remove(index, given) {
-  const store = tables.changeable(index.store);
-  const ids = distinct(copyIds(given, store.rows));
-  if (ids.length === 0) return;
-  tables.makeRoom(store, 0, 0);
-  store.labels?.index();
-  index.unlink(ids);
-  tables.remove(store, integers(ids, 'ids'));
 }

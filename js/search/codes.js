@@ -37,7 +37,7 @@ function tooLong(position, { rowOf }) {
  * @param {{ rows: Float32Array, ids: Int32Array, lists: Int32Array }} given rotated rows, each with an id and two lists
  * @param {Origin} origin
  */
-export function encode({ space, bits, centroids }, given, origin) {
+export function encode({ space, bits, centroids }, given, origin, leastError = false) {
   return withNewStore({ ...taggedFormat(space, bits), storedRows: given.ids.length }, (store) => {
     const residuals = allocate(Float32Array, store.rows * store.dim);
     /** @param {string} kernel */
@@ -47,7 +47,7 @@ export function encode({ space, bits, centroids }, given, origin) {
       if (fault) throw tooLong(fault.position, origin);
     }
     runOnRows('subtract');
-    const job = { table: store.address, first: 0, leastError: false, values: own(residuals) };
+    const job = { table: store.address, first: 0, leastError, values: own(residuals) };
     const fault = store.kernels.run('pack', writePacking, job);
     if (fault) throw tooLong(fault.position, origin);
     runOnRows('tagRows');

@@ -254,7 +254,7 @@ export class InvertedFile {
 
   /** @param {Int32Array} ids ascending and distinct */
   unlink(ids) {
-    this.#changeEntries('unlink', ids);
+    if (ids.length > 0) this.#changeEntries('unlink', ids);
   }
 
   /**

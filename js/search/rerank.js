@@ -3,10 +3,11 @@ import { EmbagError, mustBe, show } from '../errors.js';
 import { storeOf } from '../tables/table.js';
 import { countUp } from './vectors.js';
 
+/** @import { Best } from '../tables/filters.js' */
 /** @import { Labels } from '../tables/labels.js' */
 /** @import { Store } from '../tables/store.js' */
 /** @import { InvertedFile } from './inverted-file.js' */
-/** @import { Best, SearchCall } from './search.js' */
+/** @import { SearchCall } from './search.js' */
 
 /**
  * For the table of an index: each table whose labels were all found to agree, and the changes that both had had by then.

@@ -7,20 +7,22 @@ import { nextTask } from '../files/reader.js';
 import { streamFile, writeFile } from '../files/save.js';
 import { attach as attachModel, Model } from '../models/model.js';
 import { checkApartFromBags } from '../tables/bags.js';
+import { changeable, readAddCall, readSetCall, readUpsertCall, remove } from '../tables/changes.js';
 import { explainLookup } from '../tables/faults.js';
+import { checkColumns, newFields, readColumns } from '../tables/fields.js';
 import { copyIds, localPadding, renumber } from '../tables/ids.js';
-import { floats, integers } from '../tables/inputs.js';
+import { floats } from '../tables/inputs.js';
+import { idsIn, idsOf, readIds, readIdsOfCall } from '../tables/keys.js';
 import { checkCount, encodeLabels, readLabels } from '../tables/label-lists.js';
-import { idsOf, readIdsOfCall } from '../tables/label-lookups.js';
-import { checkBagCall, pool, readBagCall } from '../tables/pool.js';
+import { checkBagCall, findBagIds, pool, readBagCall } from '../tables/pool.js';
 import { checkApart, checkOut, floatResult, OUT_OPTION } from '../tables/results.js';
-import { checkOneEach, isCosine, readScoresCall } from '../tables/search.js';
+import { checkOneEach, findScored, isCosine, readScoresCall, searchCatalogue } from '../tables/search.js';
 import { withNewStore } from '../tables/store.js';
 import { freezeWithGetters, readBias, storeOf } from '../tables/table.js';
 import { resultOf } from '../wasm/arrays.js';
 import { Block } from '../wasm/heap.js';
 import { build } from './build.js';
-import { add, remove, set } from './changes.js';
+import { change } from './changes.js';
 import { checkIndexBits, indexOf, planIndexFile, roomForIndex, TABLE_NAMES } from './file.js';
 import { InvertedFile } from './inverted-file.js';
 import { own } from './kernels.js';
@@ -37,7 +39,18 @@ import { countUp, openVectors, spread } from './vectors.js';
 /** @import { Runner } from './build.js' */
 /** @import { Vectors } from './vectors.js' */
 
-const BUILD_OPTIONS = ['dim', 'bits', 'metric', 'labels', 'lists', 'queries', 'remote', 'onProgress', 'signal'];
+const BUILD_OPTIONS = [
+  'dim',
+  'bits',
+  'metric',
+  'labels',
+  'fields',
+  'lists',
+  'queries',
+  'remote',
+  'onProgress',
+  'signal',
+];
 const LOAD_OPTIONS = ['signal', 'onProgress', 'shared'];
 const TURN_MS = 10;
 const SUMMED = /** @type {const} */ ({ pooling: 'sum' });
@@ -85,16 +98,22 @@ export class Index {
     return this.#index.store.labels?.list;
   }
 
+  get fieldNames() {
+    return [...this.#index.store.fields.keys()];
+  }
+
   /** @type {Public.Index['topK']} */
   topK(query, k, options) {
-    const call = readSearchCall(query, k, options, this.dim);
-    const { best } = searchLoaded(call, this.#index);
-    return call.rerank === undefined ? withoutLowScores(best, call.minScore) : rerank(call, this.#index, best.ids);
+    const index = this.#index;
+    return searchCatalogue(readSearchCall(query, k, options, this.dim), index.store, (call) => {
+      const { best } = searchLoaded(call, index);
+      return call.rerank === undefined ? withoutLowScores(best, call.minScore) : rerank(call, index, best.ids);
+    });
   }
 
   /** @type {Public.Index['scores']} */
   scores(query, options) {
-    const call = readScoresCall(query, options, this.dim, readBias);
+    const call = findScored(readScoresCall(query, options, this.dim, readBias), this.#index.store);
     const { rows } = this.#index.store;
     checkMetric(options?.metric, this.#index);
     checkOneEach(call.bias, rows);
@@ -119,7 +138,7 @@ export class Index {
   /** @type {Public.Index['gather']} */
   gather(ids, options) {
     const { out } = checkOptions(options, OUT_OPTION, 'gather');
-    const given = integers(ids, 'ids');
+    const given = idsIn(readIds(ids, 'ids', 'the rows'), this.#index.store);
     checkApart(out, given);
     return this.#index.decode(copyIds(given, this.rows), { out });
   }
@@ -132,7 +151,7 @@ export class Index {
 
   /** It pools a small table of the rows that the ids name. @type {Public.Index['bag']} */
   bag(ids, options) {
-    const call = readBagCall(ids, options);
+    const call = findBagIds(readBagCall(ids, options), this.#index.store);
     checkApartFromBags(call.out, call.bags);
     checkBagCall(call, this, SUMMED);
     const { wanted, local } = renumber(call.bags.ids, this.rows);
@@ -148,19 +167,33 @@ export class Index {
 
   /** @type {Public.Index['add']} */
   add(rows, options) {
-    const { labels } = checkOptions(options, ['labels'], 'add');
-    const list = labels === undefined ? undefined : readLabels(labels, 'labels');
-    return add(this.#index, openVectors(rows, this.dim, 'rows'), list);
+    return change(this.#index, readAddCall(options), openVectors(rows, this.dim, 'rows'));
   }
 
   /** @type {Public.Index['set']} */
-  set(ids, rows) {
-    set(this.#index, integers(ids, 'ids'), openVectors(rows, this.dim, 'rows'));
+  set(ids, rows, options) {
+    change(this.#index, readSetCall(ids, options), openVectors(rows, this.dim, 'rows'));
+  }
+
+  /** @type {Public.Index['upsert']} */
+  upsert(labels, rows, options) {
+    return change(this.#index, readUpsertCall(labels, options), openVectors(rows, this.dim, 'rows'));
   }
 
   /** @type {Public.Index['remove']} */
   remove(ids) {
-    remove(this.#index, integers(ids, 'ids'));
+    const given = readIds(ids, 'ids');
+    remove(changeable(this.#index.store), given, { beforeWriting: (removed) => this.#index.unlink(removed) });
+  }
+
+  /** @type {Public.Index['setFields']} */
+  setFields(ids, fields) {
+    this.#index.table.setFields(ids, fields);
+  }
+
+  /** @type {Public.Index['fieldsOf']} */
+  fieldsOf(ids, names) {
+    return this.#index.table.fieldsOf(ids, names);
   }
 
   /** @type {(labels: unknown, options?: IdsOfOptions) => any} */
@@ -252,6 +285,7 @@ export async function buildIndex(given, options) {
     metric = earlier?.about.space.cosine ? 'cosine' : 'dot',
     remote = earlier?.about.isRemote,
     labels,
+    fields,
     lists,
     queries,
     onProgress,
@@ -270,6 +304,8 @@ export async function buildIndex(given, options) {
     const parts = encodeLabels(checkCount(readLabels(labels, 'labels'), vectors.idCount));
     vectors.labels = () => parts;
   }
+  const columns = checkColumns(readColumns(fields), vectors.idCount);
+  if (fields !== undefined) vectors.fields = () => newFields(columns);
   const sampled = queries === undefined ? undefined : readQueries(queries, vectors.dim);
   const { index } = await build(runnerHere(vectors, { onProgress, signal }), {
     ...settings,

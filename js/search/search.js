@@ -1,23 +1,23 @@
 // The topK of an index, loaded or remote: its arguments, the plan that they lead to, and the call of the kernel.
 import { Type_I32, Type_U8 } from '../../generated/bridge.js';
 import * as abi from '../../generated/search.js';
-import { allocate, checkInteger, checkOptions } from '../arguments.js';
+import { allocate, checkInteger } from '../arguments.js';
 import { mustBe } from '../errors.js';
 import { explainLookup } from '../tables/faults.js';
 import { copyIds, distinct } from '../tables/ids.js';
 import { input } from '../tables/inputs.js';
-import { checkTopKCall, newResults, ranked, readTopKCall, TOP_K_OPTIONS } from '../tables/search.js';
+import { newResults, ranked, readTopKCall, TOP_K_OPTIONS } from '../tables/search.js';
 import { readBias } from '../tables/table.js';
 import { hostArray, resultOf } from '../wasm/arrays.js';
 import { kernelsAt, own } from './kernels.js';
 
+/** @import { Best } from '../tables/filters.js' */
 /** @import { Input } from '../tables/inputs.js' */
 /** @import { Store } from '../tables/store.js' */
 /** @import { InvertedFile } from './inverted-file.js' */
 
 /** @typedef {ReturnType<typeof readSearchCall>} SearchCall */
 /** @typedef {ReturnType<typeof planSearch>} Plan */
-/** @typedef {{ ids: Int32Array, scores: Float32Array }} Best */
 /** How far a remote search has come. @typedef {{ scanned: number, saved?: Uint8Array, wanted: Int32Array }} Progress */
 
 export const SEARCH_OPTIONS = [...TOP_K_OPTIONS, 'probes', 'rerank'];
@@ -45,9 +45,9 @@ const MORE_RERANKED = 10;
  * @param {number} dim
  */
 export function readSearchCall(query, k, options, dim, known = SEARCH_OPTIONS) {
-  const { metric, exclude, candidates, bias, mask, minScore, probes, rerank } = checkOptions(options, known, 'topK');
+  const call = readTopKCall(query, k, options, dim, readBias, known);
+  const { metric, probes, rerank } = options ?? {};
   if (probes !== undefined && probes !== Infinity) checkInteger(probes, 1, 2 ** 31 - 1, 'probes');
-  const call = readTopKCall(query, k, { metric, exclude, candidates, bias, mask, minScore }, dim, readBias);
   return Object.assign(call, { metric, probes, rerank });
 }
 
@@ -119,7 +119,6 @@ export function planSearch(call, index, idCount, hasSecondLists) {
   const { query, bias, probes, rerank } = call;
   const { about, count, entries, meanSize } = index;
   checkMetric(call.metric, index);
-  checkTopKCall(call, idCount);
   const wanted = Math.min(rerank && call.k > 0 ? RERANKED[about.bits] * call.k + MORE_RERANKED : call.k, idCount);
   const k = probes === undefined && wanted > 0 ? Math.max(wanted, LEAST_WATCHED) : wanted;
   const few = Math.min(FEW_ROWS + FEW_PER_RESULT * k + (idCount >> 10), abi.MAX_SHORTLISTED);

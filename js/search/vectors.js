@@ -1,20 +1,22 @@
 // The vectors that a caller gives, as pieces for tasks on this thread.
 import { EmbagError } from '../errors.js';
+import { copyFields } from '../tables/fields.js';
 import { PRUNED } from '../tables/ids.js';
 import { floats } from '../tables/inputs.js';
 import { storeOf, Table } from '../tables/table.js';
 import { checkWhole, openWeights } from '../tables/weights.js';
 
 /** @import { Origin } from '../tables/faults.js' */
+/** @import { Fields } from '../tables/fields.js' */
 /** @import { Input } from '../tables/inputs.js' */
 /** @import { LabelParts } from '../tables/labels.js' */
 /** @import * as Public from '../types/index.js' */
 
 /** @typedef {{ firstRow: number, rows: number }} Piece */
 /**
- * `ids` has the id of each row, and `idCount` counts those without a row too.
+ * `ids` has the id of each row, and `idCount` counts those without a row too. `fields` makes new ones.
  * @typedef {{ dim: number, ids: Int32Array, idCount: number, pieces: Piece[], labels?: () => LabelParts | undefined,
- *   read: (piece: Piece) => [Input, Origin] }} Vectors
+ *   fields?: () => Fields, read: (piece: Piece) => [Input, Origin] }} Vectors
  */
 
 const PIECE_FLOATS = 1 << 19;
@@ -49,7 +51,8 @@ function openStored(table, owner, name) {
   }
   /** @type {(first: number, end: number) => Input} */
   const read = (first, end) => unchanged() && floats(owner.gather(ids.subarray(first, end)), name);
-  return { dim: owner.dim, ids, idCount: table.rows, read, labels: () => unchanged().labels?.parts };
+  const labels = () => unchanged().labels?.parts;
+  return { dim: owner.dim, ids, idCount: table.rows, read, labels, fields: () => copyFields(unchanged().fields) };
 }
 
 /**

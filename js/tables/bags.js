@@ -47,10 +47,9 @@ export function flatBags(ids, offsets, lengths, givenWeights, includeLastOffset)
   return bagsOf(ids, integers(offsets, 'offsets'), weights, layout);
 }
 
-/** @param {readonly unknown[]} lists @param {unknown} givenWeights */
-export function nestedBags(lists, givenWeights) {
-  const ids = nested(Type_I32, lists, 'ids');
-  const { lengths } = ids;
+/** @param {Input} ids nested @param {unknown} givenWeights */
+export function nestedBags(ids, givenWeights) {
+  const lengths = /** @type {Int32Array} */ (ids.lengths);
   let weights;
   if (givenWeights !== undefined) {
     weights = isNested(givenWeights) ? nested(Type_F32, givenWeights, 'weights') : undefined;
@@ -62,6 +61,12 @@ export function nestedBags(lists, givenWeights) {
       throw mustBe(`weights[${wrong}]`, `one number for each of the ${lengths[wrong]} ids`, weights.given[wrong]);
   }
   return bagsOf(ids, input(Type_I32, lengths, 'lengths'), weights, Layout_LENGTHS);
+}
+
+/** The bags, with the ids that were found for their labels. Skipping may have made them shorter. @param {Bags} bags @param {Input} ids */
+export function withBagIds(bags, ids) {
+  if (ids === bags.ids) return bags;
+  return { ...bags, ids, bounds: ids.lengths ? input(Type_I32, ids.lengths, 'lengths') : bags.bounds };
 }
 
 /** @param {Float32Array | undefined} out @param {Bags} bags */

@@ -1,44 +1,37 @@
-// Table.set, add and remove. All that can fail comes first: new rows are packed apart from the table, and room is made.
+// Changes to a table or an index: set, add, upsert, setFields and remove. All that can fail comes first. The call is read,
+// its rows are packed apart from the table, a plan finds and checks its ids, and room is made.
 import { Type_I32, Type_U8 } from '../../generated/bridge.js';
 import * as abi from '../../generated/tables.js';
-import { allocate } from '../arguments.js';
-import { EmbagError, mustBe } from '../errors.js';
+import { allocate, checkOptions } from '../arguments.js';
+import { EmbagError, mustBe, show } from '../errors.js';
 import { hostArray } from '../wasm/arrays.js';
 import { heap } from '../wasm/heap.js';
+import { checkColumns, prepareFields, readColumns } from './fields.js';
 import { wantsLeastError } from './formats.js';
-import { copyIds } from './ids.js';
-import { checkCount } from './label-lists.js';
+import { copyIds, distinct, PRUNED } from './ids.js';
+import { idsIn, idsOf, labelsIn, readIds, readIdsOfCall } from './keys.js';
+import { checkCount, encodeLabels, readLabels } from './label-lists.js';
+import { Labels } from './labels.js';
 import { compact } from './prune.js';
 import { isMostlyPruned } from './search-cache.js';
 import { layOut, withNewStore } from './store.js';
 import { openWeights, packWeights } from './weights.js';
 
-/** @import { Bits } from '../types/index.js' */
+/** @import { Bits, ChangeOptions, Fields } from '../types/index.js' */
+/** @import { Columns } from './fields.js' */
 /** @import { Input } from './inputs.js' */
 /** @import { LabelList } from './label-lists.js' */
 /** @import { Store } from './store.js' */
 
+/**
+ * A change, checked. Each of its rows has one of the `ids`, of which `addedIds` are new, in order. Its `labels` are for
+ * the `reusedIds` and then for the new ones.
+ * @typedef {{ ids: Int32Array, addedIds: number, labels?: LabelList, reusedIds?: number[], columns?: Columns }} Plan
+ */
+/** A call that has been read. `plan` is given the number of its rows. @typedef {{ leastError: boolean, plan: (store: Store, count: number) => Plan }} ChangeCall */
+
 /** A table that runs out of room gets this share more than it needs. */
 const GROWTH = 1 / 2;
-
-/**
- * Runs `action` with a store of the caller's rows.
- * @template T
- * @param {unknown} rows
- * @param {unknown} range
- * @param {{ bits: Bits, dim: number }} format
- * @param {(packed: Store) => T} action
- */
-export function withPackedRows(rows, range, { bits, dim }, action) {
-  const leastError = wantsLeastError(range);
-  const weights = openWeights(rows, dim, 'rows');
-  return withNewStore({ bits, dim, storedRows: weights.storedRows }, (packed) => {
-    packWeights(weights, packed, leastError);
-    const result = action(packed);
-    packed.release();
-    return result;
-  });
-}
 
 /** @param {Store} store */
 export function changeable(store) {
@@ -47,7 +40,7 @@ export function changeable(store) {
 }
 
 /** Makes room for a mapping, and for more stored rows and ids. @param {Store} store @param {number} rows @param {number} ids */
-export function makeRoom(store, rows, ids) {
+function makeRoom(store, rows, ids) {
   const { bits, dim, rowBytes, layout: old } = store;
   if (store.storedRows + rows <= old.mostRows && store.rows + ids <= old.mostIds) return;
   const { storedRows, block: oldBlock } = compact(store);
@@ -85,53 +78,184 @@ function apply(store, ids, packed) {
   store.noteChange();
 }
 
-/** The ids of a `set` of so many rows, checked. @param {Store} store @param {Input} given @param {number} rows */
-export function idsToSet(store, given, rows) {
-  const ids = copyIds(given, store.rows);
-  if (rows !== ids.length) throw mustBe('the number of rows', `${ids.length}, one for each id`, rows);
-  return ids;
+// ---- Reading and planning
+
+/** The ids that a call changes, checked. @param {Input} given @param {Store} store @param {string} owner */
+function idsToChange(given, store, owner) {
+  const { labels, rows } = store;
+  const ids = copyIds(idsIn(given, store), rows);
+  const position = labels ? ids.findIndex((id) => labels.isForgotten(id)) : -1;
+  if (position < 0) return ids;
+  const message = `ids[${position}], ${ids[position]}, was removed, and has no label for ${owner} to keep. Use upsert`;
+  throw new EmbagError('EMBAG_ID', message, { position });
 }
 
-/** Only an id without a row of its own takes a new one. @param {Store} store @param {number} count of ids */
-export function makeRoomToSet(store, count) {
-  if (store.isMapped) makeRoom(store, Math.min(count, store.rows - (store.usedRows ?? 0)), 0);
-}
-
-/** @param {Store} store @param {Input} given @param {Store} packed */
-export function set(store, given, packed) {
-  const ids = idsToSet(store, given, packed.rows);
-  if (ids.length === 0) return;
-  makeRoomToSet(store, ids.length);
-  apply(store, ids, packed);
-}
-
-/** @param {Store} store @param {LabelList | undefined} labels @param {number} rows how many are to be added */
-export function checkAddedLabels(store, labels, rows) {
-  if (!labels !== !store.labels) {
-    throw new EmbagError(
-      'EMBAG_OPTION',
-      `the table has ${labels ? 'no labels, so add takes none' : 'labels, so add needs them'}`,
-    );
+/** @param {unknown} given @param {ChangeOptions | undefined} options @returns {ChangeCall} */
+export function readSetCall(given, options) {
+  const { range } = checkOptions(options, ['range'], 'set');
+  const listed = readIds(given, 'ids', 'the rows');
+  /** @type {ChangeCall['plan']} */
+  function plan(store, count) {
+    const ids = idsToChange(listed, store, 'set');
+    if (count !== ids.length) throw mustBe('the number of rows', `${ids.length}, one for each id`, count);
+    return { ids, addedIds: 0 };
   }
-  if (labels) checkCount(labels, rows);
+  return { leastError: wantsLeastError(range), plan };
 }
 
-/** @param {Store} store @param {Store} packed @param {LabelList | undefined} labels */
-export function add(store, packed, labels) {
-  checkAddedLabels(store, labels, packed.rows);
-  const ids = allocate(Int32Array, packed.rows).map((_, i) => store.rows + i);
-  if (ids.length === 0) return ids;
-  makeRoom(store, ids.length, ids.length);
-  if (labels) store.labels?.add(labels);
-  apply(store, ids, packed);
+/** Refuses labels that the table has, or that come twice. @param {LabelList} labels @param {Store} store */
+function checkNew(labels, store) {
+  const found = store.labels?.find(labels);
+  const seen = new Set();
+  for (let position = 0; position < labels.length; position++) {
+    const isThere = found !== undefined && found[position] !== abi.UNKNOWN;
+    if (!isThere && seen.size < seen.add(`${labels[position]}`).size) continue;
+    const problem = isThere ? 'is in the table already' : 'is given twice';
+    const message = `labels[${position}], ${show(labels[position])}, ${problem}. To replace a label's row, use upsert`;
+    throw new EmbagError('EMBAG_NAME', message, { position });
+  }
+}
+
+/** @param {(ChangeOptions & { labels?: unknown, fields?: Fields }) | undefined} options @returns {ChangeCall} */
+export function readAddCall(options) {
+  const { labels: given, fields, range } = checkOptions(options, ['labels', 'fields', 'range'], 'add');
+  const labels = given === undefined ? undefined : readLabels(given, 'labels');
+  const columns = readColumns(fields);
+  /** @type {ChangeCall['plan']} */
+  function plan(store, count) {
+    if (labels ? !store.labels && store.rows > 0 : store.labels) {
+      const problem = labels ? 'no labels, so add takes none' : 'labels, so add needs them';
+      throw new EmbagError('EMBAG_OPTION', `the table has ${problem}`);
+    }
+    if (labels) checkNew(checkCount(labels, count), store);
+    const ids = allocate(Int32Array, count).map((_, i) => store.rows + i);
+    return { ids, addedIds: count, labels, columns: checkColumns(columns, count, store.fields) };
+  }
+  return { leastError: wantsLeastError(range), plan };
+}
+
+/** The ids with neither a row nor a label, the lowest last. @param {Store} store @param {number | undefined} paddingIndex */
+function listFreeIds(store, paddingIndex) {
+  const mapping = store.mapping();
+  const ids = [];
+  for (let id = mapping.length - 1; id >= 0; id--) {
+    if (mapping[id] === PRUNED && id !== paddingIndex && store.labels?.isForgotten(id)) ids.push(id);
+  }
   return ids;
 }
 
-/** @param {Store} store @param {Input} given */
-export function remove(store, given) {
-  const ids = copyIds(given, store.rows);
+/**
+ * @param {unknown} given
+ * @param {(ChangeOptions & { fields?: Fields }) | undefined} options
+ * @param {number} [paddingIndex] no search returns that id, so no label is given it
+ * @returns {ChangeCall}
+ */
+export function readUpsertCall(given, options, paddingIndex) {
+  const { fields, range } = checkOptions(options, ['fields', 'range'], 'upsert');
+  const labels = readLabels(given, 'labels');
+  const columns = readColumns(fields);
+  /** @type {ChangeCall['plan']} */
+  function plan(store, count) {
+    if (store.rows > 0) labelsIn(store, 'upsert');
+    checkColumns(columns, checkCount(labels, count).length, store.fields);
+    const ids = /** @type {Int32Array} */ (idsOf(readIdsOfCall(labels, { missing: abi.UNKNOWN }), store));
+    store.freeIds ??= listFreeIds(store, paddingIndex);
+    const free = store.freeIds;
+    /** @type {Map<string, number>} */
+    const newIds = new Map();
+    const newLabels = [];
+    for (let i = 0; i < count; i++) {
+      if (ids[i] !== abi.UNKNOWN) continue;
+      const key = `${labels[i]}`;
+      if (!newIds.has(key)) {
+        const { size } = newIds;
+        newIds.set(key, size < free.length ? free[free.length - 1 - size] : store.rows + size - free.length);
+        newLabels.push(labels[i]);
+      }
+      ids[i] = /** @type {number} */ (newIds.get(key));
+    }
+    const reusedIds = [...newIds.values()].slice(0, free.length);
+    return { ids, addedIds: newIds.size - reusedIds.length, labels: newLabels, reusedIds, columns };
+  }
+  return { leastError: wantsLeastError(range), plan };
+}
+
+// ---- Making a change
+
+/**
+ * Carries out a plan, and returns its ids.
+ * @param {Store} store
+ * @param {Plan} plan
+ * @param {Store} packed the rows
+ * @param {() => void} [beforeWriting] is called once nothing can fail
+ */
+export function commit(store, plan, packed, beforeWriting) {
+  const { ids, addedIds, labels = [], reusedIds = [], columns = new Map() } = plan;
+  makeRoomFor(store, plan);
+  // A stream that is saving the table must stop even if this fails, since fields may have been packed anew.
+  store.noteChange();
+  const writeFields = prepareFields(store.fields, store.rows + addedIds, ids, columns);
+  if (labels.length > 0 && store.labels) store.labels.add(labels, reusedIds);
+  else if (labels.length > 0) store.labels = Labels.from(encodeLabels(labels));
+
+  beforeWriting?.();
+  apply(store, ids, packed);
+  writeFields();
+  store.freeIds?.splice(store.freeIds.length - reusedIds.length);
+  return ids;
+}
+
+/** Only an id without a row of its own takes a new one. @param {Store} store @param {Plan} plan */
+export function makeRoomFor(store, { ids, addedIds }) {
+  const withoutRows = store.isMapped ? Math.min(ids.length - addedIds, store.rows - (store.usedRows ?? 0)) : 0;
+  if (store.isMapped || addedIds > 0) makeRoom(store, withoutRows + addedIds, addedIds);
+}
+
+/**
+ * Makes a change to a table.
+ * @param {ChangeCall} call
+ * @param {unknown} rows
+ * @param {{ bits: Bits, dim: number }} format
+ * @param {() => Store} getStore is called once the rows have been read
+ */
+export function change({ leastError, plan }, rows, { bits, dim }, getStore) {
+  const weights = openWeights(rows, dim, 'rows');
+  return withNewStore({ bits, dim, storedRows: weights.storedRows }, (packed) => {
+    packWeights(weights, packed, leastError);
+    const store = changeable(getStore());
+    const planned = plan(store, packed.rows);
+    if (packed.rows > 0) commit(store, planned, packed);
+    packed.release();
+    return planned.ids;
+  });
+}
+
+/** @param {Store} store @param {Input} given @param {Columns} columns */
+export function setFields(store, given, columns) {
+  const ids = idsToChange(given, store, 'setFields');
+  checkColumns(columns, ids.length, store.fields);
+  if (ids.length === 0) return;
+  store.noteChange();
+  prepareFields(store.fields, store.rows, ids, columns)();
+}
+
+/**
+ * @param {Store} store
+ * @param {Input} given
+ * @param {{ paddingIndex?: number, beforeWriting?: (ids: Int32Array) => void }} hooks
+ */
+export function remove(store, given, { paddingIndex, beforeWriting }) {
+  const ids = distinct(copyIds(idsIn(given, store), store.rows));
   if (ids.length === 0) return;
   makeRoom(store, 0, 0);
-  store.labels?.forget(ids);
+  const { labels, freeIds } = store;
+  const mapping = store.mapping();
+  const freed =
+    freeIds && ids.filter((id) => id !== paddingIndex && !(mapping[id] === PRUNED && labels?.isForgotten(id)));
+  labels?.forget(ids);
+
+  beforeWriting?.(ids);
   apply(store, ids);
+  for (const field of store.fields.values()) field.clear(ids);
+  for (const id of freed?.reverse() ?? []) freeIds?.push(id);
 }

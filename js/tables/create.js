@@ -6,6 +6,7 @@ import { asBytes, checkChoice, checkInteger, checkOptions, typedArrayName } from
 import { EmbagError, mustBe } from '../errors.js';
 import { roundUp } from '../wasm/module.js';
 import { explainRows } from './faults.js';
+import { checkColumns, newFields, readColumns } from './fields.js';
 import { checkBits, checkDim, codeBytes, rowBytes, wantsLeastError } from './formats.js';
 import { floats, input, integers, MAX_IDS } from './inputs.js';
 import { checkCount, encodeLabels, readLabels } from './label-lists.js';
@@ -39,6 +40,7 @@ function build(shape, options, fill, mapping) {
     const { labels } = options;
     if (labels !== undefined)
       store.labels = Labels.from(encodeLabels(checkCount(readLabels(labels, 'labels'), store.rows)));
+    store.fields = newFields(checkColumns(readColumns(options.fields), store.rows));
     fill(store);
     return new Table(store, settings);
   });

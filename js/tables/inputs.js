@@ -8,13 +8,15 @@ import { kindOf, mustBe } from '../errors.js';
 
 /** @import { TensorData } from '../types/index.js' */
 /** @import { KernelArray } from '../wasm/arrays.js' */
+/** @import { Lookup } from './keys.js' */
 
 /** @typedef {readonly unknown[] | TensorData} List */
 
 /**
  * `given` is what the caller passed as `name`. If that is nested, `lengths` and `nameList` tell of each of its lists.
+ * Ids that were given as labels have a `lookup` in place of their elements.
  * @typedef {KernelArray & { data: TensorData, name: string, given: List, lengths: Int32Array | undefined,
- *   nameList: ((list: number) => string) | undefined }} Input
+ *   nameList: ((list: number) => string) | undefined, lookup?: Lookup }} Input
  */
 
 export const MAX_IDS = 2 ** 31 - 1;

@@ -15,7 +15,7 @@ export const MAX_LABEL_BYTES = 500_000_000;
 /** @type {Record<string, any>} */
 export const INTEGER_ARRAYS = { I64: BigInt64Array, U64: BigUint64Array };
 /** @type {Form[]} */
-const INTEGER_FORMS = ['I64', 'U64'];
+export const INTEGER_FORMS = ['I64', 'U64'];
 const DECIMAL = /^(0|-?[1-9]\d{0,19})$/;
 
 /** A list that no caller's code can change while it is used. @param {any} given @param {string} name @returns {LabelList} */

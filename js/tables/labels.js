@@ -8,7 +8,7 @@ import { hostArray } from '../wasm/arrays.js';
 import { heap } from '../wasm/heap.js';
 import { roundUp } from '../wasm/module.js';
 import { tablesModule } from './kernels.js';
-import { checkCount, checkSize, encodeLabels, INTEGER_ARRAYS, wantedKeys } from './label-lists.js';
+import { checkCount, checkSize, encodeLabels, INTEGER_ARRAYS, INTEGER_FORMS, wantedKeys } from './label-lists.js';
 
 /** @import { Block, Wishes } from '../wasm/heap.js' */
 /** @import { Form, LabelList } from './label-lists.js' */
@@ -28,6 +28,9 @@ import { checkCount, checkSize, encodeLabels, INTEGER_ARRAYS, wantedKeys } from 
 /** An index takes this many times the labels that it was made for. */
 const OVERFILL = 9 / 8;
 const GROWTH = 1.5;
+/** Labels of reused ids are merged into the block once they are this share of all, and this many. */
+const MOST_REUSED_SHARE = 1 / 4;
+const LEAST_MERGED = 256;
 const SLACK_BYTES = 16;
 const COMMA = 44;
 /** The words of an index before its slots. */
@@ -55,6 +58,11 @@ export const labelsSize = (count, keyBytes) => layOut(count).keys + Math.ceil(ke
 export class Labels {
   /** @type {readonly string[] | undefined} */
   #list;
+  /** The block has no room in the place of a forgotten label, so one that takes that id waits here. @type {Map<number, string>} */
+  #reused = new Map();
+  /** The same, from label to id. @type {Map<string, number>} */
+  #reusedIds = new Map();
+  #reusedBytes = 0;
 
   /**
    * @param {LabelParts} parts
@@ -90,6 +98,12 @@ export class Labels {
 
   /** Views, good until the block moves. The index is a file's only after `forFile`. */
   get parts() {
+    if (this.#reused.size > 0) this.#rewrite();
+    return this.#parts;
+  }
+
+  /** Without the labels of reused ids. */
+  get #parts() {
     const { form, count, keyBytes, isStringified } = this.state;
     const { block, layout } = this;
     const [index, forgotten] = [block.bytes(0, 4 * indexWords(form, count)), block.bytes(layout.forgotten, count)];
@@ -98,7 +112,8 @@ export class Labels {
 
   /** What a file's header needs to know. */
   get outline() {
-    return { ...this.state, hasForgotten: this.parts.forgotten.some(Boolean) };
+    const hasForgotten = this.parts.forgotten.some(Boolean);
+    return { ...this.state, hasForgotten };
   }
 
   /** The checksum that a file of them has, unless they have changed since it was found. */
@@ -110,23 +125,33 @@ export class Labels {
   /** All of them, kept until they change. @returns {readonly string[]} */
   get list() {
     this.#list ??= Object.freeze(
-      this.state.form === 'U8' ? this.#parse() : this.labelsOf(Array(this.state.count).keys()),
+      this.state.form === 'U8'
+        ? this.#parse().map((label, id) => this.#reused.get(id) ?? label)
+        : this.labelsOf(Array(this.state.count).keys()),
     );
     return this.#list;
   }
 
+  /** Whether an id has lost its label. @param {number} id which must exist */
+  isForgotten(id) {
+    const { arena, address } = this.block;
+    return arena.bytes[address + this.layout.forgotten + id] !== 0 && !this.#reused.has(id);
+  }
+
   /** @param {Iterable<number>} ids which must exist @returns {string[]} */
   labelsOf(ids) {
-    const { form, labels, forgotten } = this.parts;
+    const { form, labels, forgotten } = this.#parts;
+    const reused = this.#reused;
     if (form !== 'U8') {
       const integers = this.#view(this.layout.keys, INTEGER_ARRAYS[form]);
-      return Array.from(ids, (id) => (forgotten[id] ? '' : `${integers[id]}`));
+      return Array.from(ids, (id) => (forgotten[id] ? (reused.get(id) ?? '') : `${integers[id]}`));
     }
     this.index();
     const starts = this.#view(this.layout.starts, Int32Array);
     return Array.from(
       ids,
-      (id) => this.#list?.[id] ?? `${parseJson(labels.slice(starts[id], starts[id + 1] - 1), 'labels')}`,
+      (id) =>
+        this.#list?.[id] ?? reused.get(id) ?? `${parseJson(labels.slice(starts[id], starts[id + 1] - 1), 'labels')}`,
     );
   }
 
@@ -144,26 +169,42 @@ export class Labels {
       for (const position of misfits) ids[first + position] = abi.UNKNOWN;
       first += count;
     }
-    return ids;
+    if (this.#reused.size === 0) return ids;
+    return ids.map((id, i) => (id === abi.UNKNOWN ? (this.#reusedIds.get(`${list[i]}`) ?? id) : id));
   }
 
-  /** Adds labels or, if that fails, changes nothing. @param {LabelList} list */
-  add(list) {
+  /**
+   * Adds labels or, if that fails, changes nothing.
+   * @param {LabelList} list
+   * @param {number[]} reusedIds forgotten ids for the first of them. The others get new ones
+   */
+  add(list, reusedIds = []) {
+    const reused = reusedIds.map((_, i) => `${list[i]}`);
+    if (this.#reused.size > Math.max(MOST_REUSED_SHARE * this.state.count, LEAST_MERGED)) this.#rewrite();
+    const reusedBytes = this.#reusedBytes + (reused.length > 0 ? encodeLabels(reused, []).labels.length : 0);
+    checkSize(0, this.state.keyBytes + reusedBytes);
+    if (list.length > reused.length) this.#append(list.slice(reused.length, list.length), reusedBytes);
+    for (const [i, id] of reusedIds.entries()) {
+      this.#reused.set(id, reused[i]);
+      this.#reusedIds.set(reused[i], id);
+      this.state.isChanged = true;
+    }
+    this.#reusedBytes = reusedBytes;
+    this.#list = undefined;
+  }
+
+  /** @param {LabelList} list @param {number} reusedBytes which count towards the limit */
+  #append(list, reusedBytes) {
     this.index();
     const { form, count, keyBytes } = this.state;
     if (count === 0) return this.#replace(encodeLabels(list));
     const added = encodeLabels(list, form === 'U8' ? [] : [form]);
-    if (added.form !== form) {
-      // A forgotten integer is blank, which must not turn the others into strings.
-      const unsigned = encodeLabels([...this.list.map((label) => label || 0), ...list], ['U64']);
-      const all = unsigned.form === 'U64' ? unsigned : encodeLabels([...this.list, ...list], []);
-      return this.#replace({ ...all, forgotten: this.parts.forgotten });
-    }
+    if (added.form !== form) return this.#rewrite(list);
     const total = count + list.length;
     const end = keyBytes + added.labels.length;
-    checkSize(total, end);
+    checkSize(total, end + reusedBytes);
     if (total > this.layout.capacity || this.layout.keys + end + SLACK_BYTES > this.block.size) {
-      this.#replace(this.parts, Math.ceil(GROWTH * total), GROWTH * end);
+      this.#replace(this.#parts, Math.ceil(GROWTH * total), GROWTH * end);
       this.index();
     }
     // The opening bracket of the added JSON takes the place of the closing one, and becomes a comma.
@@ -171,7 +212,6 @@ export class Labels {
     const start = this.state.keyBytes - Number(form === 'U8');
     this.block.bytes(this.layout.keys + start).set(added.labels);
     Object.assign(this.state, { count: total, keyBytes: start + added.labels.length, isChanged: true });
-    this.#list = undefined;
     this.#build(count);
   }
 
@@ -182,6 +222,10 @@ export class Labels {
     while (!this.#call('forgetLabels', abi.writeForgetting, { ids, hasNamesakes: this.state.isOwn })) {
       this.state.isIndexed = false;
       this.index();
+    }
+    for (const id of this.#reused.size > 0 ? given : []) {
+      this.#reusedIds.delete(/** @type {string} */ (this.#reused.get(id)));
+      this.#reused.delete(id);
     }
     this.state.isChanged = true;
     this.#list = undefined;
@@ -204,6 +248,23 @@ export class Labels {
     return this;
   }
 
+  /** Makes a new block of all the labels and some more, in a form that holds them. @param {LabelList} added */
+  #rewrite(added = []) {
+    const forgotten = this.#parts.forgotten.map((flag, id) => flag && Number(this.isForgotten(id)));
+    const all = [...this.list, ...added];
+    // A forgotten integer is blank, which must not turn the others into strings.
+    const integers =
+      this.state.form !== 'U8' &&
+      encodeLabels(
+        all.map((label, id) => (forgotten[id] ? 0 : label)),
+        INTEGER_FORMS,
+      );
+    this.#replace({ ...(integers && integers.form !== 'U8' ? integers : encodeLabels(all, [])), forgotten });
+    this.#reused.clear();
+    this.#reusedIds.clear();
+    this.#reusedBytes = 0;
+  }
+
   /** @param {LabelParts} parts @param {number} [base] @param {number} [keyRoom] */
   #replace(parts, base, keyRoom) {
     const { state, layout, block } = Labels.from(parts, undefined, base, keyRoom);
@@ -212,14 +273,20 @@ export class Labels {
     this.#list = undefined;
   }
 
-  /** @param {string} label */
+  /** For a label that is too long for the kernel. Few others have its length. @param {string} label */
   #scanFor(label) {
-    const id = label.length < this.state.keyBytes ? this.list.indexOf(label) : abi.UNKNOWN;
-    return id >= 0 && this.list.includes(label, id + 1) ? abi.AMBIGUOUS : id;
+    if (label.length > this.state.keyBytes) return abi.UNKNOWN;
+    const size = encodeText(JSON.stringify(label)).length + 1;
+    const starts = this.#view(this.layout.starts, Int32Array);
+    const ids = [];
+    for (let id = 0; id < this.state.count; id++) {
+      if (starts[id + 1] - starts[id] === size && this.labelsOf([id])[0] === label) ids.push(id);
+    }
+    return ids.length > 1 ? abi.AMBIGUOUS : (ids[0] ?? abi.UNKNOWN);
   }
 
   #parse() {
-    const { labels, count } = this.parts;
+    const { labels, count } = this.#parts;
     checkJsonSize(labels, 'labels', Math.max(count, MAX_JSON_VALUES));
     // A page decodes no shared bytes.
     const read = () => checkCount(checkStrings(parseJson(labels.slice(), 'labels'), 'labels'), count);

@@ -1,5 +1,5 @@
 // Table.bag. Its arguments are read whole before the table is used, since reading them can run the caller's code.
-import { Type_F32 } from '../../generated/bridge.js';
+import { Type_F32, Type_I32 } from '../../generated/bridge.js';
 import {
   Feature_SIZE,
   Mode_MAX,
@@ -11,10 +11,11 @@ import {
 } from '../../generated/tables.js';
 import { checkChoice, checkFlag, checkOptions } from '../arguments.js';
 import { hostArray, resultOf } from '../wasm/arrays.js';
-import { checkApartFromBags, conflict, flatBags, nestedBags } from './bags.js';
+import { checkApartFromBags, conflict, flatBags, nestedBags, withBagIds } from './bags.js';
 import { explainBags } from './faults.js';
-import { integers, isNested, recycle } from './inputs.js';
+import { integers, isNested, nested, recycle } from './inputs.js';
 import { withKernels } from './kernels.js';
+import { idsIn, isKeys, readKeys } from './keys.js';
 import { checkOut } from './results.js';
 import { checkPadding, MODES } from './settings.js';
 
@@ -66,12 +67,22 @@ export function readBagCall(ids, options, known = BAG_OPTIONS) {
   const normalize = checkFlag(given.normalize, 'normalize');
   const includeLastOffset = checkFlag(given.includeLastOffset, 'includeLastOffset');
   if (includeLastOffset && offsets === undefined) throw conflict('includeLastOffset needs offsets');
-  if (!isNested(ids)) {
-    const bags = flatBags(integers(ids, 'ids'), offsets, lengths, weights, includeLastOffset);
-    return { bags, out, mode, paddingIndex, normalize };
-  }
-  if (offsets !== undefined || lengths !== undefined) throw conflict('nested ids take neither offsets nor lengths');
-  return { bags: nestedBags(ids, weights), out, mode, paddingIndex, normalize };
+  const isDivided = offsets !== undefined || lengths !== undefined;
+  const shifted = isDivided || weights !== undefined ? 'offsets, lengths and weights' : undefined;
+  const list = isNested(ids)
+    ? nested(Type_I32, ids, 'ids')
+    : isKeys(ids)
+      ? readKeys(ids, 'ids', shifted)
+      : integers(ids, 'ids');
+  if (list.lengths && isDivided) throw conflict('nested ids take neither offsets nor lengths');
+  const bags = list.lengths ? nestedBags(list, weights) : flatBags(list, offsets, lengths, weights, includeLastOffset);
+  return { bags, out, mode, paddingIndex, normalize };
+}
+
+/** Finds the ids of a call that gave labels. @param {BagCall} call @param {Store} store */
+export function findBagIds(call, store) {
+  call.bags = withBagIds(call.bags, idsIn(call.bags.ids, store));
+  return call;
 }
 
 /**

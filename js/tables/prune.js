@@ -3,6 +3,7 @@ import { Type_I32 } from '../../generated/bridge.js';
 import { writeRenumbering } from '../../generated/tables.js';
 import { hostArray, resultOf } from '../wasm/arrays.js';
 import { explainId } from './faults.js';
+import { copyFields } from './fields.js';
 import { input } from './inputs.js';
 import { withKernels } from './kernels.js';
 import { Labels } from './labels.js';
@@ -41,6 +42,7 @@ export function prune(keep, store) {
   return withNewStore({ bits, dim, storedRows: kept, mappedIds: rows }, (pruned) => {
     fill(pruned);
     pruned.labels = labels && Labels.from(labels.parts);
+    pruned.fields = copyFields(store.fields);
     return pruned;
   });
 }

@@ -12,19 +12,25 @@ import { checkChoice, checkOptions, typedArrayName } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
 import { hostArray, resultOf } from '../wasm/arrays.js';
 import { explainLookup } from './faults.js';
-import { floats, input, integers, isNested, MAX_IDS } from './inputs.js';
+import { biasOf, filteredSearches, readAtMost, readWhere } from './filters.js';
+import { floats, input, isNested, MAX_IDS } from './inputs.js';
 import { withKernels } from './kernels.js';
+import { idsIn, readIds } from './keys.js';
 import { checkApart, floatResult } from './results.js';
 import { questionOf } from './search-cache.js';
 
 /** @import { ScoresOptions, TopKOptions } from '../types/index.js' */
 /** @import { Instance } from '../wasm/instance.js' */
+/** @import { Best } from './filters.js' */
 /** @import { Input } from './inputs.js' */
 /** @import { Store } from './store.js' */
 
+/** @typedef {ReturnType<typeof readScoresCall>} ScoresCall */
+/** @typedef {ReturnType<typeof readTopKCall>} TopKCall */
+
 const METRICS = ['dot', 'cosine'];
 export const SCORES_OPTIONS = ['metric', 'ids', 'bias', 'out'];
-export const TOP_K_OPTIONS = ['metric', 'exclude', 'candidates', 'bias', 'mask', 'minScore'];
+export const TOP_K_OPTIONS = ['metric', 'exclude', 'candidates', 'bias', 'mask', 'minScore', 'where', 'atMost'];
 const RANKING_BYTES = 16;
 /** In a smaller table, a Uint8Array of zeros and ones may well be ids. */
 const LEAST_MASKED_ROWS = 9;
@@ -32,8 +38,8 @@ const LEAST_MASKED_ROWS = 9;
 /** @param {unknown} metric */
 export const isCosine = (metric = 'dot') => checkChoice(metric, METRICS, 'metric') === 'cosine';
 
-/** @param {unknown} ids @param {string} name */
-const optionalIds = (ids, name) => (ids === undefined ? undefined : integers(ids, name));
+/** @param {unknown} ids @param {string} name @param {string} [shifted] */
+const optionalIds = (ids, name, shifted) => (ids === undefined ? undefined : readIds(ids, name, shifted));
 
 /** @param {unknown} query @param {number} dim */
 function readQuery(query, dim) {
@@ -76,14 +82,22 @@ export function readScoresCall(query, options, dim, readBias) {
   const { metric, ids, bias, out } = checkOptions(options, SCORES_OPTIONS, 'scores');
   return {
     query: readQuery(query, dim),
-    ids: optionalIds(ids, 'ids'),
+    ids: optionalIds(ids, 'ids', 'the scores'),
     out,
     cosine: isCosine(metric),
-    bias: bias === undefined ? bias : readBias(bias),
+    bias: bias === undefined || typeof bias === 'string' ? undefined : readBias(bias),
+    biasName: typeof bias === 'string' ? bias : undefined,
   };
 }
 
-/** @param {ReturnType<typeof readScoresCall>} call @param {Store} store @returns {Float32Array} */
+/** Finds what a call names in a loaded table or index: labels, and a field. @param {ScoresCall} call @param {Store} store */
+export function findScored(call, store) {
+  call.ids = idsIn(call.ids, store);
+  if (store.rows > 0) call.bias = biasOf(call, store.fields);
+  return call;
+}
+
+/** @param {ScoresCall} call @param {Store} store @returns {Float32Array} */
 export function scores(call, store) {
   const { ids, query, bias } = call;
   checkOneEach(bias, store.rows);
@@ -102,7 +116,7 @@ export function scores(call, store) {
  * @param {number} dim
  * @param {(bias: unknown) => Input} readBias
  */
-export function readTopKCall(query, k, options, dim, readBias) {
+export function readTopKCall(query, k, options, dim, readBias, known = TOP_K_OPTIONS) {
   const {
     metric,
     exclude,
@@ -110,7 +124,9 @@ export function readTopKCall(query, k, options, dim, readBias) {
     bias,
     mask,
     minScore = -Infinity,
-  } = checkOptions(options, TOP_K_OPTIONS, 'topK');
+    where,
+    atMost,
+  } = checkOptions(options, known, 'topK');
   if (typeof minScore !== 'number' || Number.isNaN(minScore)) throw mustBe('minScore', 'a number', minScore);
   if (mask !== undefined && typedArrayName(mask) !== 'Uint8Array') throw mustBe('mask', 'a Uint8Array', mask);
   if (!(Number.isInteger(k) && k >= 0) && k !== Infinity) throw mustBe('k', 'an integer from 0', k);
@@ -120,13 +136,16 @@ export function readTopKCall(query, k, options, dim, readBias) {
     ids: optionalIds(candidates, 'candidates'),
     k: Math.min(k, MAX_IDS),
     cosine: isCosine(metric),
-    bias: bias === undefined ? bias : readBias(bias),
+    bias: bias === undefined || typeof bias === 'string' ? undefined : readBias(bias),
+    biasName: typeof bias === 'string' ? bias : undefined,
     mask: mask && input(Type_U8, mask, 'mask'),
     minScore,
+    where: where === undefined ? undefined : readWhere(where),
+    atMost: atMost === undefined ? undefined : readAtMost(atMost),
   };
 }
 
-/** What can be checked of a call once the number of ids is known. @param {ReturnType<typeof readTopKCall>} call @param {number} rows */
+/** What can be checked of a call once the number of ids is known. @param {TopKCall} call @param {number} rows */
 export function checkTopKCall({ ids, excluded, bias, mask }, rows) {
   checkOneEach(bias, rows);
   checkOneEach(mask, rows);
@@ -134,15 +153,36 @@ export function checkTopKCall({ ids, excluded, bias, mask }, rows) {
   checkNoMask(excluded, rows);
 }
 
+/** @param {TopKCall} call */
+export const usesFields = ({ where, atMost, biasName }) => (where ?? atMost ?? biasName) !== undefined;
+
 /**
- * @param {ReturnType<typeof readTopKCall>} call
+ * Makes a call on a loaded table or index, by searches that need know nothing of labels or fields.
+ * @template {TopKCall} T
+ * @param {T} call
+ * @param {Store} store
+ * @param {(call: T) => Best} search
+ */
+export function searchCatalogue(call, store, search) {
+  call.ids = idsIn(call.ids, store);
+  call.excluded = idsIn(call.excluded, store);
+  checkTopKCall(call, store.rows);
+  // A table with no rows knows no fields.
+  if (!usesFields(call) || store.byteLength === 0) return search(call);
+  const searches = filteredSearches(call, store);
+  let step = searches.next();
+  while (!step.done) step = searches.next(search(step.value));
+  return step.value;
+}
+
+/**
+ * @param {TopKCall} call checked
  * @param {Store} store
  * @param {number | undefined} paddingIndex
  */
 export function topK(call, store, paddingIndex) {
   const { excluded, mask, k, minScore } = call;
-  const { kernels, rows } = store;
-  checkTopKCall(call, rows);
+  const { kernels } = store;
   const results = newResults();
   const question = questionOf(call, store, true);
   const padding = paddingIndex ?? -1;
@@ -168,7 +208,7 @@ export const newResults = () => ({
  * @param {number} k
  * @param {Instance} searcher the kernels that made the search
  * @param {number} offset of the results in their job
- * @returns {{ ids: Int32Array, scores: Float32Array }}
+ * @returns {Best}
  */
 export function ranked(results, k, searcher, offset) {
   results.unrankedCount = searcher.field(offset + Results_unrankedCount);

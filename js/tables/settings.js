@@ -1,4 +1,4 @@
-// What a table carries besides its rows and labels.
+// What a table carries besides its rows, labels and fields.
 import { checkChoice, checkDistinct, checkFlag, checkInteger, checkStrings } from '../arguments.js';
 import { EmbagError } from '../errors.js';
 
@@ -6,7 +6,7 @@ import { EmbagError } from '../errors.js';
 
 /** @typedef {{ pooling: Pooling, paddingIndex?: number, features?: readonly string[], weighted?: boolean }} Settings */
 
-export const SETTING_NAMES = ['pooling', 'paddingIndex', 'labels', 'features', 'weighted'];
+export const SETTING_NAMES = ['pooling', 'paddingIndex', 'labels', 'fields', 'features', 'weighted'];
 /** @type {readonly Pooling[]} */
 export const MODES = ['sum', 'mean', 'max'];
 

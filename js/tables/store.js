@@ -13,6 +13,7 @@ import { meansNoMapping, PRUNED } from './ids.js';
 import { tablesModule } from './kernels.js';
 
 /** @import { Bits } from '../types/index.js' */
+/** @import { Fields } from './fields.js' */
 /** @import { Labels } from './labels.js' */
 /** @import { Block, Wishes } from '../wasm/heap.js' */
 /** @import { Origin } from './faults.js' */
@@ -72,6 +73,12 @@ export class Store {
   unpacked;
   /** @type {Labels | undefined} */
   labels;
+  /** @type {Fields} */
+  fields = new Map();
+  /** That of the last filtered search. @type {Uint8Array | undefined} */
+  mask;
+  /** The ids with neither a row nor a label, once an upsert has listed them. @type {number[] | undefined} */
+  freeIds;
   /** How many stored rows belong to an id, once changes have counted them. @type {number | undefined} */
   usedRows;
   changes = 0;
@@ -228,9 +235,11 @@ export class Store {
     if (--this.#holders > 0) return;
     heap.free(this.block);
     if (this.labels) heap.free(this.labels.block);
+    for (const field of this.fields.values()) field.free();
+    this.fields.clear();
     // Whatever still has the store, such as a model's plan, must neither hold nor reach its memory.
     this.block = /** @type {never} */ (undefined);
-    this.searchCache = this.unpacked = this.labels = undefined;
+    this.searchCache = this.unpacked = this.labels = this.mask = this.freeIds = undefined;
   }
 
   writeStruct() {

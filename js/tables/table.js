@@ -1,16 +1,16 @@
-import { allocate, checkOptions, DISPOSE } from '../arguments.js';
+import { allocate, checkOptions, checkStrings, DISPOSE } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
-import { add, changeable, remove, set, withPackedRows } from './changes.js';
+import { change, changeable, readAddCall, readSetCall, readUpsertCall, remove, setFields } from './changes.js';
+import { readColumns, valuesIn } from './fields.js';
 import { gather } from './gather.js';
 import { copyIds } from './ids.js';
-import { floats, integers } from './inputs.js';
-import { readLabels } from './label-lists.js';
-import { idsOf, labelsIn, readIdsOfCall } from './label-lookups.js';
+import { floats } from './inputs.js';
+import { idsIn, idsOf, labelsIn, readIds, readIdsOfCall } from './keys.js';
 import { poolOneBag } from './one-bag.js';
-import { pool, readBagCall } from './pool.js';
+import { findBagIds, pool, readBagCall } from './pool.js';
 import { compact, prune } from './prune.js';
 import { OUT_OPTION } from './results.js';
-import { readScoresCall, readTopKCall, scores, topK } from './search.js';
+import { findScored, readScoresCall, readTopKCall, scores, searchCatalogue, topK } from './search.js';
 import { Store } from './store.js';
 
 /** @import * as Public from '../types/index.js' */
@@ -45,6 +45,10 @@ export function readBias(bias) {
   store.unpacked ??= gather(undefined, undefined, store);
   return floats(store.unpacked, 'bias');
 }
+
+/** The second argument of `fieldsOf`. @param {unknown} names */
+export const readFieldNames = (names) =>
+  names === undefined ? undefined : checkStrings(Array.isArray(names) ? [...names] : names, 'names');
 
 /**
  * js/types/index.d.ts documents the methods. Each reads its arguments before it asks for the store, since a getter among
@@ -101,18 +105,22 @@ export class Table {
     return this.#live().labels?.list;
   }
 
+  get fieldNames() {
+    return [...this.#live().fields.keys()];
+  }
+
   /** @type {Public.Table['bag']} */
   bag(ids, options) {
     return (
       poolOneBag(ids, options, this.#store, this.#settings) ??
-      pool(readBagCall(ids, options), this.#live(), this.#settings)
+      pool(findBagIds(readBagCall(ids, options), this.#live()), this.#live(), this.#settings)
     );
   }
 
   /** @type {Public.Table['gather']} */
   gather(ids, options) {
     const { out } = checkOptions(options, OUT_OPTION, 'gather');
-    return gather(integers(ids, 'ids'), out, this.#live());
+    return gather(idsIn(readIds(ids, 'ids', 'the rows'), this.#live()), out, this.#live());
   }
 
   /** @type {Public.Table['unpack']} */
@@ -131,12 +139,14 @@ export class Table {
 
   /** @type {Public.Table['topK']} */
   topK(query, k, options) {
-    return topK(readTopKCall(query, k, options, this.dim, readBias), this.#live(), this.paddingIndex);
+    const call = readTopKCall(query, k, options, this.dim, readBias);
+    const store = this.#live();
+    return searchCatalogue(call, store, (plain) => topK(plain, store, this.paddingIndex));
   }
 
   /** @type {Public.Table['scores']} */
   scores(query, options) {
-    return scores(readScoresCall(query, options, this.dim, readBias), this.#live());
+    return scores(findScored(readScoresCall(query, options, this.dim, readBias), this.#live()), this.#live());
   }
 
   /** @param {unknown} labels @param {Public.IdsOfOptions} [options] @returns {any} */
@@ -146,33 +156,51 @@ export class Table {
 
   /** @type {Public.Table['labelsOf']} */
   labelsOf(ids) {
-    const given = integers(ids, 'ids');
-    return labelsIn(this.#live(), 'labelsOf').labelsOf(copyIds(given, this.rows));
+    const given = readIds(ids, 'ids');
+    const store = this.#live();
+    // A table with no rows may yet get labels.
+    const labels = store.rows > 0 ? labelsIn(store, 'labelsOf') : undefined;
+    const checked = copyIds(idsIn(given, store), store.rows);
+    return labels?.labelsOf(checked) ?? [];
+  }
+
+  /** @type {Public.Table['fieldsOf']} */
+  fieldsOf(ids, names) {
+    const [given, chosen] = [readIds(ids, 'ids', 'the values'), readFieldNames(names)];
+    const store = this.#live();
+    return valuesIn(store, copyIds(idsIn(given, store), store.rows), chosen);
   }
 
   /** @type {Public.Table['set']} */
   set(ids, rows, options) {
-    const { range } = checkOptions(options, ['range'], 'set');
-    const given = integers(ids, 'ids');
-    withPackedRows(rows, range, this, (packed) => set(changeable(this.#live()), given, packed));
+    change(readSetCall(ids, options), rows, this, () => this.#live());
   }
 
   /** @type {Public.Table['add']} */
   add(rows, options) {
-    const { labels, range } = checkOptions(options, ['labels', 'range'], 'add');
-    const list = labels === undefined ? undefined : readLabels(labels, 'labels');
-    return withPackedRows(rows, range, this, (packed) => add(changeable(this.#live()), packed, list));
+    return change(readAddCall(options), rows, this, () => this.#live());
+  }
+
+  /** @type {Public.Table['upsert']} */
+  upsert(labels, rows, options) {
+    return change(readUpsertCall(labels, options, this.paddingIndex), rows, this, () => this.#live());
+  }
+
+  /** @type {Public.Table['setFields']} */
+  setFields(ids, fields) {
+    const [given, columns] = [readIds(ids, 'ids', 'the values'), readColumns(fields ?? null)];
+    setFields(changeable(this.#live()), given, columns);
   }
 
   /** @type {Public.Table['remove']} */
   remove(ids) {
-    const given = integers(ids, 'ids');
-    remove(changeable(this.#live()), given);
+    const given = readIds(ids, 'ids');
+    remove(changeable(this.#live()), given, { paddingIndex: this.paddingIndex });
   }
 
   /** @type {Public.Table['prune']} */
   prune(keep) {
-    return new Table(prune(integers(keep, 'keep'), this.#live()), this.#settings);
+    return new Table(prune(idsIn(readIds(keep, 'keep'), this.#live()), this.#live()), this.#settings);
   }
 
   dispose() {

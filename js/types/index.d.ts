@@ -17,6 +17,13 @@ export type Ids = Integers | ReadonlySet<number | bigint>;
 export type Integers = readonly (number | bigint)[] | IntegerArray;
 /** An integer means its decimal spelling: 7, 7n and '7' are one label. */
 export type Labels = readonly (string | number | bigint)[] | IntegerArray;
+/** Labels, which stand wherever ids are taken. Only `bag` takes nested ones. */
+export interface Keys<List = Labels> extends IdsOfOptions {
+  labels: List;
+}
+export type FieldValue = number | boolean | string | readonly string[] | null;
+/** A column for each field, with a value for each row. `undefined` is null. */
+export type Fields = Readonly<Record<string, readonly (FieldValue | undefined)[] | TensorData>>;
 export type Floats = readonly number[] | Float32Array | Float64Array;
 
 /** 8, 4 and 2 are PyTorch's quantized rows; 16 and 32 are plain floats. */
@@ -71,6 +78,8 @@ export interface TableOptions {
   paddingIndex?: number;
   /** One for each id. */
   labels?: Labels;
+  /** Values to filter by, or to keep beside the rows. */
+  fields?: Fields;
   /** The keys that this table serves in `Model.bag`. Default: its name. */
   features?: readonly string[];
   /** Whether `Model.bag` requires weights for this table (true) or ignores them (false). Default: it applies any given. */
@@ -141,32 +150,57 @@ export interface BagOptions extends OutOption {
   normalize?: boolean;
 }
 
+export type WhereValue = number | boolean | string | null;
+
+/** All that are given must hold. A list equals any string in it, and null equals only null. */
+export interface Comparison {
+  $eq?: WhereValue;
+  $ne?: WhereValue;
+  $in?: readonly WhereValue[];
+  $nin?: readonly WhereValue[];
+  $lt?: number;
+  $lte?: number;
+  $gt?: number;
+  $gte?: number;
+}
+
+/** A value or a comparison for each of some fields, all of which must hold. */
+export interface Where {
+  $and?: readonly Where[];
+  $or?: readonly Where[];
+  [field: string]: WhereValue | Comparison | readonly Where[] | undefined;
+}
+
 export interface TopKOptions {
   /** Default `'dot'`. */
   metric?: Metric;
   /** Never returned, even if among the candidates. */
-  exclude?: Ids;
+  exclude?: Ids | Keys;
   /** The only ids to consider. Default: every row. */
-  candidates?: Ids;
-  /** Added to each id's score before ranking: a float for each id, or a table of dim 1. */
-  bias?: Floats | Table;
+  candidates?: Ids | Keys;
+  /** Added to each id's score before ranking: a float for each id, a table of dim 1, or the name of a field of numbers. */
+  bias?: Floats | Table | string;
   /** A byte for each id, where 0 leaves it out. */
   mask?: Uint8Array;
   /** Lower scores are dropped. */
   minScore?: number;
+  /** Only rows whose fields pass are ranked. */
+  where?: Where;
+  /** For each of some fields, the most results that may share a value. Null is not counted. */
+  atMost?: Readonly<Record<string, number>>;
 }
 
 export interface ScoresOptions extends OutOption {
   /** Default `'dot'`. */
   metric?: Metric;
   /** Default: every row. */
-  ids?: Ids;
+  ids?: Ids | Keys;
   /** As for `topK`: it has a float for each id of the table, whatever `ids` are. */
-  bias?: Floats | Table;
+  bias?: TopKOptions['bias'];
 }
 
 export interface IdsOfOptions {
-  /** What an unknown label gives: an error (default), nothing, or this id. */
+  /** What an unknown label gives: an error (default), nothing, or this id. `idsOf` also takes −1. */
   missing?: 'throw' | 'skip' | number;
 }
 
@@ -187,13 +221,14 @@ export class Table {
   readonly paddingIndex: number | undefined;
   /** A string for each id, made on first use and again after a change. A removed id has `''`. */
   readonly labels: readonly string[] | undefined;
+  readonly fieldNames: string[];
   readonly features: readonly string[] | undefined;
   readonly weighted: boolean | undefined;
 
   /** Pools each bag of ids into one vector, as `nn.EmbeddingBag` does. The result is bags × dim. */
-  bag(ids: Ids | readonly Ids[], options?: BagOptions): Float32Array;
+  bag(ids: Ids | readonly Ids[] | Keys<Labels | readonly Labels[]>, options?: BagOptions): Float32Array;
   /** The rows of the ids, as `nn.Embedding` gives them. */
-  gather(ids: Ids, options?: OutOption): Float32Array;
+  gather(ids: Ids | Keys, options?: OutOption): Float32Array;
   /** Every row: rows × dim. */
   unpack(options?: OutOption): Float32Array;
   /** A copy of the stored rows, in PyTorch's layout. */
@@ -208,15 +243,21 @@ export class Table {
   idsOf(labels: Labels, options?: IdsOfOptions): Int32Array;
   idsOf(labels: readonly Labels[], options?: IdsOfOptions): Int32Array[];
   /** The label of each id. */
-  labelsOf(ids: Ids): string[];
-  /** Replaces the ids' rows, packed as `quantize` would. A pruned or removed id gets a row again. */
-  set(ids: Ids, rows: Floats | readonly Floats[], options?: ChangeOptions): void;
-  /** Adds rows, and gives their new ids. They need labels exactly if the table has them. */
-  add(rows: Floats | readonly Floats[], options?: ChangeOptions & { labels?: Labels }): Int32Array;
-  /** Drops the ids' rows and labels. They act as pruned, and no id is renumbered or reused. */
-  remove(ids: Ids): void;
-  /** A new table that stores only these ids. Ids keep their numbers, and the others act as zeros. */
-  prune(keep: Ids): Table;
+  labelsOf(ids: Ids | Keys): string[];
+  /** The values of some fields, by default all, in the order of the ids. */
+  fieldsOf(ids: Ids | Keys, names?: readonly string[]): Record<string, FieldValue[]>;
+  /** Replaces the rows of the labels that are there, adds the others, and gives their ids. It reuses removed ids. */
+  upsert(labels: Labels, rows: Floats | readonly Floats[], options?: ChangeOptions & { fields?: Fields }): Int32Array;
+  /** Replaces the ids' rows, packed as `quantize` would. A pruned id gets a row again. */
+  set(ids: Ids | Keys, rows: Floats | readonly Floats[], options?: ChangeOptions): void;
+  /** Replaces the ids' values of some fields. The other fields keep theirs. */
+  setFields(ids: Ids | Keys, fields: Fields): void;
+  /** Adds rows, and gives their new ids. They need labels, and new ones, exactly if the table has labels. */
+  add(rows: Floats | readonly Floats[], options?: ChangeOptions & { labels?: Labels; fields?: Fields }): Int32Array;
+  /** Drops the ids' rows, labels and fields. They act as pruned, and no id is renumbered. */
+  remove(ids: Ids | Keys): void;
+  /** A new table that stores only these ids. Ids keep their numbers, labels and fields, and the others act as zeros. */
+  prune(keep: Ids | Keys): Table;
   /** Frees the table's memory now. Twice is harmless; any other use afterwards throws. */
   dispose(): void;
   [Symbol.dispose](): void;
@@ -293,7 +334,7 @@ export interface SharedModel {
   readonly sharedTables: unknown;
 }
 
-/** This thread's own Model of the same rows and labels. It copies only the model's other tensors. */
+/** This thread's own Model of the same rows, labels and fields. It copies only the model's other tensors. */
 export function attach(handle: SharedModel): Model;
 
 /** These add to a model's own, and replace those of the same name. */
@@ -309,7 +350,7 @@ export type Source =
   string | URL | Response | PromiseLike<Response> | Blob | ReadableStream<Uint8Array> | ArrayBuffer | Uint8Array;
 
 /** How to read one tensor of a plain safetensors file as a table. */
-export interface TableEntry extends Omit<TableOptions, 'labels'> {
+export interface TableEntry extends Omit<TableOptions, 'labels' | 'fields'> {
   /** Required for a U8 tensor. For floats or I8, the bits to quantize it to. */
   bits?: Bits;
   /** Required for a U8 tensor. */
@@ -320,6 +361,8 @@ export interface TableEntry extends Omit<TableOptions, 'labels'> {
   labels?: string;
   /** The name of the U8 tensor that has 1 for each id without a label. */
   forgotten?: string;
+  /** Its fields, as the manifest of an embag file lists them. */
+  fields?: readonly Record<string, string | number | undefined>[];
 }
 
 export interface LoadOptions {

@@ -5,6 +5,7 @@ import type {
   Ids,
   IdsOfOptions,
   Jagged,
+  Keys,
   Labels,
   LoadOptions,
   Model,
@@ -52,10 +53,13 @@ export interface OpenOptions extends SignalOption, Pick<LoadOptions, 'tables'> {
 export type RemoteSource = string | URL | Blob | RangeReader;
 
 export interface RemoteLabels {
+  readonly fieldNames: string[];
   /** `Table.idsOf`, in about three small reads for each label. */
   idsOf(labels: Labels, options?: IdsOfOptions & SignalOption): Promise<Int32Array>;
   idsOf(labels: readonly Labels[], options?: IdsOfOptions & SignalOption): Promise<Int32Array[]>;
-  labelsOf(ids: Ids, options?: SignalOption): Promise<string[]>;
+  labelsOf(ids: Ids | Keys, options?: SignalOption): Promise<string[]>;
+  /** Each field is read whole, once, when a call first needs it. */
+  fieldsOf(ids: Ids | Keys, names?: readonly string[], options?: SignalOption): Promise<ReturnType<Table['fieldsOf']>>;
 }
 
 /** The fields describe the version of the file that was read last. */
@@ -63,16 +67,16 @@ export interface RemoteTable
   extends RemoteLabels,
     Pick<Table, 'rows' | 'dim' | 'bits' | 'byteLength' | 'pooling' | 'paddingIndex' | 'features' | 'weighted'> {
   /** `Table.bag`, to the bit. */
-  bag(ids: Ids | readonly Ids[], options?: BagOptions & SignalOption): Promise<Float32Array>;
+  bag(ids: Parameters<Table['bag']>[0], options?: BagOptions & SignalOption): Promise<Float32Array>;
   /** `Table.gather`, to the bit. */
-  gather(ids: Ids, options?: OutOption & SignalOption): Promise<Float32Array>;
+  gather(ids: Ids | Keys, options?: OutOption & SignalOption): Promise<Float32Array>;
   /** `Table.scores` of chosen ids, to the bit. */
-  scores(query: Floats, options: ScoresOptions & SignalOption & { ids: Ids }): Promise<Float32Array>;
+  scores(query: Floats, options: ScoresOptions & SignalOption & { ids: Ids | Keys }): Promise<Float32Array>;
   /** `Table.topK` among chosen ids, to the bit. */
   topK(
     query: Floats,
     k: number,
-    options: TopKOptions & SignalOption & { candidates: Ids },
+    options: TopKOptions & SignalOption & { candidates: Ids | Keys },
   ): Promise<ReturnType<Table['topK']>>;
 }
 

@@ -1,7 +1,7 @@
 /// <reference lib="esnext.disposable" />
 import type {
+  Fields,
   Floats,
-  Ids,
   Labels,
   LoadOptions,
   Metric,
@@ -28,6 +28,8 @@ export interface BuildOptions {
   metric?: Metric;
   /** One for each id. Default: a table's or an index's own. */
   labels?: Labels;
+  /** Default: a table's or an index's own. */
+  fields?: Fields;
   /** How many lists to group the rows into. Default: 8 · √rows, or 3 · √rows with `remote`, and at most one for 24 rows. */
   lists?: number;
   /** Lays the file out for `openIndex`: fewer reads, at about twice the size. Default: as an index has it, or else false. */
@@ -72,13 +74,14 @@ export class Index {
   /** Its size in a file, without labels. */
   readonly byteLength: number;
   readonly labels: Table['labels'];
+  readonly fieldNames: string[];
 
   /** The k best rows that it finds, best first. Their scores are those of `scores`. */
   topK(query: Floats, k: number, options?: SearchOptions): { ids: Int32Array; scores: Float32Array };
-  /** Adds rows, and gives their new ids. They need labels exactly if the index has them. */
-  add(rows: Floats | readonly Floats[], options?: { labels?: Labels }): Int32Array;
-  /** Replaces the ids' rows. Of an id that is repeated, the last stays. */
-  set(ids: Ids, rows: Floats | readonly Floats[]): void;
+  upsert: Table['upsert'];
+  add: Table['add'];
+  set: Table['set'];
+  setFields: Table['setFields'];
   remove: Table['remove'];
   bag: Table['bag'];
   gather: Table['gather'];
@@ -86,6 +89,7 @@ export class Index {
   scores: Table['scores'];
   idsOf: Table['idsOf'];
   labelsOf: Table['labelsOf'];
+  fieldsOf: Table['fieldsOf'];
   /** The index as one safetensors file. */
   save(): Uint8Array<ArrayBuffer>;
   /** The same bytes as `save`, a piece at a time. */
@@ -102,6 +106,6 @@ export interface SharedIndex {
   readonly sharedIndex: unknown;
 }
 
-/** This thread's own Index of the same rows and labels. It takes a model's handle too. */
+/** This thread's own Index of the same rows, labels and fields. It takes a model's handle too. */
 export function attach(handle: SharedIndex): Index;
 export function attach(handle: SharedModel): Model;

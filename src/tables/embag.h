@@ -19,7 +19,9 @@ enum {
   EMBAG_SMALL_DIM = 4096,
   EMBAG_MAX_WANTED = 4096,  // labels that are looked up at once
   EMBAG_MAX_WANTED_BYTES = 1 << 20,
-  EMBAG_TABLE_SLACK = 64,  // bytes after the last row, which whole vectors may reach. Of float rows, they are zeros
+  EMBAG_MAX_FILTER_KEYS = 65536,
+  EMBAG_FIELD_SLACK = 128,  // readable bytes after a field's last cell
+  EMBAG_TABLE_SLACK = 64,   // bytes after the last row, which whole vectors may reach. Of float rows, they are zeros
 };
 
 // A table. Its parts follow it at these offsets, so it can be copied anywhere. A stored row is PyTorch's:
@@ -149,6 +151,46 @@ typedef struct {
 
 // Blanks the ids' labels. Stops and returns false at one for which the index must first be made anew.
 bool embag_forget_labels(const embag_forgetting *job);
+
+// ---- Fields
+
+// What a field holds, and the cell that it has for each id:
+//
+//   kind      cell                                        null
+//   number    a double                                    NaN
+//   boolean   an int8, 0 or 1                             −1
+//   string    an int32, the string's code                 −1
+//   list      two int32, its start and end in `items`     −1, −1
+typedef enum { EMBAG_NUMBER, EMBAG_BOOLEAN, EMBAG_STRING, EMBAG_LIST } embag_kind;
+
+typedef struct {
+  embag_kind kind;
+  uint32_t rows;
+  const uint8_t *values;  // the cells
+  const int32_t *items;   // the codes in the lists, with 16 readable bytes on either side
+  uint32_t item_count;
+  uint32_t string_count;
+} embag_field;
+
+// Whether every cell and item is one that can be, and the lists lie in order without overlapping.
+bool embag_check_field(const embag_field *field);
+
+// A value matches if it is one of the keys, and a list if any of its items does. Null matches only with `takes_null`.
+typedef struct {
+  embag_field field;
+  embag_array ids;    // I32, checked. Every id, if absent
+  embag_array keys;   // U8: the bytes of distinct doubles, ascending. Each is a number, a code, or 0 or 1
+  uint32_t is_range;  // whether instead they are the least and the greatest number that match
+  uint32_t takes_null;
+  uint32_t is_negated;
+  embag_array among;  // U8, as long as `out`; or absent
+  uint32_t joins;
+  embag_array out;  // U8, with the host: a byte for each id
+} embag_filtering;
+
+// Makes each byte of `out` other than 0 if its id matches (or with `is_negated`, does not) and its byte of `among` is
+// not 0. With `joins`, a byte that was set stays so.
+embag_status embag_filter(const embag_filtering *job);
 
 // ---- Converting arrays
 

@@ -1,6 +1,5 @@
 // A graph's inputs as JSON carries them, and how many samples they ask for.
 import { EmbagError } from 'embag';
-import { idsOf } from './labels.js';
 
 /** @import { Model } from 'embag' */
 /** @import { CompiledGraph, GraphInput, GraphShape } from 'embag/ops' */
@@ -17,8 +16,8 @@ export function readInputs(model, value, depth = 0) {
   if (typeof value !== 'object' || value === null) return value;
   if (depth > DEEPEST) throw new EmbagError('EMBAG_LIMIT', `the inputs are nested more than ${DEEPEST} deep`);
   if (Array.isArray(value)) return value.map((item) => readInputs(model, item, depth + 1));
-  const { table, ...lookup } = value;
-  if (typeof table === 'string') return idsOf(model.table(table), lookup);
+  const { table, labels, ...options } = value;
+  if (typeof table === 'string') return model.table(table).idsOf(labels, options);
   const fields = Object.entries(value);
   return Object.fromEntries(
     fields.map(([name, field]) => [name, isKeyNames(name, field) ? field : readInputs(model, field, depth + 1)]),

@@ -1,23 +1,10 @@
-// From labels to ids and back, without keeping a string for each row.
+// The labels of a table, read without keeping a string for each row.
 import { setImmediate as pause } from 'node:timers/promises';
 import { EmbagError } from 'embag';
 
 /** @typedef {import('embag').Table | import('embag/search').Index} Labelled */
 
 const CHECKED_AT_ONCE = 1024;
-/** embag finds a very long label only by reading all the others. */
-const LONGEST_LABEL = 65_536;
-
-/** @param {unknown} label */
-const isTooLong = (label) => typeof label === 'string' && label.length > LONGEST_LABEL;
-
-/** The ids for a request's `{ labels, missing? }`, nested if the labels are. @param {Labelled} table @param {any} request */
-export function idsOf(table, { labels, ...options }) {
-  if (Array.isArray(labels) && labels.flat().some(isTooLong)) {
-    throw new EmbagError('EMBAG_LIMIT', `a label is over the limit of ${LONGEST_LABEL} characters`);
-  }
-  return table.idsOf(labels, options);
-}
 
 /** Gives undefined if the table has no labels. @param {Labelled} table @param {Int32Array} ids */
 export function labelsOf(table, ids) {

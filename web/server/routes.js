@@ -2,7 +2,7 @@
 import { EmbagError } from 'embag';
 import { dequantize } from 'embag/ops';
 import { countSamples, readInputs, sampleSize } from './graph-inputs.js';
-import { idsOf, labelsOf } from './labels.js';
+import { labelsOf } from './labels.js';
 
 /** @import { Table } from 'embag' */
 /** @import { Served } from './model.js' */
@@ -28,15 +28,18 @@ function checkBagCount({ dim }, ids, { offsets, lengths, includeLastOffset }) {
   if (count > most) throw new EmbagError('EMBAG_LIMIT', `there are ${count} bags; at dim ${dim} the limit is ${most}`);
 }
 
+/** @param {{ fieldNames: string[] }} table */
+const fieldsIn = ({ fieldNames }) => (fieldNames.length > 0 ? fieldNames : undefined);
+
 /** @param {Served} served */
 export function describe({ model, graph, index }) {
   if (index) {
     const { rows, dim, bits, metric, lists, probes, recall } = index;
-    return { index: { rows, dim, bits, metric, lists, probes, recall } };
+    return { index: { rows, dim, bits, metric, lists, probes, recall, fields: fieldsIn(index) } };
   }
   const tables = model.names.map((name) => {
     const { rows, dim, bits, pooling } = model.table(name);
-    return { name, rows, dim, bits, pooling };
+    return { name, rows, dim, bits, pooling, fields: fieldsIn(model.table(name)) };
   });
   return { tables, metadata: model.metadata, graph: graph && { inputs: graph.inputs, shapes: graph.shapes } };
 }
@@ -45,24 +48,17 @@ export function describe({ model, graph, index }) {
 export function bag({ model, index }, { table: name, ids, labels, missing, ...options }) {
   if (index) throw new EmbagError('EMBAG_NAME', 'the file is an index, which has no tables to pool');
   const table = model.table(name);
-  checkBagCount(table, ids ?? labels, options);
-  if (labels !== undefined || missing !== undefined) {
-    if (ids !== undefined) throw new EmbagError('EMBAG_OPTION', 'ids cannot be given with labels or missing');
-    if (missing === 'skip' && (options.offsets || options.lengths || options.weights)) {
-      throw new EmbagError('EMBAG_OPTION', 'missing: "skip" would put offsets, lengths and weights out of step');
-    }
-    ids = idsOf(table, { labels, missing });
-  }
-  return { dim: table.dim, values: finite(table.bag(ids, options)) };
+  checkBagCount(table, ids?.labels ?? ids ?? labels, options);
+  const hasLabels = labels !== undefined || missing !== undefined;
+  if (hasLabels && ids !== undefined)
+    throw new EmbagError('EMBAG_OPTION', 'ids cannot be given with labels or missing');
+  return { dim: table.dim, values: finite(table.bag(hasLabels ? { labels, missing } : ids, options)) };
 }
 
 /** @param {Served} served @param {any} request */
 export function topK({ model, index }, { table: name, query, k = 10, ...options }) {
   const searched = index && name === undefined ? index : model.table(name);
   if (typeof k === 'number' && k > MOST_K) throw new EmbagError('EMBAG_LIMIT', `k is ${k}; the limit is ${MOST_K}`);
-  for (const list of ['exclude', 'candidates']) {
-    if (options[list]?.labels) options[list] = idsOf(searched, options[list]);
-  }
   const { ids, scores } = searched.topK(query, k, options);
   return { ids: Array.from(ids), scores: finite(scores), labels: labelsOf(searched, ids) };
 }

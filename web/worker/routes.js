@@ -19,30 +19,27 @@ function checkLength(list, most, name) {
   }
 }
 
+/** @param {any} ids a list, or `{ labels }` @param {string} name */
+function checkIds(ids, name) {
+  checkLength(ids, MOST_IDS, name);
+  checkLength(ids?.labels, MOST_LABELS, 'labels');
+}
+
 /** @param {Float32Array} values */
 function finite(values) {
   if (values.every(Number.isFinite)) return Array.from(values);
   throw new EmbagError('EMBAG_NOT_FINITE', 'the result overflows float32: scale the numbers you sent down');
 }
 
-/** @param {Pick<RemoteIndex, 'idsOf'>} owner @param {{ labels?: any, missing?: any }} request */
-function idsOf(owner, { labels, missing }) {
-  checkLength(labels, MOST_LABELS, 'labels');
-  return owner.idsOf(labels, { missing });
-}
-
 /** @param {RemoteModel} model @param {any} request */
 export async function bag(model, { table: name, ids, labels, missing, ...options }) {
   const table = model.table(name);
-  for (const list of [ids, options.offsets, options.lengths]) checkLength(list, MOST_IDS, 'ids or bags');
-  if (labels !== undefined || missing !== undefined) {
-    if (ids !== undefined) throw new EmbagError('EMBAG_OPTION', 'ids cannot be given with labels or missing');
-    if (missing === 'skip' && (options.offsets || options.lengths || options.weights)) {
-      throw new EmbagError('EMBAG_OPTION', 'missing: "skip" would put offsets, lengths and weights out of step');
-    }
-    ids = await idsOf(table, { labels, missing });
-  }
-  const values = finite(await table.bag(ids, options));
+  const hasLabels = labels !== undefined || missing !== undefined;
+  if (hasLabels && ids !== undefined)
+    throw new EmbagError('EMBAG_OPTION', 'ids cannot be given with labels or missing');
+  const bags = hasLabels ? { labels, missing } : ids;
+  for (const list of [bags, options.offsets, options.lengths]) checkIds(list, 'ids or bags');
+  const values = finite(await table.bag(bags, options));
   return { dim: table.dim, values };
 }
 
@@ -50,9 +47,8 @@ export async function bag(model, { table: name, ids, labels, missing, ...options
 export async function topK(index, { query, k = 10, probes, ...options }) {
   if (k > MOST_K) throw new EmbagError('EMBAG_LIMIT', `k is ${k}; the limit is ${MOST_K}`);
   if (probes > MOST_PROBES) throw new EmbagError('EMBAG_LIMIT', `probes is ${probes}; the limit is ${MOST_PROBES}`);
-  checkLength(options.exclude, MOST_IDS, 'excluded ids');
-  checkLength(options.candidates, MOST_IDS, 'candidates');
-  if (options.exclude?.labels) options.exclude = await idsOf(index, options.exclude);
+  checkIds(options.exclude, 'excluded ids');
+  checkIds(options.candidates, 'candidates');
   const { ids, scores } = await index.topK(query, k, { ...options, probes });
   const labels = await index
     .labelsOf(ids)

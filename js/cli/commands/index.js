@@ -44,7 +44,7 @@ async function writeIndex(input, fd, options, workspace) {
   const runner = runnerOf(await vectorsOf(table), workspace);
   const built = await build(runner, { bits, cosine: metric === 'cosine', isRemote: remote, lists, queries });
   // The build would have copied them.
-  built.index.store.labels = table.labels;
+  Object.assign(built.index.store, { labels: table.labels, fields: table.fields });
   const index = new Index(built.index);
   try {
     const searches = await trySearches(built, workspace);

@@ -1,6 +1,6 @@
 // What `embag inspect` shows of an index. The header has all of it.
 import { EmbagError } from '../../errors.js';
-import { planTables } from '../../files/plans.js';
+import { planTables, vectorsOf } from '../../files/plans.js';
 import { describe, inIndex, TABLE_NAMES } from '../../search/file.js';
 import { headerOf } from '../formats/source.js';
 
@@ -13,8 +13,9 @@ export function describeIndex(source) {
   if (!table || !centres) throw new EmbagError('EMBAG_FORMAT', 'the index lacks its rows or its centres');
   const arePlain = plans.length === 2 && !centres.mapping;
   const { space, probes, recall, isRemote } = inIndex(() => describe(source.metadata, table, centres, arePlain));
-  const { bits, storedRows, mapping, labels, forgotten, index } = table;
-  const parts = [...source.tensors.values()].filter((tensor) => ![labels, forgotten, index].includes(tensor));
+  const { bits, storedRows, mapping, labels, fields } = table;
+  const apart = vectorsOf(table).filter((tensor) => tensor !== mapping);
+  const parts = [...source.tensors.values()].filter((tensor) => !apart.includes(tensor));
   return {
     rows: mapping?.shape[0] ?? storedRows,
     storedRows,
@@ -28,5 +29,6 @@ export function describeIndex(source) {
     remote: isRemote || undefined,
     labels: labels !== undefined,
     integerLabels: labels && labels.dtype !== 'U8' ? true : undefined,
+    fields,
   };
 }

@@ -4,6 +4,7 @@ import { MAX_DIM } from '../../../generated/tables.js';
 import { show } from '../../errors.js';
 import { INDEX_KEY, MANIFEST_KEY } from '../../files/manifest.js';
 import { defaultTables, planTables, realMapping, vectorsOf } from '../../files/plans.js';
+import { hasStrings, KINDS } from '../../tables/fields.js';
 import { isLoadable, tooLargeToLoad } from '../convert/table-size.js';
 import { about } from '../errors.js';
 import { openSource } from '../formats/open.js';
@@ -13,9 +14,26 @@ import { piecesOf, readPiece } from '../work/pieces.js';
 import { Workspace } from '../workspace.js';
 import { describeGraph } from './inspect-graph.js';
 
+/** @import { TablePlan } from '../../files/plans.js' */
 /** @import { Settings } from '../../tables/settings.js' */
-/** @import { describeIndex } from './inspect-index.js' */
 /** @import { ReadOptions, Source, SourceTensor } from '../formats/source.js' */
+
+/** @param {TablePlan['fields']} fields */
+function describeFields(fields) {
+  if (fields.size === 0) return undefined;
+  return [...fields.values()].map(({ name, kind, stringCount, tensors }) => ({
+    name,
+    kind,
+    strings: hasStrings(kind) ? stringCount : undefined,
+    bytes: tensors.reduce((sum, { byteLength }) => sum + byteLength, 0),
+  }));
+}
+
+/** @param {Source} source */
+async function inspectIndex(source) {
+  const { fields, ...index } = (await import('./inspect-index.js')).describeIndex(source);
+  return { ...index, fields: describeFields(fields) };
+}
 
 /** @param {Source} source @param {Workspace} workspace */
 async function describe(source, { notes }) {
@@ -38,7 +56,7 @@ async function describe(source, { notes }) {
   }
   return {
     format: source.format,
-    tables: plans.map(({ name, tensor, bits, dim, storedRows, mapping, labels, settings }) => ({
+    tables: plans.map(({ name, tensor, bits, dim, storedRows, mapping, labels, fields, settings }) => ({
       name,
       rows: mapping?.shape[0] ?? storedRows,
       storedRows,
@@ -48,6 +66,7 @@ async function describe(source, { notes }) {
       bytes: tensor.byteLength,
       labels: (labels ?? source.tensors.get(name)?.labels) !== undefined,
       integerLabels: labels && labels.dtype !== 'U8' ? true : undefined,
+      fields: describeFields(fields),
       pooling: settings.pooling,
       paddingIndex: settings.paddingIndex,
       features: settings.features,
@@ -75,7 +94,7 @@ export function run(file, options) {
     about(file, async () => {
       const source = await openSource(file, options, workspace);
       const contents = Object.hasOwn(source.metadata, INDEX_KEY)
-        ? { format: 'embag index', index: (await import('./inspect-index.js')).describeIndex(source) }
+        ? { format: 'embag index', index: await inspectIndex(source) }
         : await describe(source, workspace);
       return { file, ...contents, notes: workspace.notes };
     }),
@@ -93,7 +112,21 @@ function extrasOf({ rows, storedRows, labels, integerLabels, paddingIndex, featu
   ].filter(Boolean);
 }
 
-/** @param {string} file @param {ReturnType<typeof describeIndex>} index */
+/** @param {string} alignments @param {string[]} heading @param {(string | number)[][]} rows */
+const section = (alignments, heading, rows) =>
+  rows.length > 0 ? ['', ...columns(alignments, [heading, ...rows])] : [];
+
+/** @param {{ name: string, fields: ReturnType<typeof describeFields> }[]} tables */
+const formatFields = (tables) =>
+  section(
+    '<<<>>',
+    ['field', 'of', 'holds', 'distinct', 'size'],
+    tables.flatMap(({ name: table, fields = [] }) =>
+      fields.map(({ name, kind, strings, bytes }) => [name, table, KINDS[kind].noun, strings ?? '', showBytes(bytes)]),
+    ),
+  );
+
+/** @param {string} file @param {Awaited<ReturnType<typeof inspectIndex>>} index */
 function formatIndex(file, index) {
   const { rows, dim, bits, bytes, metric, lists, probes, recall } = index;
   const cells = [
@@ -112,6 +145,7 @@ function formatIndex(file, index) {
       ['shape', 'type', 'size', 'metric', 'lists', 'probes', 'recall', ''],
       [...cells, extrasOf(index).join(', ')],
     ]),
+    ...formatFields([{ name: 'the index', fields: index.fields }]),
   ];
 }
 
@@ -119,9 +153,6 @@ function formatIndex(file, index) {
 export function format(result) {
   if ('index' in result) return formatIndex(result.file, result.index);
   const { file, format, tables, tensors, metadata, graph } = result;
-  /** @param {string} alignments @param {string[]} heading @param {(string | number)[][]} rows */
-  const section = (alignments, heading, rows) =>
-    rows.length > 0 ? ['', ...columns(alignments, [heading, ...rows])] : [];
   return [
     `${file}: ${format}, ${showCount(tables.length, 'table')}, ${showCount(tensors.length, 'other tensor')}${graph ? `, a graph of ${showCount(graph.nodes, 'node')}` : ''}`,
     ...section(
@@ -136,6 +167,7 @@ export function format(result) {
         extrasOf(table).join(', '),
       ]),
     ),
+    ...formatFields(tables),
     ...section(
       '<<<<',
       ['input', 'type', 'shape', ''],

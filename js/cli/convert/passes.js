@@ -77,6 +77,7 @@ export async function writeTensors(fd, { header, tensors }, { leastError, measur
     if (part === 'mapping') writeAt(fd, /** @type {Int32Array} */ (owner.mapping), start);
     else if (part === 'rows') parts.push({ tensor: owner.tensor, start, table: owner });
     else if (part === 'tensor') parts.push({ tensor: owner, start });
+    else if (part === 'field') writeAt(fd, owner(), start);
     else if (owner.labels) writeAt(fd, owner.labels.parts[part], start);
   }
 

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { allocate } from '../../arguments.js';
 import { EmbagError, show, showList, within } from '../../errors.js';
 import { INDEX_KEY, MANIFEST_KEY, userMetadata } from '../../files/manifest.js';
-import { defaultTables, planTables, vectorsOf } from '../../files/plans.js';
+import { defaultTables, planTables, readField, vectorsOf } from '../../files/plans.js';
 import { graphText } from '../../models/graph.js';
 import { measureTensor } from '../../models/tensors.js';
 import { copyIds, meansNoMapping, PRUNED } from '../../tables/ids.js';
@@ -115,10 +115,29 @@ function checkLength(tensor, rows) {
   );
 }
 
-/** @param {SourceTensor} tensor @param {number} rows */
-async function readForgotten(tensor, rows) {
-  const { fd, start } = await checkLength(tensor, rows).locate();
-  return readInto(fd, new Uint8Array(rows), start);
+/** @param {SourceTensor} tensor */
+async function readWhole(tensor) {
+  const { fd, start } = await tensor.locate();
+  return readInto(fd, allocate(Uint8Array, tensor.byteLength), start);
+}
+
+/**
+ * @param {TablePlan} plan
+ * @param {number} rows
+ * @param {(tensor: { name: string }) => SourceTensor} take
+ */
+async function readFields(plan, rows, take) {
+  const fields = new Map();
+  for (const [name, field] of plan.fields) {
+    const tensors = field.tensors.map(take);
+    checkLength(tensors[0], rows);
+    const contents = await Promise.all(tensors.map(readWhole));
+    fields.set(
+      name,
+      within(`table ${show(plan.name)}`, () => readField(field, contents)),
+    );
+  }
+  return fields;
 }
 
 /**
@@ -195,7 +214,7 @@ export async function selectTensors(source, options, workspace) {
     let found = await findLabels(plan, rows);
     if (!found) return undefined;
     const areNew = labelPaths.has(plan.name) || entries.get(plan.name)?.labels !== undefined;
-    let forgotten = plan.forgotten && (await readForgotten(take(plan.forgotten), rows));
+    let forgotten = plan.forgotten && (await readWhole(checkLength(take(plan.forgotten), rows)));
     // A removed id that has been given a row again takes its new label.
     if (areNew) forgotten = forgotten?.map((flag, id) => (mapping?.[id] === PRUNED ? flag : 0));
     if (options.integerLabels && found.isJson && chosen.has(plan) && rows > 0) {
@@ -217,6 +236,7 @@ export async function selectTensors(source, options, workspace) {
     const rows = mapping?.length ?? storedRows;
     within(`table ${show(plan.name)}`, () => checkPadding(settings.paddingIndex, rows));
     const labels = await makeLabels(plan, rows, mapping);
+    const fields = await readFields(plan, rows, take);
     for (const vector of vectorsOf(plan)) take(vector);
     const isFree = isChosen && tensor.dtype !== 'U8' && (entry?.bits ?? options.bits) === undefined;
     const name = (isChosen ? options.name : undefined) ?? plan.name;
@@ -234,6 +254,7 @@ export async function selectTensors(source, options, workspace) {
       labels,
       labelsFrom: labelPaths.get(plan.name),
       labelOutline: labels?.outline,
+      fields,
     });
   }
 

@@ -5,7 +5,7 @@ import { checkOptions, isRecord } from '../../arguments.js';
 import { EmbagError, inContext, mustBe, show, showList } from '../../errors.js';
 import { BAG_FIELDS, numberKeys, readJagged } from '../../models/jagged.js';
 import { flatBags, nestedBags } from '../../tables/bags.js';
-import { input, integers, isNested } from '../../tables/inputs.js';
+import { input, integers, isNested, nested } from '../../tables/inputs.js';
 import { sameEncoding } from '../encodings.js';
 import { showBatch } from '../operators.js';
 import { checkTensor, countOf, sameShape, showShape } from '../tensors.js';
@@ -40,7 +40,8 @@ function readCodes(value, { shape, subject }, encoding) {
 
 /** The bags of one key of an object. @param {unknown} value */
 function readKey(value) {
-  if (isNested(value) || (Array.isArray(value) && value.length === 0)) return nestedBags(value, undefined);
+  if (isNested(value) || (Array.isArray(value) && value.length === 0))
+    return nestedBags(nested(Type.I32, value, 'ids'), undefined);
   if (!isRecord(value)) throw mustBe('it', 'a list of ids for each sample, or { values } with one id for each', value);
   const { values, lengths, weights } = checkOptions(value, KEY_FIELDS, 'it');
   const bags = flatBags(integers(values, 'values'), undefined, lengths, weights, false);
