@@ -108,7 +108,8 @@ const namedBy = (nodes) =>
   );
 
 /** @param {Tensor} a @param {Tensor} b */
-const isSame = (a, b) => a.dtype === b.dtype && sameShape(a.shape, b.shape) && sameShape(a.data, b.data);
+const isSame = (a, b) =>
+  a.dtype === b.dtype && sameShape(a.shape, b.shape) && a.data.every((value, i) => value === b.data[i]);
 
 /**
  * A model on the same tables, in which these layers of one graph are int8.

@@ -1,6 +1,6 @@
 /// <reference lib="esnext.disposable" />
 import type { Graph, GraphInput, GraphShape } from './graph.js';
-import type { Floats, IntegerArray, Integers, Jagged, Keys, Model } from './index.js';
+import type { Floats, IntegerArray, Integers, Jagged, Keys, Labels, Model } from './index.js';
 
 export type { Graph, GraphInput, GraphNode, GraphShape } from './graph.js';
 export { EmbagError, type ErrorCode } from './index.js';
@@ -108,7 +108,7 @@ interface Lookup {
 }
 
 /** An input of ids, given by their labels or to be padded. `'skip'` may shorten a sample's list, but not drop a sample. */
-export type GraphKeys = (Keys | { ids: Integers | readonly Integers[] }) & Lookup;
+export type GraphKeys = (Keys<Labels | readonly Labels[]> | { ids: Integers | readonly Integers[] }) & Lookup;
 
 /** One key's ids: a list for each sample, or flat `values` with their `lengths`. Without those, one id a sample. */
 export type KeyValues =

@@ -279,6 +279,18 @@ describe('a whole model', () => {
     assert.deepEqual([model.names, model.graph], [['people'], undefined]);
   });
 
+  test('keeps and shows several graphs', async () => {
+    const users = quantize([[0, 255]], { bits: 32 });
+    const several = { 'shop.safetensors': save({ users }, { tensors, graphs: { first: graph, second: graph } }) };
+    const { model } = await convert(several, { bits: 8 });
+    assert.deepEqual(model.graphs, { first: graph, second: graph });
+    const folder = folderWith(several);
+    const { stdout } = embag(folder, 'inspect', 'shop.safetensors');
+    assert.match(stdout, /2 graphs\n.*^graph "first": 2 nodes$.*score.*^graph "second": 2 nodes$.*score/ms);
+    const { graphs } = JSON.parse(embag(folder, 'inspect', 'shop.safetensors', '--json').stdout);
+    assert.deepEqual([graphs.first.outputs, graphs.second.nodes], [['score'], 2]);
+  });
+
   test('shows its inputs, outputs and layers', () => {
     const { stdout } = embag(folderWith(files), 'inspect', 'ranker.safetensors');
     for (const line of [/graph of 2 nodes/, /^user +int64 +N$/m, /^output\nscore$/m, /^linear +layer +1 × 2 +F32$/m])

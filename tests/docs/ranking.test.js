@@ -15,8 +15,7 @@ const TRAINING_TOLERANCE = 0.04;
 const QUANTIZING_TOLERANCE = 0.01;
 
 /** Each line is a hit rate, and then whose it is. */
-const ratesOf = (text) =>
-  new Map([...text.matchAll(/^(\S+) (.*)$/gm)].map(([, rate, name]) => [name, Number(rate)]));
+const ratesOf = (text) => new Map([...text.matchAll(/^(\S+) (.*)$/gm)].map(([, rate, name]) => [name, Number(rate)]));
 
 function assertClose(name, rate, expected, tolerance) {
   assert.ok(Math.abs(rate - expected) <= tolerance, `${name}: ${rate} is not within ${tolerance} of ${expected}`);

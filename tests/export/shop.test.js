@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { load } from 'embag';
 import { compile } from 'embag/ops';
-import { buildIndex } from 'embag/search';
+import { loadIndex } from 'embag/search';
+import { embag } from '../cli/support.js';
 import { temporaryFolder } from '../support/folders.js';
 import { blocksOf } from '../support/markdown.js';
 import { PYTHON, withoutPyTorch } from '../support/needs.js';
@@ -44,6 +45,8 @@ test("the README's first lines", { skip: withoutPyTorch() }, async (t) => {
 
   await t.test('have the fields that Python wrote, in an index too', async () => {
     const items = (await loadFromFolder('shop.safetensors')).table('catalogue');
-    for (const holder of [items, await buildIndex(items)]) assert.deepEqual(holder.fieldsOf({ labels: skus }), fields);
+    embag(folder, 'index', 'shop.safetensors', '--table', 'catalogue', '-o', 'index.safetensors');
+    const index = await loadIndex(join(folder, 'index.safetensors'));
+    for (const holder of [items, index]) assert.deepEqual(holder.fieldsOf({ labels: skus }), fields);
   });
 });

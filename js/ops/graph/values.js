@@ -9,6 +9,9 @@ import { countOf } from '../tensors.js';
 
 /** @import { Input } from '../../tables/inputs.js' */
 
+/** Whether it has a list for each sample, of which there may be none. @param {unknown} value @returns {value is readonly unknown[]} */
+export const isLists = (value) => isNested(value) || (Array.isArray(value) && value.length === 0);
+
 /**
  * The innermost lists of nested arrays, which must have the shape, and what each is called.
  * @param {readonly unknown[]} samples
