@@ -32,7 +32,8 @@ const GROWTH = 1.5;
 const MOST_REUSED_SHARE = 1 / 4;
 const LEAST_MERGED = 256;
 const SLACK_BYTES = 16;
-const COMMA = 44;
+const [COMMA, OPENING_BRACKET, CLOSING_BRACKET] = [44, 91, 93];
+const PARSED_AT_ONCE = 1024;
 /** The words of an index before its slots. */
 export const CHECKSUM = 0;
 export const SEED = 1;
@@ -54,6 +55,19 @@ function layOut(base) {
 
 /** @param {number} count @param {number} keyBytes */
 export const labelsSize = (count, keyBytes) => layOut(count).keys + Math.ceil(keyBytes * OVERFILL) + SLACK_BYTES;
+
+/** Strings in JSON are parsed as one array, since each call of the parser costs more than a string does. @param {Uint8Array[]} pieces */
+function parseStrings(pieces) {
+  const json = allocate(Uint8Array, 1 + pieces.reduce((sum, { length }) => sum + length + 1, 0)).fill(COMMA);
+  let at = 1;
+  for (const piece of pieces) {
+    json.set(piece, at);
+    at += piece.length + 1;
+  }
+  [json[0], json[at - 1]] = [OPENING_BRACKET, CLOSING_BRACKET];
+  const read = () => checkCount(checkStrings(parseJson(json, 'labels'), 'labels'), pieces.length);
+  return within('the file', read, 'EMBAG_FORMAT');
+}
 
 export class Labels {
   /** @type {readonly string[] | undefined} */
@@ -127,7 +141,7 @@ export class Labels {
     this.#list ??= Object.freeze(
       this.state.form === 'U8'
         ? this.#parse().map((label, id) => this.#reused.get(id) ?? label)
-        : this.labelsOf(Array(this.state.count).keys()),
+        : this.labelsOf([...Array(this.state.count).keys()]),
     );
     return this.#list;
   }
@@ -138,7 +152,7 @@ export class Labels {
     return arena.bytes[address + this.layout.forgotten + id] !== 0 && !this.#reused.has(id);
   }
 
-  /** @param {Iterable<number>} ids which must exist @returns {string[]} */
+  /** @param {Int32Array | number[]} ids which must exist @returns {string[]} */
   labelsOf(ids) {
     const { form, labels, forgotten } = this.#parts;
     const reused = this.#reused;
@@ -146,13 +160,19 @@ export class Labels {
       const integers = this.#view(this.layout.keys, INTEGER_ARRAYS[form]);
       return Array.from(ids, (id) => (forgotten[id] ? (reused.get(id) ?? '') : `${integers[id]}`));
     }
+    const all = this.#list;
+    if (all) return Array.from(ids, (id) => all[id]);
     this.index();
     const starts = this.#view(this.layout.starts, Int32Array);
-    return Array.from(
-      ids,
-      (id) =>
-        this.#list?.[id] ?? reused.get(id) ?? `${parseJson(labels.slice(starts[id], starts[id + 1] - 1), 'labels')}`,
-    );
+    /** @type {string[]} */
+    const found = [];
+    for (let first = 0; first < ids.length; first += PARSED_AT_ONCE) {
+      const pieces = [];
+      for (const id of ids.slice(first, first + PARSED_AT_ONCE))
+        pieces.push(labels.subarray(starts[id], starts[id + 1] - 1));
+      for (const label of parseStrings(pieces)) found.push(reused.get(ids[found.length]) ?? label);
+    }
+    return found;
   }
 
   /** The id of each label, or abi.UNKNOWN or abi.AMBIGUOUS. @param {LabelList} list */

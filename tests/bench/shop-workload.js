@@ -10,12 +10,12 @@ const BEST = 10;
 /** The share of PyTorch's recommendations that a contender must give too. embag's tables have 8 bits. */
 const LEAST_AGREEMENT = 0.9;
 
-const bestOf = (labels, scores) =>
-  labels
-    .map((_, at) => at)
-    .sort((a, b) => scores[b] - scores[a])
-    .slice(0, BEST)
-    .map((at) => labels[at]);
+function bestOf(labels, scores) {
+  const least = scores.toSorted().at(-BEST);
+  const best = [];
+  for (let at = 0; at < scores.length; at++) if (scores[at] >= least) best.push(at);
+  return best.sort((a, b) => scores[b] - scores[a]).map((at) => labels[at]);
+}
 
 function embagRecommender(model, { candidates }) {
   const [tower, ranker] = ['user', 'rank'].map((graph) => compile(model, { graph }));

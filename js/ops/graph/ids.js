@@ -59,9 +59,9 @@ function labelledStore(tables) {
 
 /** @param {NamedTable[]} tables */
 function paddingId(tables) {
-  const [id = 0, ...others] = tables.flatMap(({ table }) => table.paddingIndex ?? []);
-  if (others.some((other) => other !== id)) throw unclear(tables, 'whose padding ids differ');
-  return id;
+  const ids = tables.map(({ table }) => table.paddingIndex).filter((id) => id !== undefined);
+  if (ids.some((id) => id !== ids[0])) throw unclear(tables, 'whose padding ids differ');
+  return ids[0] ?? 0;
 }
 
 /** @param {unknown} side @param {unknown} lists @param {Node} input */
@@ -120,8 +120,12 @@ export function idsReader({ nodes, holdings }) {
     }
     input.tables ??= findTables(input, nodes);
     const tables = table === undefined ? input.tables : [holdings.table(table, 'table')];
-    const found =
-      labels === undefined ? ids : idsOf({ ...readIdsOfCall(labels, { missing }), maySkip }, labelledStore(tables));
+    let found = ids;
+    if (labels !== undefined) {
+      const lookup = readIdsOfCall(labels, { missing });
+      lookup.maySkip = maySkip;
+      found = idsOf(lookup, labelledStore(tables));
+    }
     return pad === undefined || hasAnyLength ? found : padded(found, input.shape[0], pad, paddingId(tables));
   };
 }
