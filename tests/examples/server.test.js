@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { after, before, describe, test } from 'node:test';
-import { Model, save } from 'embag';
+import { Model, quantize, save } from 'embag';
 import { compile } from 'embag/ops';
 import { buildIndex } from 'embag/search';
 import fc from 'fast-check';
@@ -215,6 +215,10 @@ describe('a file with a graph', () => {
     for (const batchOf of [
       (count) => ({ user: many(count, 1) }),
       (count) => ({ user: { table: 'items', labels: many(count, 'unknown'), missing: 0 } }),
+      (count) => ({ tags: { labels: many(count, []) } }),
+      (count) => ({ tags: { ids: many(count, []), pad: 'left' } }),
+      (count) => ({ sparse: { seen: { labels: many(count, []) }, 7: [[]] } }),
+      (count) => ({ sparse: { seen: { values: { labels: many(count, ''), missing: 0 } }, 7: [[]] } }),
       (count) => ({ context: { dense: many(2 * count, 1) } }),
       (count) => ({ context: undefined, 'context.dense': many(count, [1, 2]) }),
       (count) => ({ tags: many(count, []) }),
@@ -241,4 +245,32 @@ describe('a file with a graph', () => {
 
   test('gives any JSON a result or a 400', () =>
     checkAnyJson(service, '/run', sound, 'user context context.dense sparse tags starts table'));
+});
+
+test('runs any of several graphs, with labels as text and never a sample dropped', async (t) => {
+  const films = quantize([[0], [1], [2]], { bits: 32, labels: ['a', 'b', '007'] });
+  const ids = (...shape) => ({ shape: [null, ...shape], dtype: 'int64' });
+  const rows = { op: 'embedding', name: 'rows', input: 'film', table: 'films' };
+  const graphs = {
+    user: { inputs: { film: ids(3) }, nodes: [rows], outputs: ['rows'] },
+    rank: {
+      inputs: { film: ids(), price: { shape: [null, 1] } },
+      nodes: [rows, { op: 'add', name: 'score', inputs: ['rows', 'price'] }],
+      outputs: ['score'],
+    },
+  };
+  const service = await startServer(publish('graphs', save({ films }, { graphs })), 1);
+  t.after(service.stop);
+  assert.deepEqual(Object.keys((await (await fetch(service.url)).json()).graphs), ['user', 'rank']);
+
+  const history = { labels: [['007', 'gone', 'b']], missing: 'skip', pad: 'left' };
+  assert.deepEqual(await service.post('/run', { graph: 'user', film: history }), { status: 200, rows: [0, 2, 1] });
+  const request = { graph: 'rank', film: { labels: ['007', 'b'] }, price: [100, 200] };
+  assert.deepEqual(await service.post('/run', request), { status: 200, score: [102, 201] });
+  await assertRefusals(service, '/run', [
+    [{ ...request, film: { table: 'films', labels: ['gone', 'b'], missing: 'skip' } }, 400, /"film".*drop a sample/],
+    [{ ...request, graph: undefined }, 400, /one of \["user","rank"\]/],
+    [{ ...request, graph: 'constructor' }, 400, /got "constructor"/],
+  ]);
+  await checkAnyJson(service, '/run', request, 'graph film price');
 });

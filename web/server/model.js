@@ -1,4 +1,4 @@
-// What a file holds, as the routes use it: an index, or tables and perhaps a graph.
+// What a file holds, as the routes use it: an index, or tables and perhaps graphs.
 import { load, Model } from 'embag';
 import { compile } from 'embag/ops';
 import { attach, loadIndex } from 'embag/search';
@@ -8,7 +8,7 @@ import { checkLabels } from './labels.js';
 /**
  * @typedef {object} Served
  * @property {Model} model
- * @property {import('embag/ops').CompiledGraph} [graph]
+ * @property {Map<string, import('embag/ops').CompiledGraph>} graphs
  * @property {import('embag/search').Index} [index]
  */
 
@@ -20,7 +20,7 @@ export async function loadModel(path) {
   });
   if (loaded instanceof Model) {
     for (const name of loaded.names) await checkLabels(loaded.table(name));
-    if (loaded.graph) compile(loaded).dispose();
+    for (const graph of loaded.graphNames) compile(loaded, { graph }).dispose();
   } else {
     await checkLabels(loaded);
   }
@@ -29,7 +29,7 @@ export async function loadModel(path) {
 
 /** @param {Handle} handle @returns {Served} */
 export function attachModel(handle) {
-  if ('sharedIndex' in handle) return { model: new Model({}), index: attach(handle) };
+  if ('sharedIndex' in handle) return { model: new Model({}), graphs: new Map(), index: attach(handle) };
   const model = attach(handle);
-  return { model, graph: model.graph && compile(model) };
+  return { model, graphs: new Map(model.graphNames.map((graph) => [graph, compile(model, { graph })])) };
 }

@@ -32,7 +32,7 @@ function checkBagCount({ dim }, ids, { offsets, lengths, includeLastOffset }) {
 const fieldsIn = ({ fieldNames }) => (fieldNames.length > 0 ? fieldNames : undefined);
 
 /** @param {Served} served */
-export function describe({ model, graph, index }) {
+export function describe({ model, graphs, index }) {
   if (index) {
     const { rows, dim, bits, metric, lists, probes, recall } = index;
     return { index: { rows, dim, bits, metric, lists, probes, recall, fields: fieldsIn(index) } };
@@ -41,7 +41,9 @@ export function describe({ model, graph, index }) {
     const { rows, dim, bits, pooling } = model.table(name);
     return { name, rows, dim, bits, pooling, fields: fieldsIn(model.table(name)) };
   });
-  return { tables, metadata: model.metadata, graph: graph && { inputs: graph.inputs, shapes: graph.shapes } };
+  const forms = [...graphs].map(([name, { inputs, shapes }]) => [name, { inputs, shapes }]);
+  const described = forms.length > 1 ? { graphs: Object.fromEntries(forms) } : { graph: forms[0]?.[1] };
+  return { tables, metadata: model.metadata, ...described };
 }
 
 /** @param {Served} served @param {any} request */
@@ -63,10 +65,22 @@ export function topK({ model, index }, { table: name, query, k = 10, ...options 
   return { ids: Array.from(ids), scores: finite(scores), labels: labelsOf(searched, ids) };
 }
 
-/** @param {Served} served @param {any} request */
-export function run({ model, graph }, request) {
-  if (!graph) throw new EmbagError('EMBAG_NAME', 'the file has no graph. Export its model with example_inputs');
-  const inputs = readInputs(model, request);
+/** The graph of that name, or the only one. @param {Served['graphs']} graphs @param {string} [name] */
+function graphNamed(graphs, name) {
+  const names = [...graphs.keys()];
+  if (names.length === 0)
+    throw new EmbagError('EMBAG_NAME', 'the file has no graph. Export its model with example_inputs');
+  const graph = name === undefined && names.length > 1 ? undefined : graphs.get(name ?? names[0]);
+  if (graph) return graph;
+  throw new EmbagError('EMBAG_NAME', `graph must be one of ${JSON.stringify(names)}, got ${JSON.stringify(name)}`);
+}
+
+/** No input is a string, so a graph may have one that is named `graph`. @param {Served} served @param {any} request */
+export function run({ model, graphs }, request) {
+  const { graph: name, ...others } = request;
+  const isNamed = typeof name === 'string';
+  const graph = graphNamed(graphs, isNamed ? name : undefined);
+  const inputs = readInputs(model, isNamed ? others : request);
   const count = countSamples(graph, inputs);
   const floatsEach = Object.values(graph.shapes).reduce((sum, shape) => sum + sampleSize(shape), 0);
   const most = Math.min(MOST_SAMPLES, Math.floor(MOST_FLOATS / floatsEach));
