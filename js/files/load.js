@@ -4,7 +4,7 @@ import { show, within } from '../errors.js';
 import { tensorValues } from '../models/floats.js';
 import { Model } from '../models/model.js';
 import { measureTensor, OwnTensor } from '../models/tensors.js';
-import { fieldSize } from '../tables/fields.js';
+import { layOutField } from '../tables/fields.js';
 import { checkBits, wantsLeastError } from '../tables/formats.js';
 import { integers } from '../tables/inputs.js';
 import { Labels, labelsSize } from '../tables/labels.js';
@@ -143,7 +143,7 @@ function roomForCatalogues(plans) {
   const sizes = plans.flatMap(({ labels, fields, mapping, storedRows }) => [
     labels ? labelsSize(mapping?.shape[0] ?? storedRows, labels.byteLength) : 0,
     ...[...fields.values()].flatMap(({ kind, tensors: [values, strings, items], stringCount }) => [
-      fieldSize(kind, values.shape[0], items?.shape[0] ?? 0),
+      layOutField(kind, values.shape[0], items?.shape[0] ?? 0).size,
       strings ? labelsSize(stringCount, strings.byteLength) : 0,
     ]),
   ]);

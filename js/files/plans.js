@@ -147,13 +147,8 @@ function planFields(header, given = []) {
  * @param {Wishes} [wishes]
  */
 export function readField({ name, kind, stringCount: count }, [values, json, items], wishes) {
-  const field = Field.from({ kind, values, items, strings: json && { form: 'U8', count, labels: json } }, wishes);
-  try {
-    return within(`field ${show(name)}`, () => field.check());
-  } catch (error) {
-    field.free();
-    throw error;
-  }
+  const strings = json && { form: /** @type {const} */ ('U8'), count, labels: json };
+  return within(`field ${show(name)}`, () => Field.from({ kind, values, items, strings }, wishes));
 }
 
 /**

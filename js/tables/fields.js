@@ -47,10 +47,12 @@ const cellBytes = (/** @type {Kind} */ kind) => KINDS[kind].width * KINDS[kind].
 export const hasStrings = (/** @type {Kind} */ kind) => kind === 'string' || kind === 'list';
 const bytesOf = (/** @type {ArrayBufferView} */ view) => new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
 
-/** Where the items start in a block. @param {Kind} kind @param {number} rows */
-const itemsOffset = (kind, rows) => roundUp(rows * cellBytes(kind) + abi.FIELD_SLACK, CACHE_LINE);
-/** @param {Kind} kind @param {number} rows @param {number} items */
-export const fieldSize = (kind, rows, items) => itemsOffset(kind, rows) + 4 * items + CACHE_LINE;
+/** Where the parts of an embag_field lie in a block, after its cells. @param {Kind} kind @param {number} rows @param {number} itemCount */
+export function layOutField(kind, rows, itemCount) {
+  const signatures = roundUp(rows * cellBytes(kind) + abi.FIELD_SLACK, CACHE_LINE);
+  const items = signatures + (kind === 'list' ? roundUp(4 * rows + abi.FIELD_SLACK, CACHE_LINE) : 0);
+  return { signatures, items, size: items + 4 * itemCount + CACHE_LINE };
+}
 
 // ---- A caller's columns
 
@@ -151,15 +153,24 @@ export class Field {
   /** Whether strings and items may be unused or out of order. */
   #isChanged = false;
 
-  /** @param {FieldParts} parts @param {Wishes} [wishes] */
+  /** It refuses codes and lists that lead nowhere, as a damaged file may have. @param {FieldParts} parts @param {Wishes} [wishes] */
   static from({ kind, values, items = new Uint8Array(), strings }, wishes) {
     const [rows, itemCount] = [values.length / cellBytes(kind), items.length / 4];
-    const [block] = heap.allocate([fieldSize(kind, rows, itemCount)], wishes);
+    const layout = layOutField(kind, rows, itemCount);
+    const [block] = heap.allocate([layout.size], wishes);
     block.bytes().set(values);
-    block.bytes(itemsOffset(kind, rows)).set(items);
+    block.bytes(layout.items).set(items);
     const packedBytes = items.length + (strings?.labels.length ?? 0);
-    const state = { kind, rows, itemCount, mostRows: rows, mostItems: itemCount, packedBytes };
-    return new Field(state, block, strings && Labels.from(strings, wishes));
+    const field = new Field({ kind, rows, itemCount, mostRows: rows, mostItems: itemCount, packedBytes }, block);
+    try {
+      field.strings = strings && Labels.from(strings, wishes);
+      field.#check();
+    } catch (error) {
+      field.free();
+      throw error;
+    }
+    field.#sign();
+    return field;
   }
 
   /** @param {Column} column */
@@ -168,7 +179,7 @@ export class Field {
     return Field.from({ kind, values: bytesOf(cells), items: bytesOf(items), strings: encoded });
   }
 
-  /** @param {FieldState} state @param {Block} block @param {Labels | undefined} strings */
+  /** @param {FieldState} state @param {Block} block @param {Labels} [strings] */
   constructor(state, block, strings) {
     this.state = state;
     this.block = block;
@@ -198,20 +209,6 @@ export class Field {
       this.#bias = bias;
     }
     return this.#bias;
-  }
-
-  /** Refuses a field from a file whose codes or lists lead nowhere. */
-  check() {
-    const { arena } = this.block;
-    const isSound =
-      this.kind === 'null'
-        ? this.parts.values.every((byte) => byte === NULL_BYTE)
-        : arena.instanceOf(tablesModule).call('checkField', abi.writeField, this.#struct);
-    if (!isSound)
-      throw new EmbagError('EMBAG_FORMAT', `the file is damaged: its values are not ${KINDS[this.kind].noun}`);
-    // Threads that share it must find the index made.
-    if (arena.isShared) this.strings?.index();
-    return this;
   }
 
   /** @param {ArrayLike<number> & Iterable<number>} ids which must exist @returns {FieldValue[]} */
@@ -249,7 +246,7 @@ export class Field {
    * @param {{ ids: Int32Array | undefined, among: Uint8Array | undefined, out: Uint8Array, joins: boolean }} masks
    */
   filter({ keys, isRange = false, takesNull = false, isNegated = false }, { ids, among, out, joins }) {
-    this.block.arena.instanceOf(tablesModule).run('filter', abi.writeFiltering, {
+    this.#kernels.run('filter', abi.writeFiltering, {
       field: this.#struct,
       ids: ids && hostArray(Type_I32, ids.length, ids),
       keys: hostArray(Type_U8, keys.byteLength, bytesOf(keys)),
@@ -275,6 +272,7 @@ export class Field {
       this.state.rows = rows;
       if (column?.kind === 'null') this.clear(ids);
       else if (column) this.#write(ids, column, /** @type {Int32Array} */ (codes));
+      else this.#sign(ids);
     };
   }
 
@@ -288,6 +286,10 @@ export class Field {
   free() {
     heap.free(this.block);
     if (this.strings) heap.free(this.strings.block);
+  }
+
+  get #kernels() {
+    return this.block.arena.instanceOf(tablesModule);
   }
 
   /** @returns {any} */
@@ -306,17 +308,40 @@ export class Field {
 
   /** The fields of an embag_field. */
   get #struct() {
-    const { kind, rows, itemCount, mostRows } = this.state;
+    const { kind, rows, itemCount, mostRows, mostItems } = this.state;
+    const { signatures, items } = layOutField(kind, mostRows, mostItems);
     const values = this.block.address;
     const stringCount = this.strings?.state.count ?? 0;
     return {
       kind: KINDS[kind].number,
       rows,
       values,
-      items: values + itemsOffset(kind, mostRows),
+      items: values + items,
+      signatures: values + signatures,
       itemCount,
       stringCount,
     };
+  }
+
+  #check() {
+    const isSound =
+      this.kind === 'null'
+        ? this.parts.values.every((byte) => byte === NULL_BYTE)
+        : this.#kernels.call('checkField', abi.writeField, this.#struct);
+    if (!isSound) {
+      throw new EmbagError('EMBAG_FORMAT', `the file is damaged: its values are not ${KINDS[this.kind].noun}`);
+    }
+    // Threads that share it must find the index made.
+    if (this.block.arena.isShared) this.strings?.index();
+  }
+
+  /** @param {Int32Array} [ids] */
+  #sign(ids) {
+    if (this.kind !== 'list') return;
+    this.#kernels.run('signLists', abi.writeSigning, {
+      field: this.#struct,
+      ids: ids && hostArray(Type_I32, ids.length, ids),
+    });
   }
 
   /** @param {string[]} strings */
@@ -349,14 +374,15 @@ export class Field {
     if (rows <= state.mostRows && items <= state.mostItems) return;
     const mostRows = rows <= state.mostRows ? state.mostRows : Math.ceil(GROWTH * rows);
     const mostItems = Math.ceil(GROWTH * items);
-    const [block] = heap.allocate([fieldSize(state.kind, mostRows, mostItems)]);
-    const offset = itemsOffset(state.kind, mostRows);
-    block.bytes(0, offset).fill(NULL_BYTE);
+    const layout = layOutField(state.kind, mostRows, mostItems);
+    const [block] = heap.allocate([layout.size]);
+    block.bytes(0, layout.signatures).fill(NULL_BYTE);
     block.bytes().set(old.bytes(0, state.rows * cellBytes(state.kind)));
-    block.bytes(offset).set(bytesOf(this.#items.subarray(0, state.itemCount)));
+    block.bytes(layout.items).set(bytesOf(this.#items.subarray(0, state.itemCount)));
     heap.free(old);
     this.block = block;
     Object.assign(state, { mostRows, mostItems });
+    this.#sign();
   }
 
   /** @param {Int32Array} ids @param {Column} column @param {Int32Array} codes of the column's strings, if it has any */
@@ -379,6 +405,7 @@ export class Field {
   /** @param {Int32Array} ids */
   #noteChange(ids) {
     this.#isChanged = hasStrings(this.kind);
+    this.#sign(ids);
     const [bias, cells] = [this.#bias, this.#cells];
     if (bias && this.kind === 'number') for (const id of ids) bias[id] = cells[id] || 0;
   }

@@ -20,7 +20,7 @@ enum {
   EMBAG_MAX_WANTED = 4096,  // labels that are looked up at once
   EMBAG_MAX_WANTED_BYTES = 1 << 20,
   EMBAG_MAX_FILTER_KEYS = 65536,
-  EMBAG_FIELD_SLACK = 128,  // readable bytes after a field's last cell
+  EMBAG_FIELD_SLACK = 128,  // readable bytes after a field's last cell, and its last signature
   EMBAG_TABLE_SLACK = 64,   // bytes after the last row, which whole vectors may reach. Of float rows, they are zeros
 };
 
@@ -168,12 +168,21 @@ typedef struct {
   uint32_t rows;
   const uint8_t *values;  // the cells
   const int32_t *items;   // the codes in the lists, with 16 readable bytes on either side
+  uint32_t *signatures;   // in no file: for each list, bit code % 31 of each of its items, or bit 31 for null
   uint32_t item_count;
   uint32_t string_count;
 } embag_field;
 
 // Whether every cell and item is one that can be, and the lists lie in order without overlapping.
 bool embag_check_field(const embag_field *field);
+
+typedef struct {
+  embag_field field;
+  embag_array ids;  // I32, checked. Every id, if absent
+} embag_signing;
+
+// Brings the signatures of some ids of a field of lists up to date.
+embag_status embag_sign_lists(const embag_signing *job);
 
 // A value matches if it is one of the keys, and a list if any of its items does. Null matches only with `takes_null`.
 typedef struct {

@@ -4,6 +4,7 @@
 enum {
   PIECE = 8192,   // the ids that are tested at once
   FEW_KEYS = 12,  // comparing with each of so many is quicker than a binary search
+  NULL_BIT = 31,  // of a signature
 };
 
 typedef struct {
@@ -16,6 +17,7 @@ typedef struct {
   const double *keys;
   uint32_t count;
   v128_t takes_null;
+  v128_t signature;       // a list can match only if its own has one of these bits
   v128_t lows[FEW_KEYS];  // each key in every lane, as the field holds it
   v128_t highs[FEW_KEYS];
 } test;
@@ -29,7 +31,7 @@ INLINE int32_t search_keys(const test *wanted, double value) {
   return -(*key == value);
 }
 
-// Each of these gives ones in the lanes that match. `count` is the test's, and a constant where that is 1.
+// Each of these gives ones in the lanes that match. `count` is the test's.
 INLINE v128_t match_numbers(const test *wanted, uint32_t count, v128_t numbers) {
   v128_t hits = wasm_v128_and(wasm_f64x2_ne(numbers, numbers), wanted->takes_null);
   if (count > FEW_KEYS) {
@@ -63,7 +65,8 @@ INLINE v128_t match_booleans(const test *wanted, uint32_t count, v128_t booleans
 }
 
 // Most lists have at most four items, and then no branch depends on the data.
-INLINE bool match_list(const test *wanted, uint32_t count, const int32_t *items, span list) {
+INLINE bool match_list(const test *wanted, const int32_t *items, span list) {
+  const uint32_t count = wanted->count;
   uint32_t lanes = 0;
   int32_t at = list.start;
   for (; list.end - at > 4; at += 4)
@@ -72,49 +75,56 @@ INLINE bool match_list(const test *wanted, uint32_t count, const int32_t *items,
   return lanes | (list.start >> 31 & wasm_i32x4_extract_lane(wanted->takes_null, 0));
 }
 
-// Four cells of numbers or of strings, as 32-bit lanes.
+// Four cells of numbers or of strings, or four signatures, as 32-bit lanes.
 INLINE v128_t match_four(const test *wanted, uint32_t count, embag_kind kind, const uint8_t *cells) {
-  if (kind == EMBAG_STRING) return match_codes(wanted, count, wasm_v128_load(cells));
-  return wasm_i32x4_shuffle(match_numbers(wanted, count, wasm_v128_load(cells)),
+  const v128_t first = wasm_v128_load(cells);
+  if (kind == EMBAG_LIST) return wasm_i32x4_ne(wasm_v128_and(first, wanted->signature), wasm_i32x4_splat(0));
+  if (kind == EMBAG_STRING) return match_codes(wanted, count, first);
+  return wasm_i32x4_shuffle(match_numbers(wanted, count, first),
                             match_numbers(wanted, count, wasm_v128_load(cells + 16)), 0, 2, 4, 6);
 }
 
-// A byte of ones for each cell that matches, in whole vectors.
-INLINE void match_scalars(test wanted, uint32_t count, embag_kind kind, const uint8_t *cells, uint32_t length,
-                          uint8_t *hits) {
-  for (uint32_t i = 0; i < length; i += 16) {
-    v128_t fours[4];
-    UNROLL for (uint32_t j = 0; j < 4; j++) {
-      fours[j] = match_four(&wanted, count, kind, cells + (i + 4 * j) * CELL_BYTES[kind]);
-    }
-    wasm_v128_store(hits + i, wasm_i8x16_narrow_i16x8(wasm_i16x8_narrow_i32x4(fours[0], fours[1]),
-                                                      wasm_i16x8_narrow_i32x4(fours[2], fours[3])));
+INLINE v128_t match_sixteen(const test *wanted, uint32_t count, embag_kind kind, const uint8_t *cells, uint32_t at) {
+  if (kind == EMBAG_BOOLEAN) return match_booleans(wanted, count, wasm_v128_load(cells + at));
+  v128_t fours[4];
+  UNROLL for (uint32_t i = 0; i < 4; i++) {
+    fours[i] = match_four(wanted, count, kind, cells + (at + 4 * i) * (kind == EMBAG_NUMBER ? 8 : 4));
   }
+  return wasm_i8x16_narrow_i16x8(wasm_i16x8_narrow_i32x4(fours[0], fours[1]),
+                                 wasm_i16x8_narrow_i32x4(fours[2], fours[3]));
 }
 
-INLINE void match_cells(const test *wanted, uint32_t count, const embag_field *field, const uint8_t *cells,
-                        uint32_t length, uint8_t *hits) {
-  if (field->kind == EMBAG_NUMBER) {
-    match_scalars(*wanted, count, EMBAG_NUMBER, cells, length, hits);
-  } else if (field->kind == EMBAG_STRING) {
-    match_scalars(*wanted, count, EMBAG_STRING, cells, length, hits);
-  } else if (field->kind == EMBAG_LIST) {
-    const test own = *wanted;
-    const int32_t *items = field->items;
-    for (uint32_t i = 0; i < length; i++) hits[i] = -match_list(&own, count, items, ((const span *)cells)[i]);
+// A byte of ones for each cell that matches, in whole vectors. The commonest test, of one key or range, has a loop of
+// its own.
+INLINE void match_cells(const test *wanted, embag_kind kind, const uint8_t *cells, uint32_t length, uint8_t *hits) {
+  if (kind == EMBAG_LIST || (wanted->count == 1 && !wasm_v128_any_true(wanted->takes_null))) {
+    const test one = {.signature = wanted->signature, .lows = {wanted->lows[0]}, .highs = {wanted->highs[0]}};
+    for (uint32_t i = 0; i < length; i += 16) wasm_v128_store(hits + i, match_sixteen(&one, 1, kind, cells, i));
   } else {
     for (uint32_t i = 0; i < length; i += 16) {
-      wasm_v128_store(hits + i, match_booleans(wanted, count, wasm_v128_load(cells + i)));
+      wasm_v128_store(hits + i, match_sixteen(wanted, wanted->count, kind, cells, i));
     }
   }
 }
 
-static NOINLINE void match_piece(const test *wanted, const embag_field *field, const uint8_t *cells, uint32_t length,
+// For lists, it takes their signatures.
+static NOINLINE void match_piece(const test *wanted, embag_kind kind, const uint8_t *cells, uint32_t length,
                                  uint8_t *hits) {
-  if (wanted->count == 1) {
-    match_cells(wanted, 1, field, cells, length, hits);
-  } else {
-    match_cells(wanted, wanted->count, field, cells, length, hits);
+  if (kind == EMBAG_NUMBER) match_cells(wanted, EMBAG_NUMBER, cells, length, hits);
+  if (kind == EMBAG_BOOLEAN) match_cells(wanted, EMBAG_BOOLEAN, cells, length, hits);
+  if (kind == EMBAG_STRING) match_cells(wanted, EMBAG_STRING, cells, length, hits);
+  if (kind == EMBAG_LIST) match_cells(wanted, EMBAG_LIST, cells, length, hits);
+}
+
+// Clears the hits of the lists that do not match after all.
+static NOINLINE void confirm_lists(const test *wanted, const int32_t *items, const span *lists, uint32_t length,
+                                   uint8_t *hits) {
+  for (uint32_t i = 0; i < length; i += 16) {
+    uint32_t lanes = wasm_i8x16_bitmask(wasm_v128_load(hits + i)) & ((1U << min_u32(length - i, 16)) - 1);
+    for (; lanes; lanes &= lanes - 1) {
+      const uint32_t at = i + __builtin_ctz(lanes);
+      hits[at] = -match_list(wanted, items, lists[at]);
+    }
   }
 }
 
@@ -144,6 +154,11 @@ static COMPACT void open_test(test *wanted, const embag_filtering *job, double *
   wanted->keys = keys;
   wanted->count = job->is_range ? 1 : job->keys.length / sizeof(double);
   wanted->takes_null = wasm_i32x4_splat(job->takes_null ? -1 : 0);
+  uint32_t signature = job->takes_null ? 1U << NULL_BIT : 0;
+  for (uint32_t i = 0; job->field.kind == EMBAG_LIST && i < wanted->count; i++) {
+    signature |= 1U << (uint32_t)keys[i] % NULL_BIT;
+  }
+  wanted->signature = wasm_u32x4_splat(signature);
   for (uint32_t i = 0; i < min_u32(wanted->count, FEW_KEYS); i++) {
     wanted->lows[i] = job->field.kind == EMBAG_NUMBER    ? wasm_f64x2_splat(keys[i])
                       : job->field.kind == EMBAG_BOOLEAN ? wasm_i8x16_splat((int8_t)keys[i])
@@ -165,15 +180,40 @@ EXPORT("filter") COMPACT embag_status embag_filter(const embag_filtering *job) {
   double keys[EMBAG_MAX_FILTER_KEYS];
   _Alignas(16) uint8_t picked[PIECE * sizeof(double)];
   _Alignas(16) uint8_t hits[PIECE];
+  const embag_field *field = &job->field;
   test wanted;
   open_test(&wanted, job, keys);
   for (uint32_t first = 0; first < job->out.length; first += PIECE) {
     const uint32_t length = min_u32(job->out.length - first, PIECE);
     const bool picks = is_present(&job->ids);
     if (picks) pick_cells(job, first, length, picked);
-    match_piece(&wanted, &job->field, picks ? picked : job->field.values + first * CELL_BYTES[job->field.kind], length,
-                hits);
+    const uint8_t *cells = picks ? picked : field->values + first * CELL_BYTES[field->kind];
+    if (field->kind != EMBAG_LIST) {
+      match_piece(&wanted, field->kind, cells, length, hits);
+    } else if (picks) {
+      __builtin_memset(hits, -1, length);
+      confirm_lists(&wanted, field->items, (const span *)cells, length, hits);
+    } else {
+      match_piece(&wanted, EMBAG_LIST, (const uint8_t *)(field->signatures + first), length, hits);
+      // With so few strings, each has a bit of its own.
+      if (field->string_count > NULL_BIT) confirm_lists(&wanted, field->items, (const span *)cells, length, hits);
+    }
     write_piece(job, first, length, hits);
+  }
+  return EMBAG_OK;
+}
+
+EXPORT("signLists") COMPACT embag_status embag_sign_lists(const embag_signing *job) {
+  const embag_field *field = &job->field;
+  window ids;
+  open_window(&ids, &job->ids);
+  const uint32_t count = is_present(&job->ids) ? job->ids.length : field->rows;
+  for (uint32_t i = 0; i < count; i++) {
+    const uint32_t id = is_present(&job->ids) ? *(const uint32_t *)read_window(&ids, i, 1, count) : i;
+    const span list = ((const span *)field->values)[id];
+    uint32_t signature = list.start < 0 ? 1U << NULL_BIT : 0;
+    for (int32_t at = list.start; at < list.end; at++) signature |= 1U << (uint32_t)field->items[at] % NULL_BIT;
+    field->signatures[id] = signature;
   }
   return EMBAG_OK;
 }

@@ -51,13 +51,15 @@ const MAKERS = new Map([
   ['brand', someString(5)],
   ['__proto__', someString(400)],
   ['tags', someString(30)],
+  ['genres', someString(10)],
 ]);
 export const NAMES = [...MAKERS.keys()];
+const isList = (name) => name === 'tags' || name === 'genres';
 
 function randomValue(random, name) {
   const make = () => MAKERS.get(name)(random);
   if (random.below(8) === 0) return null;
-  return name === 'tags' ? times(pick(random, [0, 1, 2, 3, 4, 5, 9]), make) : make();
+  return isList(name) ? times(pick(random, [0, 1, 2, 3, 4, 5, 9]), make) : make();
 }
 
 export const randomFields = (random, count, names = NAMES) =>
@@ -90,7 +92,7 @@ export function randomWhere(random, names = NAMES, depth = 3) {
 
 export const randomAtMost = (random, names = NAMES) =>
   Object.fromEntries(
-    names.filter((name) => name !== 'tags' && random.below(4) === 0).map((name) => [name, random.below(4)]),
+    names.filter((name) => !isList(name) && random.below(4) === 0).map((name) => [name, random.below(4)]),
   );
 
 /** The Map of one row of some columns. */

@@ -7,6 +7,7 @@ import { gzipSync } from 'node:zlib';
 import { load, quantize, save } from 'embag';
 import { buildIndex, loadIndex } from 'embag/search';
 import { run } from '../../js/cli/commands/index.js';
+import { randomFields } from '../catalogues/reference.js';
 import { recallOf, topical, toUnit } from '../search/reference.js';
 import { seeded } from '../support/random.js';
 import { makeFile } from '../support/safetensors.js';
@@ -32,6 +33,24 @@ async function assertSameFile(files, flags, vectors, options) {
   assert.ok(readFileSync(join(cwd, 'out')).equals(expected), 'the files differ');
   return stderr;
 }
+
+test('fields follow their rows through quantize and index, and inspect lists them', async () => {
+  const fields = randomFields(seeded(1), ROWS);
+  const table = quantize(rows, { bits: 32, labels, fields });
+  const cwd = folderWith({ in: save({ items: table }) });
+  assert.equal((await embagHere(cwd, 'quantize', 'in', '-o', 'table', '--bits', '4', '--name', 'goods')).status, 0);
+  assert.equal((await embagHere(cwd, 'index', 'in', '-o', 'index')).status, 0);
+  const model = await load(join(cwd, 'table'));
+  assert.deepEqual(model.tensorNames, []);
+  for (const items of [model.table('goods'), await loadIndex(join(cwd, 'index'))]) {
+    assert.deepEqual(items.fieldsOf({ labels }), fields);
+  }
+  for (const file of ['table', 'index']) {
+    const { stdout } = await embagHere(cwd, 'inspect', file);
+    assert.match(stdout, /^price +(goods|the index) +numbers +20 kB$/m);
+    assert.match(stdout, /^brand .* strings +13 /m);
+  }
+});
 
 describe('the file is what buildIndex saves', () => {
   test('on any number of threads', async () => {

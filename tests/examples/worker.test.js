@@ -80,7 +80,7 @@ describe('make worker', { skip: withoutRuntimes() }, () => {
   test('takes labels, and searches an index', async () => {
     await assertRefusals(service, '/topk', [[{ query: [1] }, 503, /not available/]]);
     const labels = Array.from({ length: 2000 }, (_, i) => 2n ** 60n + BigInt(i));
-    const { table, bytes } = sample(3, 2000, 64, { labels });
+    const { table, bytes } = sample(3, 2000, 64, { labels, fields: { shelf: labels.map((_, id) => id % 10) } });
     const index = await buildIndex(table);
     await upload(bytes);
     await upload(index.save(), 'index');
@@ -96,7 +96,10 @@ describe('make worker', { skip: withoutRuntimes() }, () => {
     const { ids, scores } = index.topK(query, 5, { exclude: [7, 1500] });
     const expected = { status: 200, ids: [...ids], scores: [...scores], labels: index.labelsOf(ids) };
     assert.deepEqual(await service.post('/topk', { query, k: 5, exclude: { labels: liked } }), expected);
+    const filtered = await service.post('/topk', { query, where: { shelf: { $lt: 3 } }, atMost: { shelf: 1 } });
+    assert.deepEqual(filtered.ids.map((id) => id % 10).sort(), [0, 1, 2]);
     await assertRefusals(service, '/topk', [
+      [{ query, candidates: { labels: new Array(101).fill('a') } }, 400, /limit is 100/],
       [{ query, k: 101 }, 400, /limit is 100/],
       [{ query, probes: 257 }, 400, /limit is 256/],
       [{ query: [1] }, 400, /64 numbers/],

@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { load } from 'embag';
 import { compile } from 'embag/ops';
-import { openIndex } from 'embag/remote';
+import { open, openIndex } from 'embag/remote';
 import { loadIndex } from 'embag/search';
 import { storeOf } from '../../js/tables/table.js';
 
@@ -46,6 +46,22 @@ test('version 2, with integer and forgotten labels', async () => {
     assert.ok(storeOf(table).labels.state.isIndexed);
     assert.deepEqual([table.labels, [...table.unpack()]], [labels, [1, 0, 3]]);
     assert.deepEqual([...table.idsOf([...labels, 0], { missing: 'skip' })], [0, 2]);
+  }
+});
+
+test('version 3, with fields', async () => {
+  const bytes = readFileSync(new URL('fixtures/version-3-fields.safetensors', import.meta.url));
+  for (const model of [await load(bytes), await open(new Blob([bytes]))]) {
+    const table = model.table();
+    assert.deepEqual([model.tensorNames, await table.labelsOf([0, 1, 2])], [[], ['a', 'b', 'c']]);
+    assert.deepEqual(await table.fieldsOf([0, 1, 2]), {
+      price: [19.99, null, -1],
+      inStock: [true, false, null],
+      brand: [null, 'é', 'é'],
+      tags: [['x', 'y'], null, []],
+      unset: [null, null, null],
+    });
+    assert.deepEqual([...(await table.topK([1], 3, { candidates: [0, 1, 2], where: { brand: 'é' } })).ids], [2, 1]);
   }
 });
 

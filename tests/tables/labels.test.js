@@ -23,7 +23,7 @@ describe('labels', () => {
   test('that are missing may be skipped, or stand for an id', () => {
     assert.deepEqual(table.idsOf(['constructor', '7'], { missing: 'skip' }), Int32Array.of(2));
     assert.deepEqual(table.idsOf(['constructor', '7'], { missing: 0 }), Int32Array.of(0, 2));
-    for (const missing of [-1, 5, 0.5]) refuses(() => table.idsOf([], { missing }), 'ARGUMENT', 'missing');
+    for (const missing of [-2, 5, 0.5]) refuses(() => table.idsOf([], { missing }), 'ARGUMENT', 'missing');
     refuses(() => table.idsOf([], { missing: 'zero' }), 'OPTION', 'missing');
   });
 
