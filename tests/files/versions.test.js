@@ -65,6 +65,15 @@ test('version 3, with fields', async () => {
   }
 });
 
+test('version 3, with named graphs', async () => {
+  const model = await load(new URL('fixtures/version-3-graphs.safetensors', import.meta.url));
+  assert.deepEqual([model.graphNames, model.tensorNames], [['sum', 'one'], ['layer.weight']]);
+  // The rows are [1, 2], [3, 4] and the padding [5, 6]. Both graphs weigh their columns by 1 and 10.
+  const { output: sum } = compile(model, { graph: 'sum' }).run({ history: { labels: [['a']], pad: 'left' } });
+  const { output: one } = compile(model, { graph: 'one' }).run({ item: { labels: ['b'] } });
+  assert.deepEqual([...sum, ...one], [86, 43]);
+});
+
 // Row i has sin(j · (i + 1) / 7) in column j, and the label `row i`. Row 9 was removed. Those of version 3 were
 // built from the first 5 rows, so their lists have been split.
 for (const [name, rows, lists] of [
