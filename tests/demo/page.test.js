@@ -292,7 +292,7 @@ describe('the film page', { skip: withoutChromium() }, () => {
     const recall = readJson(DATA, 'recall.json');
     const percents = [8, 4, 2, 'popular'].map((name) => `${(100 * recall[name]).toFixed(1)}%`);
     assert.deepEqual(await chart(page, 'Recall@10'), percents);
-    assert.deepEqual(await chart(page, 'Bytes fetched'), ['401 kB', '200 kB', '106 kB', '1,508 kB']);
+    assert.deepEqual(await chart(page, 'Size'), ['401 kB', '200 kB', '106 kB', '1,508 kB']);
     assert.match((await chart(page, 'Time for a query')).join(), /^([\d.]+ [µm]s,?){3}$/);
   });
 
@@ -358,9 +358,9 @@ describe('the film page', { skip: withoutChromium() }, () => {
   });
 
   test('loading shows how much has come, and says when it stops', async (t) => {
-    const quarter = readFileSync(join(DATA, 'films-4.safetensors')).subarray(0, 50_000);
+    const quarter = readFileSync(join(DATA, 'films-4.safetensors')).subarray(0, 63_000);
     const page = await open(t, '', { routes: { 'films-4.safetensors': (response) => response.write(quarter) } });
-    await shows(page, '#progress', 'Loading the 4-bit table: 50 kB of 200 kB');
+    await shows(page, '#progress', 'Loading the 4-bit table: 63 kB of 254 kB');
     assert.ok(Math.abs((await page.getAttribute('#progress-bar', 'value')) - 0.25) < 0.01);
     await elapse(page, 15);
     await shows(page, '#failure:visible', 'films-4.safetensors: nothing came for 15 seconds');

@@ -56,22 +56,23 @@ for (const bits of [8, 4, 2]) {
     assert.ok(!titlesFor('Toy Story', 12).includes('The Shawshank Redemption'));
   });
 
-  test(`the manual gives the ${bits}-bit size and recall`, () => {
-    const bytes = statSync(join(DATA, `films-${bits}.safetensors`)).size;
+  test(`the manual gives the ${bits}-bit size and recall`, async () => {
+    const bytes = (await loadFilms(bits)).byteLength;
     const manual = readFileSync(join(ROOT, 'docs/demo.md'), 'utf8').replace(/ +/g, ' ');
     assert.ok(manual.includes(`| ${bits} bits | ${size(bytes)} | ${percent(recall[bits])} |`));
   });
 }
 
-test('recommendations are the best unpicked candidates, each with the pick that adds most to its score', () => {
+test('recommendations are the best unpicked films of the genre, each with the pick that adds most to its score', () => {
   const property = fc.property(anyPicks, fc.constantFrom(undefined, ...catalogue.genres), (picks, genre) => {
-    const candidates = genre && catalogue.idsIn(genre);
     const share = (id, pick) => dot(id, pick) / Math.sqrt(dot(pick, pick));
     const score = (id) => picks.reduce((sum, pick) => sum + share(id, pick), 0) / picks.length;
-    const allowed = (candidates ?? [...catalogue.films.keys()]).filter((id) => !picks.includes(id));
+    const allowed = catalogue.films
+      .filter(({ id, genres }) => !picks.includes(id) && (!genre || genres.includes(genre)))
+      .map(({ id }) => id);
     const best = allowed.map(score).sort((a, b) => b - a);
 
-    const results = recommend(films, picks, 12, candidates);
+    const results = recommend(films, picks, 12, genre && { genres: genre });
     assert.equal(new Set(results.map(({ id }) => id)).size, 12);
     for (const [rank, { id, because }] of results.entries()) {
       assert.ok(allowed.includes(id) && picks.includes(because));

@@ -10,7 +10,7 @@ export const DATA = join(ROOT, 'web/films/data');
 export const readJson = (...path) => JSON.parse(readFileSync(join(...path), 'utf8'));
 export const loadFilms = async (bits, folder = DATA) => (await load(join(folder, `films-${bits}.safetensors`))).table();
 
-export const catalogue = new Catalogue(readJson(DATA, 'films.json'));
+export const catalogue = new Catalogue(readJson(DATA, 'films.json'), await loadFilms(4));
 export const idOf = (title) => catalogue.films.find((film) => film.title === title).id;
 export const titleOf = (id) => catalogue.films[id].title;
 

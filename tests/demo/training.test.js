@@ -39,8 +39,12 @@ describe('training', { skip }, () => {
     execFileSync(PYTHON, ['web/films/training/train.py', retrained, '--splits', splits], { cwd: ROOT, env });
   });
 
-  test('gives the committed titles and table', async () => {
+  test('gives the committed titles, genres and table', async () => {
     assert.deepEqual(readJson(retrained, 'films.json'), readJson(DATA, 'films.json'));
+    for (const bits of [8, 4, 2]) {
+      const { genres } = (await loadFilms(bits, retrained)).fieldsOf([...catalogue.films.keys()]);
+      assert.deepEqual(genres, (await loadFilms(bits)).fieldsOf([...catalogue.films.keys()]).genres);
+    }
     const [fresh, committed] = [(await loadFilms(32, retrained)).unpack(), (await loadFilms(32)).unpack()];
     assert.equal(fresh.length, committed.length);
     assert.ok(fresh.every((value, at) => Math.abs(value - committed[at]) < 1e-5));

@@ -62,11 +62,12 @@ export function startApp(catalogue, widths, table) {
 
   /** With no picks, the most liked films give the visitor somewhere to start. */
   function cardsOf(/** @type {Choices} */ { picks, genre }) {
-    const candidates = genre ? catalogue.idsIn(genre) : undefined;
+    const where = genre ? { genres: genre } : undefined;
+    // With a query of zeros all films tie, and so come in the table's order.
     /** @type {{ id: number, because?: number }[]} */
     const results = picks.length
-      ? recommend(table, picks, CARDS, candidates)
-      : [...(candidates ?? films.keys())].slice(0, CARDS).map((id) => ({ id }));
+      ? recommend(table, picks, CARDS, where)
+      : Array.from(table.topK(new Float32Array(table.dim), CARDS, { where }).ids, (id) => ({ id }));
     return results.map(({ id, because }) => ({
       film: films[id],
       row: table.gather([id]),

@@ -21,7 +21,7 @@ async function loadFilms() {
       fetchJson('data/films.json'),
       widths.table(bits, (...progress) => failed || showProgress(...progress)),
     ]);
-    startApp(new Catalogue(rows), widths, table);
+    startApp(new Catalogue(rows, table), widths, table);
   } catch (error) {
     failed = true;
     showFailure('The films did not load', /** @type {Error} */ (error).message, () => location.reload());

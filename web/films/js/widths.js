@@ -3,7 +3,7 @@ import { timeQueries } from './timing.js';
 
 /**
  * @import { Table } from 'embag'
- * @typedef {{ table: Table, bytes: number, micros?: number }} Width `bytes` were fetched, and a query takes `micros`
+ * @typedef {{ table: Table, micros?: number }} Width a query takes `micros`
  * @typedef {(bits: number, loaded: number, total: number) => void} OnProgress
  */
 
@@ -47,13 +47,9 @@ export class Widths {
    * @param {OnProgress} onProgress
    */
   async #fetch(bits, onProgress) {
-    let bytes = 0;
-    const model = await fetchModel(tablePath(bits), (loaded, total) => {
-      bytes = total;
-      onProgress(bits, loaded, total);
-    });
+    const model = await fetchModel(tablePath(bits), (loaded, total) => onProgress(bits, loaded, total));
     const table = model.table('films');
-    this.loaded.set(bits, { table, bytes });
+    this.loaded.set(bits, { table });
     return table;
   }
 }

@@ -59,10 +59,10 @@ def rounded(weights: torch.Tensor, bits: int) -> torch.Tensor:
     return unpack(pack(weights))
 
 
-def save_tables(weights: torch.Tensor, folder: Path) -> None:
+def save_tables(weights: torch.Tensor, folder: Path, fields: dict[str, list] | None = None) -> None:
     model = torch.nn.ModuleDict({"films": torch.nn.EmbeddingBag.from_pretrained(weights, mode="mean")})
     for bits in WIDTHS:
-        export(model, folder / f"films-{bits}.safetensors", bits=bits)
+        export(model, folder / f"films-{bits}.safetensors", bits=bits, fields=fields and {"films": fields})
 
 
 def save_split(weights: torch.Tensor, known: torch.Tensor, held_out: torch.Tensor, folder: Path) -> None:
@@ -103,7 +103,7 @@ def evaluate(likes: torch.Tensor, genres: torch.Tensor, seed: int, keep_in: Path
 
 def save_catalogue(films: list[Film], path: Path) -> None:
     """A line for each row of the table."""
-    rows = ([film.key, film.title, film.year, film.genres, film.aliases] for film in films)
+    rows = ([film.key, film.title, film.year, film.aliases] for film in films)
     lines = (json.dumps(row, ensure_ascii=False, separators=(",", ":")) for row in rows)
     path.write_text("[\n" + ",\n".join(lines) + "\n]\n", encoding="utf-8")
 
@@ -120,7 +120,7 @@ def main() -> None:
     recalls = {name: round(mean(split[name] for split in splits), 4) for name in splits[0]}
 
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    save_tables(train(likes, genres), arguments.folder)
+    save_tables(train(likes, genres), arguments.folder, {"genres": [film.genres for film in films]})
     save_catalogue(films, arguments.folder / "films.json")
     (arguments.folder / "recall.json").write_text(json.dumps(recalls) + "\n")
 

@@ -16,12 +16,12 @@ import { byId, element } from './dom.js';
  * @param {Record<string, number>} recall by bits, and for `popular`; any may be missing
  */
 export function showFigures(table, loaded, recall) {
-  const { bytes, micros } = /** @type {Width} */ (loaded.get(table.bits));
+  const { micros } = /** @type {Width} */ (loaded.get(table.bits));
   const floatBytes = table.rows * table.dim * Float32Array.BYTES_PER_ELEMENT;
   const recallKept = recall[table.bits] / recall[32];
 
-  byId('table-size').textContent = size(bytes);
-  byId('table-saving').textContent = `${times(floatBytes / bytes)} smaller than float32`;
+  byId('table-size').textContent = size(table.byteLength);
+  byId('table-saving').textContent = `${times(floatBytes / table.byteLength)} smaller than float32`;
   byId('recall-kept').textContent = recallKept ? percent(recallKept) : '–';
   byId('query-time').textContent = micros ? duration(micros) : '–';
 
@@ -36,11 +36,11 @@ export function showFigures(table, loaded, recall) {
   const baseline = (label, value) => ({ label, value, kind: 'baseline' });
   const caption = (/** @type {string} */ title, /** @type {string} */ note) => [title, element('small', {}, note)];
 
-  const sizes = [...barsOf((bits) => loaded.get(bits)?.bytes), baseline('float32', floatBytes)];
+  const sizes = [...barsOf((bits) => loaded.get(bits)?.table.byteLength), baseline('float32', floatBytes)];
   const recalls = [...barsOf((bits) => recall[bits]), baseline('Popular', recall.popular)];
   const speeds = barsOf((bits) => loaded.get(bits)?.micros);
   byId('chart').replaceChildren(
-    barChart(caption('Bytes fetched', 'the whole table'), sizes, size),
+    barChart(caption('Size', 'of all the rows'), sizes, size),
     barChart(caption('Recall@10', 'of held-out likes'), recalls, percent),
     barChart(caption('Time for a query', 'on this device'), speeds, duration),
   );
