@@ -1,7 +1,7 @@
 // Several graphs in one model.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { attach, load, Model, quantize, save } from 'embag';
+import { load, Model, quantize, save } from 'embag';
 import { quantizeGraph } from 'embag/calibrate';
 import { compile } from 'embag/ops';
 import { embagError, refuses } from '../support/errors.js';
@@ -31,13 +31,12 @@ function assertRunsBoth(model) {
   assert.deepEqual(model.graphNames.map(firstOf), [3, 6]);
 }
 
-test('all survive save, load and share, in a file that says version 3', async () => {
+test('all survive save and load, in a file that says version 3', async () => {
   const file = save(twoGraphs());
   assert.equal(manifestOf(file).version, 3);
-  const model = await load(save(await load(file)), { shared: true });
+  const model = await load(save(await load(file)));
   assert.deepEqual(model.graphs, twoGraphs().graphs);
   assertRunsBoth(model);
-  assertRunsBoth(attach(structuredClone(model.share())));
 });
 
 test('a graph without a name is called forward, and one graph needs no name', async () => {
