@@ -114,6 +114,9 @@ export function allocate(type, from) {
   }
 }
 
+/** The bytes of one of our own arrays. @param {ArrayBufferView} view */
+export const bytesOf = (view) => new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
+
 /** A view of a caller's bytes, or undefined if they are something else. @param {unknown} value */
 export function asBytes(value) {
   if (typedArrayName(value) === 'Uint8Array') return /** @type {Uint8Array} */ (value);

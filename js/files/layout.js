@@ -1,7 +1,7 @@
 // Where the parts of a model go in a file that is to be written.
 import { EmbagError } from '../errors.js';
 import { freeName } from '../models/names.js';
-import { KINDS } from '../tables/fields.js';
+import { KINDS } from '../tables/columns.js';
 import { FORMATS, rowBytes } from '../tables/formats.js';
 import { indexWords } from '../tables/labels.js';
 import { checkTotalDim, INDEX_KEY, MANIFEST_KEY, manifestText } from './manifest.js';

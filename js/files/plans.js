@@ -10,7 +10,8 @@ import {
 } from '../arguments.js';
 import { EmbagError, mustBe, show, showList, within } from '../errors.js';
 import { checkTableCount } from '../models/names.js';
-import { checkFieldName, Field, hasStrings, KINDS, MAX_FIELDS, MAX_ITEMS } from '../tables/fields.js';
+import { checkFieldName, hasStrings, KINDS, MAX_FIELDS, MAX_ITEMS } from '../tables/columns.js';
+import { Field } from '../tables/fields.js';
 import { checkBits, checkDim, FORMATS, rowBytes } from '../tables/formats.js';
 import { meansNoMapping } from '../tables/ids.js';
 import { checkCount, MAX_LABEL_BYTES, MAX_LABELS } from '../tables/label-lists.js';
@@ -18,7 +19,7 @@ import { checkSettings, SETTING_NAMES } from '../tables/settings.js';
 import { checkTotalDim, INDEX_KEY, MANIFEST_KEY, parseManifest, withoutFields } from './manifest.js';
 
 /** @import { Bits, LoadOptions, TableEntry } from '../types/index.js' */
-/** @import { Kind } from '../tables/fields.js' */
+/** @import { Kind } from '../tables/columns.js' */
 /** @import { Settings } from '../tables/settings.js' */
 /** @import { Wishes } from '../wasm/heap.js' */
 /** @import { Header, TensorInfo } from './safetensors.js' */

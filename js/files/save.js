@@ -1,4 +1,4 @@
-import { allocate, checkOptions, entriesOf } from '../arguments.js';
+import { allocate, bytesOf, checkOptions, entriesOf } from '../arguments.js';
 import { EmbagError, needGlobal, show } from '../errors.js';
 import { graphText } from '../models/graph.js';
 import { checkTables, contentsOf, MODEL_OPTIONS, Model } from '../models/model.js';
@@ -14,8 +14,6 @@ import { layOutTables } from './layout.js';
 /** The stored rows that a file is to hold, in its order, and their mapping. @typedef {{ rows: Int32Array, mapping: Int32Array }} Arrangement */
 
 const PIECE_BYTES = 1 << 20;
-
-const bytesOf = (/** @type {ArrayBufferView} */ view) => new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
 
 /**
  * @param {Public.Tables | Public.Model} source

@@ -6,9 +6,10 @@ import { allocate, checkOptions } from '../arguments.js';
 import { EmbagError, mustBe, show } from '../errors.js';
 import { hostArray } from '../wasm/arrays.js';
 import { heap } from '../wasm/heap.js';
-import { checkColumns, prepareFields, readColumns } from './fields.js';
+import { checkColumns, readColumns } from './columns.js';
+import { prepareFields } from './fields.js';
 import { wantsLeastError } from './formats.js';
-import { copyIds, distinct, PRUNED } from './ids.js';
+import { copyIds, distinct, lowerBound, PRUNED } from './ids.js';
 import { idsIn, idsOf, labelsIn, readIds, readIdsOfCall } from './keys.js';
 import { checkCount, encodeLabels, readLabels } from './label-lists.js';
 import { Labels } from './labels.js';
@@ -18,7 +19,7 @@ import { layOut, withNewStore } from './store.js';
 import { openWeights, packWeights } from './weights.js';
 
 /** @import { Bits, ChangeOptions, Fields } from '../types/index.js' */
-/** @import { Columns } from './fields.js' */
+/** @import { Columns } from './columns.js' */
 /** @import { Input } from './inputs.js' */
 /** @import { LabelList } from './label-lists.js' */
 /** @import { Store } from './store.js' */
@@ -32,6 +33,8 @@ import { openWeights, packWeights } from './weights.js';
 
 /** A table that runs out of room gets this share more than it needs. */
 const GROWTH = 1 / 2;
+/** After a removal of more ids than this, the free ones are listed afresh. */
+const MOST_INSERTED = 256;
 
 /** @param {Store} store */
 export function changeable(store) {
@@ -134,11 +137,11 @@ export function readAddCall(options) {
   return { leastError: wantsLeastError(range), plan };
 }
 
-/** The ids with neither a row nor a label, the lowest last. @param {Store} store @param {number | undefined} paddingIndex */
+/** The ids with neither a row nor a label, ascending. @param {Store} store @param {number | undefined} paddingIndex */
 function listFreeIds(store, paddingIndex) {
   const mapping = store.mapping();
   const ids = [];
-  for (let id = mapping.length - 1; id >= 0; id--) {
+  for (let id = 0; id < mapping.length; id++) {
     if (mapping[id] === PRUNED && id !== paddingIndex && store.labels?.isForgotten(id)) ids.push(id);
   }
   return ids;
@@ -169,7 +172,7 @@ export function readUpsertCall(given, options, paddingIndex) {
       const key = `${labels[i]}`;
       if (!newIds.has(key)) {
         const { size } = newIds;
-        newIds.set(key, size < free.length ? free[free.length - 1 - size] : store.rows + size - free.length);
+        newIds.set(key, free[size] ?? store.rows + size - free.length);
         newLabels.push(labels[i]);
       }
       ids[i] = /** @type {number} */ (newIds.get(key));
@@ -201,7 +204,7 @@ export function commit(store, plan, packed, beforeWriting) {
   beforeWriting?.();
   apply(store, ids, packed);
   writeFields();
-  store.freeIds?.splice(store.freeIds.length - reusedIds.length);
+  store.freeIds?.splice(0, reusedIds.length);
   return ids;
 }
 
@@ -242,20 +245,22 @@ export function setFields(store, given, columns) {
 /**
  * @param {Store} store
  * @param {Input} given
- * @param {{ paddingIndex?: number, beforeWriting?: (ids: Int32Array) => void }} hooks
+ * @param {{ paddingIndex?: number, beforeWriting?: (ids: Int32Array) => void }} options as for `readUpsertCall` and `commit`
  */
 export function remove(store, given, { paddingIndex, beforeWriting }) {
   const ids = distinct(copyIds(idsIn(given, store), store.rows));
   if (ids.length === 0) return;
   makeRoom(store, 0, 0);
-  const { labels, freeIds } = store;
-  const mapping = store.mapping();
-  const freed =
-    freeIds && ids.filter((id) => id !== paddingIndex && !(mapping[id] === PRUNED && labels?.isForgotten(id)));
-  labels?.forget(ids);
+  store.labels?.forget(ids);
 
   beforeWriting?.(ids);
   apply(store, ids);
   for (const field of store.fields.values()) field.clear(ids);
-  for (const id of freed?.reverse() ?? []) freeIds?.push(id);
+  if (ids.length > MOST_INSERTED) store.freeIds = undefined;
+  const { freeIds } = store;
+  if (!freeIds) return;
+  for (const id of ids) {
+    const position = lowerBound(freeIds, id);
+    if (id !== paddingIndex && freeIds[position] !== id) freeIds.splice(position, 0, id);
+  }
 }

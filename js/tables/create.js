@@ -5,8 +5,9 @@ import { writeCodePacking, writeTorchrecPacking } from '../../generated/tables.j
 import { asBytes, checkChoice, checkInteger, checkOptions, typedArrayName } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
 import { roundUp } from '../wasm/module.js';
+import { checkColumns, readColumns } from './columns.js';
 import { explainRows } from './faults.js';
-import { checkColumns, newFields, readColumns } from './fields.js';
+import { newFields } from './fields.js';
 import { checkBits, checkDim, codeBytes, rowBytes, wantsLeastError } from './formats.js';
 import { floats, input, integers, MAX_IDS } from './inputs.js';
 import { checkCount, encodeLabels, readLabels } from './label-lists.js';

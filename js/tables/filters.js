@@ -4,7 +4,8 @@ import { Type_U8 } from '../../generated/bridge.js';
 import { MAX_FILTER_KEYS } from '../../generated/tables.js';
 import { allocate, checkInteger, checkLimit, entriesOf, isRecord, typedArrayName } from '../arguments.js';
 import { EmbagError, kindOf, mustBe, show } from '../errors.js';
-import { fieldNamed, KINDS } from './fields.js';
+import { KINDS } from './columns.js';
+import { fieldNamed } from './fields.js';
 import { copyIds } from './ids.js';
 import { floats, input, integers, MAX_IDS } from './inputs.js';
 
@@ -22,7 +23,21 @@ import { floats, input, integers, MAX_IDS } from './inputs.js';
 const MAX_DEPTH = 32;
 /** Each key of an object counts, and each object in an `$and` or an `$or`. */
 const MAX_PARTS = 4096;
-const OPERATORS = ['$eq', '$ne', '$in', '$nin', '$lt', '$lte', '$gt', '$gte'];
+/** @type {Record<string, { isList: boolean, isNegated: boolean }>} */
+const EQUALITIES = {
+  $eq: { isList: false, isNegated: false },
+  $ne: { isList: false, isNegated: true },
+  $in: { isList: true, isNegated: false },
+  $nin: { isList: true, isNegated: true },
+};
+/** The least and the greatest number that pass each. @type {Record<string, (bound: number) => number[]>} */
+const RANGES = {
+  $lt: (bound) => [-Infinity, -nextUp(-bound)],
+  $lte: (bound) => [-Infinity, bound],
+  $gt: (bound) => [nextUp(bound), Infinity],
+  $gte: (bound) => [bound, Infinity],
+};
+const OPERATORS = Object.keys({ ...EQUALITIES, ...RANGES });
 /** For `atMost`, a search asks for this many times k rows, and each later one for this many times as many again. */
 const FIRST_WIDENING = 2;
 const WIDENING = 4;
@@ -82,23 +97,24 @@ class WhereReader {
     if (operations.length === 0) throw mustBe(path, 'a value, or an object with an operator', given);
     /** @type {Test[]} */
     const tests = [];
-    /** @type {number[] | undefined} */
-    let range;
+    const ranges = [];
     for (const [operator, value] of operations) {
-      if (!OPERATORS.includes(operator))
+      if (!OPERATORS.includes(operator)) {
         throw mustBe(`an operator of ${path}`, `one of ${OPERATORS.join(' ')}`, operator);
+      }
       const own = given === value ? path : `${path}.${operator}`;
-      if (operator.startsWith('$l') || operator.startsWith('$g')) {
+      if (operator in RANGES) {
         if (typeof value !== 'number' || Number.isNaN(value)) throw mustBe(own, 'a number', value);
-        range ??= [-Infinity, Infinity];
-        if (operator.startsWith('$g')) range[0] = Math.max(range[0], operator === '$gt' ? nextUp(value) : value);
-        else range[1] = Math.min(range[1], operator === '$lt' ? -nextUp(-value) : value);
+        ranges.push(RANGES[operator](value));
       } else {
-        const values = this.#readValues(value, operator.endsWith('in'), own);
-        tests.push({ name, path: own, values, isRange: false, isNegated: operator.startsWith('$n') });
+        const { isList, isNegated } = EQUALITIES[operator];
+        tests.push({ name, path: own, values: this.#readValues(value, isList, own), isRange: false, isNegated });
       }
     }
-    if (range) tests.push({ name, path, values: range, isRange: true, isNegated: false });
+    if (ranges.length > 0) {
+      const values = [Math.max(...ranges.map(([least]) => least)), Math.min(...ranges.map(([, most]) => most))];
+      tests.push({ name, path, values, isRange: true, isNegated: false });
+    }
     this.tests.push(...tests);
     return allOf(tests);
   }

@@ -42,15 +42,21 @@ export function distinct(values) {
   return sorted.subarray(0, count);
 }
 
-/** The value's position among ascending ones, or −1. @param {Int32Array} sorted @param {number} value */
-export function positionIn(sorted, value) {
+/** How many of some ascending values are below this one. @param {ArrayLike<number>} sorted @param {number} value */
+export function lowerBound(sorted, value) {
   let low = 0;
   for (let high = sorted.length; low < high; ) {
     const middle = (low + high) >>> 1;
     if (sorted[middle] < value) low = middle + 1;
     else high = middle;
   }
-  return sorted[low] === value ? low : -1;
+  return low;
+}
+
+/** The value's position among ascending ones, or −1. @param {Int32Array} sorted @param {number} value */
+export function positionIn(sorted, value) {
+  const position = lowerBound(sorted, value);
+  return sorted[position] === value ? position : -1;
 }
 
 /** Where bags find their padding id among these, if it is there. @param {Int32Array} wanted @param {number | undefined} padding */

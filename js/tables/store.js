@@ -77,7 +77,7 @@ export class Store {
   fields = new Map();
   /** That of the last filtered search. @type {Uint8Array | undefined} */
   mask;
-  /** The ids with neither a row nor a label, once an upsert has listed them. @type {number[] | undefined} */
+  /** The ids with neither a row nor a label, ascending, once an upsert has listed them. @type {number[] | undefined} */
   freeIds;
   /** How many stored rows belong to an id, once changes have counted them. @type {number | undefined} */
   usedRows;

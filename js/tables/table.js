@@ -1,7 +1,8 @@
 import { allocate, checkOptions, checkStrings, DISPOSE } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
 import { change, changeable, readAddCall, readSetCall, readUpsertCall, remove, setFields } from './changes.js';
-import { readColumns, valuesIn } from './fields.js';
+import { readColumns } from './columns.js';
+import { valuesIn } from './fields.js';
 import { gather } from './gather.js';
 import { copyIds } from './ids.js';
 import { floats } from './inputs.js';

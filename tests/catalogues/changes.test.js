@@ -178,6 +178,25 @@ for (const [kind, form] of Object.entries(CHANGEABLE)) {
   });
 }
 
+test('upsert takes the lowest free ids, so an index and its table for rerank stay in step', async () => {
+  const labels = times(600, (i) => `sku ${i}`);
+  const rows = seeded(1).rows(600, DIM);
+  const index = await buildIndex(rows, { dim: DIM, labels });
+  let table = quantize(rows, { dim: DIM, labels });
+  for (const removed of [
+    [[9], [3, 500], [7]],
+    [times(300, (i) => 599 - i), [2]],
+  ]) {
+    for (const ids of removed) for (const items of [index, table]) items.remove(ids);
+    table = (await load(save({ table }))).table();
+    const lowest = removed.flat().sort((a, b) => a - b);
+    const added = lowest.map((id) => `new ${removed.length} ${id}`);
+    for (const items of [index, table])
+      assert.deepEqual([...items.upsert(added, rows.slice(0, added.length * DIM))], lowest);
+    assert.equal(index.topK(ROW, 5, { rerank: table }).ids.length, 5);
+  }
+});
+
 test('upsert never gives a label the padding id, nor an id that keeps its label', () => {
   const items = quantize([1, 2, 3], { dim: 1, labels: ['pad', 'a', 'b'], paddingIndex: 0 }).prune([0, 1]);
   for (let turn = 0; turn < 2; turn++) items.remove([0]);

@@ -4,7 +4,7 @@ import { MAX_DIM } from '../../../generated/tables.js';
 import { show } from '../../errors.js';
 import { INDEX_KEY, MANIFEST_KEY } from '../../files/manifest.js';
 import { defaultTables, planTables, realMapping, vectorsOf } from '../../files/plans.js';
-import { hasStrings, KINDS } from '../../tables/fields.js';
+import { hasStrings, KINDS } from '../../tables/columns.js';
 import { isLoadable, tooLargeToLoad } from '../convert/table-size.js';
 import { about } from '../errors.js';
 import { openSource } from '../formats/open.js';
