@@ -79,6 +79,10 @@ test('lists of any length may be shortened, unless other values run beside them'
   const weighted = runner({ ...LISTS, w: { shape: [null], offsets: 'starts' } }, [{ ...bag, inputs: ['x', 'w'] }]);
   assert.deepEqual(weighted({ x: { labels: [['b', '007']] }, w: [[10, 100]] }), [210]);
   refuses(() => weighted({ x, w: [[1, 2], [], []] }), 'OPTION', 'input "x"', 'skip');
+  const fixed = runner({ x: ids(2), w: { shape: [null, 2] } }, [{ ...bag, inputs: ['x', 'w'] }]);
+  const history = { labels: [['gone', 'b']], pad: 'right' };
+  assert.deepEqual(fixed({ x: { ...history, missing: 0 }, w: [[10, 100]] }), [100]);
+  refuses(() => fixed({ x: { ...history, missing: 'skip' }, w: [[10, 100]] }), 'OPTION', 'input "x"', 'skip');
 });
 
 test('the keys of a jagged input take labels', () => {

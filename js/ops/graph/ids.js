@@ -4,6 +4,7 @@ import { EmbagError, mustBe } from '../../errors.js';
 import { idsOf, readIdsOfCall } from '../../tables/keys.js';
 import { storeOf } from '../../tables/table.js';
 import { showBatch } from '../operators.js';
+import { withAncestors } from './node.js';
 import { isLists, readValues } from './values.js';
 
 /** @import { Table } from '../../types/index.js' */
@@ -23,16 +24,26 @@ function passedOn({ op, inputs }) {
   return ARRANGING.includes(op) ? inputs.slice(0, 1) : [];
 }
 
-/** The tables in which a graph looks up an input's own values. @param {Node} input @param {Node[]} nodes @returns {NamedTable[]} */
-function findTables(input, nodes) {
+/**
+ * The tables in which a graph looks up an input's own values, and whether another input has a value for each of those.
+ * @param {Node} input
+ * @param {Pick<Graph, 'inputs' | 'nodes'>} graph
+ * @returns {{ tables: NamedTable[], hasPartner: boolean }}
+ */
+function findUses(input, { inputs, nodes }) {
   const holders = new Set([input]);
-  const found = new Map();
+  const lookups = [];
   for (const node of nodes) {
-    const { table, tableTitle } = node;
-    if (table && holders.has(node.inputs[0])) found.set(table, { table, tableTitle });
+    if (node.table && holders.has(node.inputs[0])) lookups.push(node);
     else if (passedOn(node).some((operand) => holders.has(operand))) holders.add(node);
   }
-  return [...found.values()];
+  const behindWeights = withAncestors(lookups.flatMap((lookup) => lookup.inputs.slice(1)));
+  const isPartner = (/** @type {Node} */ other) =>
+    behindWeights.has(other) || (input.list !== undefined && other.list === input.list);
+  return {
+    tables: [...new Map(lookups.map(({ table, tableTitle }) => [table, { table, tableTitle }])).values()],
+    hasPartner: inputs.some((other) => other !== input && isPartner(other)),
+  };
 }
 
 /** @param {NamedTable[]} tables @param {string} problem */
@@ -95,22 +106,23 @@ function padded(lists, length, side, id) {
 }
 
 /** Gives a function that turns what a request has for an input of ids into plain ids. @param {Graph} graph */
-export function idsReader({ nodes, holdings }) {
+export function idsReader(graph) {
   /**
    * @param {unknown} given
    * @param {Node} input
-   * @param {boolean} isAlone false if another array, such as one of weights, relies on the ids' positions
+   * @param {boolean} isWhole false for the `values` of a jagged input, which its lengths divide
    * @returns {unknown}
    */
-  return (given, input, isAlone) => {
+  return (given, input, isWhole) => {
     if (!isRecord(given)) return given;
     const { labels, ids, missing, table, pad } = checkOptions(given, PROPERTIES, 'it');
     if ((labels === undefined) === (ids === undefined) || (ids !== undefined && missing !== undefined)) {
       throw new EmbagError('EMBAG_OPTION', 'it must have either labels, which may come with missing, or ids');
     }
     if (pad !== undefined) checkPadding(pad, labels ?? ids, input);
+    input.uses ??= findUses(input, graph);
     const hasAnyLength = input.list !== undefined;
-    const maySkip = isAlone && (hasAnyLength || pad !== undefined) && isLists(labels);
+    const maySkip = isWhole && !input.uses.hasPartner && (hasAnyLength || pad !== undefined) && isLists(labels);
     if (missing === 'skip' && !maySkip) {
       throw new EmbagError(
         'EMBAG_OPTION',
@@ -118,8 +130,7 @@ export function idsReader({ nodes, holdings }) {
           'if the input has a fixed length. Give an id as missing, or leave unknown labels out first',
       );
     }
-    input.tables ??= findTables(input, nodes);
-    const tables = table === undefined ? input.tables : [holdings.table(table, 'table')];
+    const tables = table === undefined ? input.uses.tables : [graph.holdings.table(table, 'table')];
     let found = ids;
     if (labels !== undefined) {
       const lookup = readIdsOfCall(labels, { missing });

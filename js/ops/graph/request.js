@@ -63,10 +63,9 @@ function readKeys(value, declared, sources, toIds) {
     if (!isRecord(value))
       throw mustBe('it', `an object with ${showList(declared.form.keys)}, or { keys, values, lengths }`, value);
     const { keys: listed, values } = value;
-    const joined =
-      Array.isArray(listed) && !isNested(listed)
-        ? readJagged(/** @type {any} */ ({ ...value, values: toIds(values, declared, false) }), BAG_FIELDS, 'run')
-        : undefined;
+    const isJoined = Array.isArray(listed) && !isNested(listed);
+    const plain = isJoined && isRecord(values) ? { ...value, values: toIds(values, declared, false) } : value;
+    const joined = isJoined ? readJagged(/** @type {any} */ (plain), BAG_FIELDS, 'run') : undefined;
     // Requests nearly always list the same keys.
     if (joined && !(declared.lastKeys && sameShape(declared.lastKeys, joined.keys))) {
       [declared.numbers, declared.lastKeys] = [numberKeys(joined.keys), joined.keys];
@@ -152,10 +151,7 @@ export function requestReader(graph) {
       if (node.keys) readKeys(find(values, name), node, sources, toIds);
       if (array === undefined || node.lists) continue;
       let value = find(values, name);
-      if (node.dtype === 'int64' && isRecord(value)) {
-        const isAlone = list === undefined || inputs.every((other) => other === node || other.list !== list);
-        value = within(node.subject, () => toIds(value, node, isAlone));
-      }
+      if (node.dtype === 'int64' && isRecord(value)) value = within(node.subject, () => toIds(value, node, true));
       arrays[array] = encoding
         ? readCodes(value, node, encoding)
         : readValues(value, node.form.dtype, list === undefined ? shape : undefined, node.subject);

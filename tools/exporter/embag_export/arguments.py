@@ -17,7 +17,7 @@ Call = tuple[Callable[..., Any], tuple[Any, ...]]
 
 
 def checked_calls(
-    model: Callable[..., Any] | None, example_inputs: tuple[Any, ...] | None, graphs: Mapping[str, Call] | None
+    model: Callable[..., Any], example_inputs: tuple[Any, ...] | None, graphs: Mapping[str, Call] | None
 ) -> Mapping[str, Call]:
     """What to call for each graph, and with which arguments."""
     if example_inputs is not None and graphs is not None:
@@ -25,8 +25,6 @@ def checked_calls(
     calls = {FORWARD: (model, example_inputs)} if example_inputs is not None else {} if graphs is None else graphs
     if not isinstance(calls, Mapping):
         raise ExportError(f"graphs must be a dict by name, got {type(calls).__name__}")
-    if calls and model is None:
-        raise ExportError("a graph needs the model that it uses; put several models in one nn.ModuleDict")
     for name, call in calls.items():
         if not isinstance(name, str):
             raise ExportError(f"graphs: a name must be a string, got {name!r}")

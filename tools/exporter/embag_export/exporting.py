@@ -68,14 +68,17 @@ def export(
     Raises:
         ExportError: If the file could not give the model's own results. The message names the cause.
     """
-    if not isinstance(model, nn.Module) and not (model is None and vectors is not None):
+    if model is None and (example_inputs is not None or graphs):
+        raise ExportError("a graph needs the model that it uses; put several models in one nn.ModuleDict")
+    if model is None and vectors is not None:
+        model = nn.Module()
+    if not isinstance(model, nn.Module):
         raise ExportError(
             f"model must be an nn.Module, got {type(model).__name__}; load a state dict into its model, "
             "or pass None and give matrices as `vectors`"
         )
-    model = None if model is None else modules_by_path(model)[""]
+    model = modules_by_path(model)[""]
     calls = checked_calls(model, example_inputs, graphs)
-    model = nn.Module() if model is None else model
     metadata = checked_metadata(metadata or {})
     check_dense_bits(dense_bits, bool(calls))
     with evaluating(model):
