@@ -28,6 +28,16 @@ export const showUrl = (url) =>
 /** Whether an HTTP status tells of a failure that can pass. @param {number} status */
 export const isPassingStatus = (status) => [408, 429, 500, 502, 503, 504].includes(status);
 
+/** The ms that a reply asks its client to wait, or 0. @param {Headers | undefined} headers */
+function askedWait(headers) {
+  // It is seconds, or a date.
+  const after = headers?.get('retry-after');
+  if (after) return Number(after) * 1000 || Date.parse(after) - Date.now() || 0;
+  // This lists quotas, as `"name";r=REMAINING;t=SECONDS`. Only those that are used up hold the client back.
+  const usedUp = (headers?.get('ratelimit') ?? '').split(',').filter((quota) => !/;\s*r=[1-9]/.test(quota));
+  return 1000 * Math.max(0, ...usedUp.map((quota) => Number(/;\s*t=(\d+)/.exec(quota)?.[1] ?? 0)));
+}
+
 /** @param {Response} response */
 export function httpError({ status, statusText, url, headers }) {
   const words = statusText.replace(/[^\w ]/g, '');
@@ -36,10 +46,7 @@ export function httpError({ status, statusText, url, headers }) {
     `the server answered HTTP ${status}${words && ` ${words}`}${url && ` for ${showUrl(url)}`}`,
     { status },
   );
-  if (!isPassingStatus(status)) return error;
-  // It is seconds, or a date.
-  const after = headers?.get('retry-after') ?? '';
-  return passing(error, Number(after) * 1000 || Date.parse(after) - Date.now() || 0);
+  return isPassingStatus(status) ? passing(error, askedWait(headers)) : error;
 }
 
 /** @param {string | URL} url @param {unknown} cause */
@@ -145,6 +152,28 @@ function fromSlices(blob, signal) {
 }
 
 /**
+ * @param {string | URL} url
+ * @param {AbortSignal | undefined} signal
+ * @returns {Promise<ByteSource>}
+ */
+async function fromUrl(url, signal) {
+  // Bun 1.3 goes on downloading a body that is cancelled, until its request is aborted. No other fetch is given this
+  // signal, since Node's refuses the kind that jsdom makes.
+  const request = 'Bun' in globalThis ? new AbortController() : undefined;
+  const reply = needGlobal('fetch')(url, { signal: request?.signal ?? signal });
+  try {
+    const body = await openSource(
+      reply.catch((cause) => Promise.reject(fetchError(url, cause))),
+      signal,
+    );
+    return { read: body.read, close: () => (request ? request.abort() : body.close()) };
+  } catch (error) {
+    request?.abort();
+    throw error;
+  }
+}
+
+/**
  * @param {any} source
  * @param {AbortSignal | undefined} signal
  * @param {FileOpener} [openFile]
@@ -152,9 +181,7 @@ function fromSlices(blob, signal) {
  */
 export async function openSource(source, signal, openFile) {
   if (typeof source === 'string' || kindOf(source) === 'URL') {
-    const failed = (/** @type {unknown} */ cause) => Promise.reject(fetchError(source, cause));
-    const attempt = () => openSource(needGlobal('fetch')(source, { signal }).catch(failed), signal);
-    return openFile?.(source) ?? retrying(attempt, signal);
+    return openFile?.(source) ?? retrying(() => fromUrl(source, signal), signal);
   }
   if (typeof source?.then === 'function') {
     const failed = (/** @type {unknown} */ cause) =>

@@ -13,9 +13,6 @@ const PAUSE = 50;
 
 const originOf = (/** @type {string} */ url) => url.split('/', 3).join('/');
 
-/** Frees a reply's connection. @param {Response | undefined} response */
-const discard = (response) => void response?.body?.cancel().catch(() => {});
-
 /** A page's own address can change, so this is done once. @param {string} url @param {OpenOptions['fetch']} fetch */
 export function wholeUrl(url, fetch) {
   try {
@@ -65,14 +62,14 @@ export class Address {
       if (target === this.#target && (!aborted || reason?.retryable)) this.#isDoubted = true;
       if (aborted) throw reason;
       if (response && isPassingStatus(response.status)) return [response, false];
-      discard(response);
+      task.dropReplies();
       if (tries > 0) this.#pause = PAUSE;
     }
     return [await this.#resolve(task, range), true];
   }
 
   /** It asks for no range, since the address could be signed for that range alone. @param {Task} task */
-  #renew = (task) => task.timed((attempt) => this.#resolve(attempt, undefined).then(discard));
+  #renew = (task) => task.timed((attempt) => this.#resolve(attempt, undefined).then(() => attempt.dropReplies()));
 
   /** @param {Task} task @param {string | undefined} range */
   async #resolve(task, range) {

@@ -3,6 +3,7 @@ import { RemoteModel } from './model.js';
 import { indexIn, readOverview } from './remote-index.js';
 
 export { EmbagError } from '../errors.js';
+export { r2Reader } from './r2.js';
 
 /** @type {typeof import('../types/remote.js').open} */
 export async function open(source, options) {

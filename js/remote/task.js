@@ -94,6 +94,13 @@ export class Task {
     return attempt.run(() => Promise.race([send(attempt), late]), this.signal).finally(() => clearTimeout(timer));
   }
 
+  /** Aborts what this try has sent so far, and lets it go on. Cancelling a reply's body does not stop Bun 1.3 from downloading it. */
+  dropReplies() {
+    this.#checkGoing();
+    this.#controller.abort();
+    this.#controller = new AbortController();
+  }
+
   #checkGoing() {
     if (this.#hasEnded) throw aborted(this.signal);
   }

@@ -18,7 +18,7 @@ import type { Index, SearchOptions } from './search.js';
 
 export { EmbagError } from './index.js';
 
-/** Your own way to a file's bytes, such as an R2 object or a file on disk. */
+/** Your own way to a file's bytes, such as a file on disk. */
 export interface RangeReader {
   /**
    * Gives those bytes, or fewer at the end of the file. It must throw if the file has changed since its last read.
@@ -26,6 +26,17 @@ export interface RangeReader {
    */
   read(offset: number, length: number): Uint8Array | ArrayBuffer | PromiseLike<Uint8Array | ArrayBuffer>;
 }
+
+/** The part of a Cloudflare Worker's R2 binding that embag uses. An object comes with no body if `onlyIf` fails. */
+export interface R2Binding {
+  get(
+    key: string,
+    options: { range: { offset: number; length: number }; onlyIf?: { etagMatches: string } },
+  ): Promise<{ etag: string; arrayBuffer?(): Promise<ArrayBuffer> } | null>;
+}
+
+/** A source for one `open` or `openIndex`: an object in R2, read through a Worker's binding. */
+export function r2Reader(bucket: R2Binding, key: string): RangeReader;
 
 export interface SignalOption {
   /** Aborts this call alone. */

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { after, before, describe, test } from 'node:test';
 import { load, save } from 'embag';
 import { buildIndex } from 'embag/search';
-import { sample } from '../remote/support.js';
+import { bucketOf, sample } from '../remote/support.js';
 import { NEWEST_NODE, run, tool, withoutRuntimes } from '../runtimes/support.js';
 import { temporaryFolder } from '../support/folders.js';
 import { ROOT } from '../support/needs.js';
@@ -124,15 +124,7 @@ describe('make worker', { skip: withoutRuntimes() }, () => {
 /** A Worker that has opened nothing yet, and a bucket whose `get` may be replaced. */
 async function startWorker(objects) {
   const { default: worker } = await import(`../../web/worker/index.js?${Math.random()}`);
-  const BUCKET = {
-    reads: 0,
-    async get(key, { range: { offset, length }, onlyIf }) {
-      const { etag, bytes } = objects[key];
-      this.reads++;
-      if (onlyIf && onlyIf.etagMatches !== etag) return { etag };
-      return { etag, arrayBuffer: async () => bytes.slice(offset, offset + length).buffer };
-    },
-  };
+  const BUCKET = bucketOf(objects);
   async function post(path, request, headers = { 'content-length': '1' }) {
     const sent = new Request(`http://localhost${path}`, { method: 'POST', headers, body: JSON.stringify(request) });
     const response = await worker.fetch(sent, { BUCKET, MODEL_KEY: 'model', INDEX_KEY: 'index' });

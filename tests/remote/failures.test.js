@@ -70,7 +70,8 @@ test('retries back off, and end after their number; a failure that cannot pass i
   await assert.rejects(open(host.url, { retries: 2 }), { code: 'EMBAG_HTTP', status: 500, retryable: true });
   assert.ok(times.length === 3 && times[1] - times[0] > 95 && times[2] - times[1] > 195, `${times}`);
 
-  for (const handler of [answering(404), answering(403), answering(501), answering(503, { 'retry-after': '3600' })]) {
+  const longWaits = [answering(503, { 'retry-after': '3600' }), answering(429, { ratelimit: '"resolvers";r=0;t=240' })];
+  for (const handler of [answering(404), answering(403), answering(501), ...longWaits]) {
     Object.assign(host, { handler, requests: [] });
     await assert.rejects(open(host.url), embagError('HTTP'));
     await assert.rejects(load(host.url), embagError('HTTP'));
@@ -78,11 +79,16 @@ test('retries back off, and end after their number; a failure that cannot pass i
   }
 });
 
-test('open and load honour Retry-After, as seconds or as a date, and an abort ends the wait', async (t) => {
+test('open and load honour Retry-After, as seconds or as a date, and RateLimit; an abort ends the wait', async (t) => {
   const whole = (_, response) => response.end(bytes);
-  const waits = [() => '1', () => new Date(Date.now() + 2000).toUTCString()].flatMap((after) =>
+  const waits = [
+    () => ({ 'retry-after': '1', ratelimit: '"day";r=0;t=3600' }),
+    () => ({ 'retry-after': new Date(Date.now() + 2000).toUTCString() }),
+    () => ({ ratelimit: '"resolvers";r=0;t=1' }),
+    () => ({ ratelimit: '"day";r=70;t=3600, "burst"; t=1; r=0' }),
+  ].flatMap((headers) =>
     [open, load].map(async (begin) => {
-      const refusal = (...args) => answering(429, { 'retry-after': after() })(...args);
+      const refusal = (...args) => answering(429, headers())(...args);
       const { url } = await startHost(t, inTurn(refusal, begin === open ? ranges(bytes) : whole));
       const start = performance.now();
       assertSameBits(await (await begin(url)).table().bag([3]), local.bag([3]));

@@ -45,3 +45,15 @@ export async function readsDuring(source, action) {
   await action();
   return [...source.reads];
 }
+
+/** An R2 binding of `{ etag, bytes }` by key, which counts its `reads`. */
+export const bucketOf = (objects) => ({
+  reads: 0,
+  async get(key, { range: { offset, length }, onlyIf }) {
+    this.reads++;
+    if (!objects[key]) return null;
+    const { etag, bytes } = objects[key];
+    if (onlyIf && onlyIf.etagMatches !== etag) return { etag };
+    return { etag, arrayBuffer: async () => bytes.slice(offset, offset + length).buffer };
+  },
+});

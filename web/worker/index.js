@@ -1,11 +1,10 @@
 // A Cloudflare Worker that pools a table and searches an index, both of which stay in R2, however large.
-import { open, openIndex } from 'embag/remote';
-import { readerOf } from './r2.js';
+import { open, openIndex, r2Reader } from 'embag/remote';
 import { bag, topK } from './routes.js';
 
-/** @import { Bucket } from './r2.js' */
+/** @import { R2Binding } from 'embag/remote' */
 
-/** @typedef {{ BUCKET: Bucket, MODEL_KEY: string, INDEX_KEY: string }} Env */
+/** @typedef {{ BUCKET: R2Binding, MODEL_KEY: string, INDEX_KEY: string }} Env */
 /** `file` is the open file, and not a promise of it: a request that waits on another's promise can hang. */
 /** @typedef {{ key: 'MODEL_KEY' | 'INDEX_KEY', open: typeof open | typeof openIndex, compute: (file: any, request: object) => Promise<object>, file?: object }} Route */
 
@@ -22,7 +21,7 @@ const ROUTES = {
 
 /** @param {Route} route @param {Env} env */
 async function fileOf(route, env) {
-  route.file ??= await route.open(readerOf(env.BUCKET, env[route.key]), OPEN_OPTIONS).catch((cause) => {
+  route.file ??= await route.open(r2Reader(env.BUCKET, env[route.key]), OPEN_OPTIONS).catch((cause) => {
     throw new Error(`could not open ${env[route.key]}: ${cause.message}`, { cause });
   });
   return route.file;

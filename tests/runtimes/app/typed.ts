@@ -2,7 +2,7 @@
 import { EmbagError, load, type Table } from 'embag';
 import { Histogram } from 'embag/calibrate';
 import { type QTensor, quantize } from 'embag/ops';
-import { open, openIndex, type RemoteTable } from 'embag/remote';
+import { open, openIndex, type R2Binding, type RemoteTable, r2Reader } from 'embag/remote';
 import { attach, buildIndex, type Index, loadIndex } from 'embag/search';
 import { type Encoder, loadEncoder } from 'embag/text';
 
@@ -16,6 +16,9 @@ export const pooled: Float32Array = await remote.bag([1], { signal: AbortSignal.
 // @ts-expect-error
 remote.topK(pooled, 10);
 export const remotely: Int32Array = (await (await openIndex('/index.safetensors')).topK(pooled, 10)).ids;
+export const inR2 = (bucket: R2Binding) => open(r2Reader(bucket, 'films.safetensors'));
+// @ts-expect-error
+r2Reader('films', 'films.safetensors');
 
 export const codes: QTensor = quantize(pooled, new Histogram().add(pooled).params());
 // @ts-expect-error
