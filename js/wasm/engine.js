@@ -1,6 +1,12 @@
 // What the heap must know of engines. Chromium allows about 125 live memories, and collects its garbage before it
 // refuses one. Left alone, it lets gigabytes of forgotten memories pile up first. An empty memory takes a place among
 // those 125, and nothing else.
+//
+// JavaScriptCore, in Safari and Bun, has eight fast memories, or three on a phone, and collects all of its garbage before
+// it makes any other. It also takes a shared memory's maximum from the addresses that ArrayBuffers need.
+
+/** Nothing shows those limits before they are met. Only this engine's errors have a `line`. */
+export const isJavaScriptCore = 'line' in new Error();
 
 const MOST_MEMORIES = 128;
 const HEADROOM = 40;

@@ -6,7 +6,7 @@
 import { checkLimit } from '../arguments.js';
 import { EmbagError, outOfMemory } from '../errors.js';
 import { Arena, LARGEST_ROOM } from './arena.js';
-import { hasHeadroom, newRegistry, promptCollection } from './engine.js';
+import { hasHeadroom, isJavaScriptCore, newRegistry, promptCollection } from './engine.js';
 import { CACHE_LINE, roundUp } from './module.js';
 import { LARGEST_SHARED_ROOM, SharedArena } from './shared-arena.js';
 
@@ -27,6 +27,10 @@ const ARENAS_BETWEEN_CHECKS = 16;
 /** A collection is prompted when the memories made since the last prompt add up to this. */
 const MOST_UNCOLLECTED = 160 << 20;
 const FIRST_CROWDED_ROOM = 64 << 20;
+/** In JavaScriptCore a new memory can cost a collection, so blocks of up to half this size lie together in a pool. */
+const POOL_ROOM = 160 << 20;
+/** A program that forgets its tables seldom has this many memories. After its first pool, it gets one for each again. */
+const ARENAS_BEFORE_MORE_POOLS = 6;
 
 /**
  * Bytes in one memory, aligned to a cache line and not cleared. They are freed by `heap.free`, or some time after this
@@ -72,6 +76,7 @@ export async function whilePinned(blocks, action) {
 }
 
 const sizeOf = (/** @type {Place[]} */ places) => places.reduce((total, { size }) => total + size, 0);
+const isPool = (/** @type {Arena} */ { isForAny, room }) => isForAny && room === POOL_ROOM;
 
 class Heap {
   /** Where room is looked for: the arenas that were made or freed into last, oldest first. @type {Set<Arena>} */
@@ -83,6 +88,12 @@ class Heap {
   /** While memories are scarce, each new one is for any block, and is this large; otherwise 0. */
   #crowdedRoom = 0;
   #uncollectedBytes = 0;
+  #arenasBeforePool = isJavaScriptCore ? 1 : Infinity;
+  /** The pools that were made since finalizers last ran. All that is forgotten in them stays until then. */
+  #newPools = 0;
+  #isCatchUpPlanned = false;
+  /** Blocks that their arena's watcher does not know yet. @type {Map<Place, Block>} */
+  #unwatched = new Map();
   /** How often blocks have moved. Addresses that were noted hold for as long as this does. */
   moves = 0;
   #whenCollected = newRegistry((/** @type {() => void} */ action) => action());
@@ -118,7 +129,7 @@ class Heap {
 
   /** Call this at most once for a block. @param {Block} block */
   free({ place }) {
-    place.watcher?.unregister(place);
+    if (!this.#unwatched.delete(place)) place.watcher?.unregister(place);
     if (place.arena instanceof SharedArena) place.arena.leave(place.size);
     else this.#vacate(place);
   }
@@ -151,9 +162,33 @@ class Heap {
     const place = { arena, address: 0, size, watcher: arena.watcher, isPinned: false };
     arena.add(place);
     const block = new Block(place);
-    arena.watcher?.register(block, place, place);
+    // JavaScriptCore holds a watcher that has something to report, and so its arena, until the program yields. A recent
+    // arena outlives collections, so its blocks are watched only after a yield, or once it is no longer recent.
+    if (isJavaScriptCore && this.#recent.has(arena)) {
+      this.#unwatched.set(place, block);
+      if (!this.#isCatchUpPlanned) this.#whenCollected?.register({}, this.#catchUp);
+      this.#isCatchUpPlanned = true;
+    } else {
+      arena.watcher?.register(block, place, place);
+    }
     return block;
   }
+
+  /** @param {(arena: Arena) => boolean} isDue */
+  #watchBlocksOf(isDue) {
+    for (const [place, block] of this.#unwatched) {
+      if (!isDue(place.arena)) continue;
+      this.#unwatched.delete(place);
+      place.watcher?.register(block, place, place);
+    }
+  }
+
+  /** Runs as a finalizer, and so after a yield. */
+  #catchUp = () => {
+    this.#watchBlocksOf(() => true);
+    this.#newPools = 0;
+    this.#isCatchUpPlanned = false;
+  };
 
   /** @param {Place} place */
   #vacate = (place) => {
@@ -189,7 +224,7 @@ class Heap {
       try {
         if (isWorthIt && !places.some(({ isPinned }) => isPinned)) {
           this.#recent.delete(arena);
-          this.#move(places);
+          this.#move(places, this.#arenaFor(sizeOf(places), false));
         }
       } catch (error) {
         // With no memory to move to, they stay.
@@ -218,13 +253,19 @@ class Heap {
     }
   };
 
-  /** @param {number} size */
-  #arenaFor(size) {
+  /** @param {number} size @param {boolean} mayPool false for what is left of a sparse memory: a pool would be no better */
+  #arenaFor(size, mayPool = size <= POOL_ROOM / 2) {
     if (this.#crowdedRoom > 0) this.#collectIfDue(size);
-    for (const arena of this.#recent) if ((arena.isForAny || size >= arena.room / 2) && arena.fits(size)) return arena;
+    for (const arena of this.#recent) {
+      const suits = isPool(arena) ? mayPool : arena.isForAny || size >= arena.room / 2;
+      if (suits && arena.fits(size)) return arena;
+      // A full pool may hold nothing but forgotten blocks.
+      if (suits && isPool(arena)) this.#recent.delete(arena);
+    }
     if (size > SMALL_ROOM / 2) this.#dropLarge();
+    this.#watchBlocksOf((arena) => !this.#recent.has(arena));
     this.#collectIfDue(0);
-    const arena = this.#newArena(size);
+    const arena = this.#newArena(size, mayPool && this.#claimPool(size) ? POOL_ROOM : SMALL_ROOM);
     if (this.#crowdedRoom === 0) this.#uncollectedBytes += arena.room;
     this.#arenaCount++;
     this.#whenCollected?.register(arena, this.#countCollected);
@@ -241,15 +282,25 @@ class Heap {
     this.#uncollectedBytes += size;
   }
 
+  /** Whether the next memory is to be a pool. @param {number} size of its first block */
+  #claimPool(size) {
+    // Small blocks need new memories less often.
+    const mostNewPools = size > SMALL_ROOM / 2 ? 2 : 1;
+    if (this.#arenaCount < this.#arenasBeforePool || this.#newPools >= mostNewPools) return false;
+    this.#arenasBeforePool = ARENAS_BEFORE_MORE_POOLS;
+    this.#newPools++;
+    return true;
+  }
+
   #countCollected = () => void this.#arenaCount--;
 
-  /** @param {number} size */
-  #newArena(size) {
+  /** @param {number} size @param {number} usualRoom of a memory for any block */
+  #newArena(size, usualRoom) {
     const isDue = this.#arenaCount >= MANY_ARENAS && this.#arenaCount % ARENAS_BETWEEN_CHECKS === 0;
     if (isDue || this.#crowdedRoom > 0) {
       this.#crowdedRoom = hasHeadroom() ? 0 : Math.min(2 * this.#crowdedRoom || FIRST_CROWDED_ROOM, LARGEST_ROOM);
     }
-    const commonRoom = this.#crowdedRoom || (size <= SMALL_ROOM / 2 ? SMALL_ROOM : 0);
+    const commonRoom = this.#crowdedRoom || (size <= usualRoom / 2 ? usualRoom : 0);
     const isForAny = commonRoom > size;
     let cause;
     for (const room of [isForAny ? commonRoom : Math.min(size * ROOM_TO_GROW, LARGEST_ROOM), size]) {

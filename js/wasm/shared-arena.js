@@ -6,11 +6,15 @@ import { CONSTANTS_END } from '../../generated/bridge.js';
 import { checkLimit } from '../arguments.js';
 import { outOfMemory } from '../errors.js';
 import { Arena, LARGEST_ROOM, PAGE_BYTES, pagesFor } from './arena.js';
+import { isJavaScriptCore } from './engine.js';
 import { Instance } from './instance.js';
 
 /** @import { WasmModule } from './module.js' */
 
-const MOST_LEASES = 1024;
+/** A memory's maximum has room for this many. */
+const MOST_LEASES = isJavaScriptCore ? 100 : 1024;
+/** The most that a scratch takes. */
+const LEASE_BYTES = 40 * PAGE_BYTES;
 const MOST_PAGES = 2 ** 32 / PAGE_BYTES;
 /** This leaves room for the scratch of a hundred threads. */
 export const LARGEST_SHARED_ROOM = LARGEST_ROOM - (256 << 20);
@@ -32,7 +36,8 @@ export class SharedArena extends Arena {
     const leases = new Int32Array(new SharedArrayBuffer(8 * MOST_LEASES));
     leases[1] = CONSTANTS_END / PAGE_BYTES;
     // A maximum takes only addresses, but some engines have few.
-    for (let maximum = MOST_PAGES; ; maximum = (initial + maximum) >> 1) {
+    const wanted = Math.min(pagesFor(room + MOST_LEASES * LEASE_BYTES), MOST_PAGES);
+    for (let maximum = wanted; ; maximum = (initial + maximum) >> 1) {
       try {
         return new SharedArena(new WebAssembly.Memory({ initial, maximum, shared: true }), leases);
       } catch (cause) {

@@ -152,4 +152,12 @@ export const HABITS = {
 
   'keeping the small table of 20 models, and disposing of the large': smallOfEachModel(true),
   'keeping the small table of 20 models, and forgetting the large': smallOfEachModel(false),
+
+  'forgetting 200 tables without ever yielding': {
+    mostMegabytes: 400,
+    prepare: () => rowsFor(20),
+    run(tableOf) {
+      for (let turn = 0; turn < 200; turn++) tableOf(20);
+    },
+  },
 };

@@ -1,7 +1,6 @@
 // Each case runs in a process of its own, where memory can be measured.
 
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
 import { createWriteStream, statSync } from 'node:fs';
 import { totalmem } from 'node:os';
 import { join } from 'node:path';
@@ -9,53 +8,17 @@ import { pipeline } from 'node:stream/promises';
 import { test } from 'node:test';
 import { fromPacked, saveStream } from 'embag';
 import { temporaryFolder } from '../support/folders.js';
-import { ROOT, skipUnless } from '../support/needs.js';
+import { skipUnless } from '../support/needs.js';
 import { rawFile } from '../support/safetensors.js';
 import { HABITS } from './habits.js';
+import { growthOf, isolated, NODE } from './isolated.js';
 
 const MB = 1e6;
 const withoutRoom = skipUnless(totalmem() > 12e9, '12 GB of memory');
 
-/** Runs `scenario(embag, tools, argument)` in a new process, and returns its result. */
-function isolated(scenario, argument, flags = []) {
-  const script = `
-    const made = { count: 0, refuse: false };
-    WebAssembly.Memory = new Proxy(WebAssembly.Memory, {
-      construct(Memory, args) {
-        if (made.refuse) throw new RangeError('could not allocate memory');
-        if (args[0].initial > 0) made.count++;
-        return new Memory(...args);
-      },
-    });
-    const embag = await import('embag');
-    embag.quantize([[1]]).dispose();
-    const start = process.memoryUsage.rss();
-    const tools = {
-      made,
-      growth: () => process.resourceUsage().maxRSS * 1024 - start,
-      collect: async () => { for (let i = 0; i < 3; i++) { gc(); await new Promise((done) => setTimeout(done, 5)); } },
-    };
-    console.log(JSON.stringify(await (${scenario})(embag, tools, ${JSON.stringify(argument)})));`;
-  return JSON.parse(
-    execFileSync(process.execPath, ['--expose-gc', ...flags, '--input-type=module', '-e', script], { cwd: ROOT }),
-  );
-}
-
 for (const [name, { mostMegabytes }] of Object.entries(HABITS)) {
   test(`${name} stays within ${mostMegabytes} MB`, (t) => {
-    const growth = isolated(async (_, { collect }, name) => {
-      const { HABITS } = await import('./tests/memory/habits.js');
-      const { readFileSync, writeFileSync } = await import('node:fs');
-      const { prepare, run, isAfterwards } = HABITS[name];
-      const prepared = await prepare();
-      await collect();
-      const start = process.memoryUsage.rss();
-      // Linux forgets the peak so far.
-      if (process.platform === 'linux') writeFileSync('/proc/self/clear_refs', '5');
-      globalThis.kept = await run(prepared, collect);
-      const peak = process.platform === 'linux' && 1024 * /VmHWM:\s*(\d+)/.exec(readFileSync('/proc/self/status'))[1];
-      return ((!isAfterwards && peak) || process.memoryUsage.rss()) - start;
-    }, name);
+    const growth = growthOf(name);
     t.diagnostic(`grew by ${Math.round(growth / MB)} MB`);
     assert.ok(growth < mostMegabytes * MB, `grew by ${growth / MB} MB`);
   });
@@ -165,15 +128,6 @@ test("a disposed table's room is not freed again when it is collected", () => {
   assert.deepEqual(values, [3, 2]);
 });
 
-test('forgotten tables are collected even if the program never yields', () => {
-  const growth = isolated(({ fromPacked }, { growth }) => {
-    const bytes = new Uint8Array(20e6);
-    for (let i = 0; i < 200; i++) fromPacked(bytes, { dim: 1000, bits: 32 });
-    return growth();
-  });
-  assert.ok(growth < 400 * MB, `4,000 MB of tables grew the process by ${growth / MB} MB`);
-});
-
 test("a model's tables move into one memory, whole", () => {
   const { memories, values, seconds } = isolated(async ({ quantize, Model }) => {
     const { storeOf } = await import('./js/tables/table.js');
@@ -226,7 +180,7 @@ test("an engine's own refusal of memory is an EmbagError too", () => {
       return error.code;
     }
   };
-  assert.equal(isolated(scenario, null, ['--wasm-max-mem-pages=1000']), 'EMBAG_MEMORY');
+  assert.equal(isolated(scenario, null, [...NODE, '--wasm-max-mem-pages=1000']), 'EMBAG_MEMORY');
 });
 
 test('a size past a limit is refused without taking memory', () => {
