@@ -26,6 +26,15 @@ function explainRefusal(cause) {
   return new EmbagError('EMBAG_ENGINE', message, { cause });
 }
 
+/** Why threads cannot share memory here, if they cannot. @param {boolean} isImported whether the wasm came as a module */
+function obstacleToSharing(isImported) {
+  if (isImported) return 'This runtime has no threads';
+  if (globalThis.SharedArrayBuffer) return undefined;
+  if (globalThis.crossOriginIsolated !== false) return 'This engine has no SharedArrayBuffer';
+  const headers = 'the headers Cross-Origin-Opener-Policy: same-origin and Cross-Origin-Embedder-Policy: require-corp';
+  return `A page needs ${globalThis.isSecureContext ? '' : 'HTTPS or localhost, with '}${headers}`;
+}
+
 /** A wasm module from generated/, compiled on first use. */
 export class WasmModule {
   /**
@@ -47,10 +56,8 @@ export class WasmModule {
 
   compile(isShared = false) {
     const { code } = this;
-    if (isShared && !('text' in code && globalThis.SharedArrayBuffer)) {
-      const headers = 'Cross-Origin-Opener-Policy: same-origin and Cross-Origin-Embedder-Policy: require-corp';
-      throw new EmbagError('EMBAG_ENGINE', `memory cannot be shared here. A page needs the headers ${headers}`);
-    }
+    const obstacle = isShared && obstacleToSharing(!('text' in code));
+    if (obstacle) throw new EmbagError('EMBAG_ENGINE', `memory cannot be shared here. ${obstacle}`);
     if (!('text' in code)) return code;
     try {
       this.#compiled[Number(isShared)] ??= new WebAssembly.Module(bytesOf(code, accepts(RELAXED_DOT), isShared));

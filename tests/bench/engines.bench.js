@@ -1,4 +1,4 @@
-// The running Node, Chromium's main thread and a worker, and Firefox. For another Node, run this file with it.
+// The running Node, Chromium's main thread and a worker, Firefox and WebKit. For another Node, run this file with it.
 import { BROWSERS } from '../support/browsers.js';
 import { measureEngine } from './engines-workload.js';
 import { bagsModel, requirePeer, searchModel } from './onnx.js';

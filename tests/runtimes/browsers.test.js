@@ -9,9 +9,10 @@ import { runInFirefox, withoutFirefox } from '../support/firefox.js';
 import { blocksOf } from '../support/markdown.js';
 import { withoutChromium } from '../support/needs.js';
 import { files, serve } from '../support/server.js';
+import { runInWebKit, withoutWebKit } from '../support/webkit.js';
 import { bundlePage, useProject, withoutRuntimes } from './support.js';
 
-describe('the tarball in a page', { skip: withoutRuntimes() || withoutChromium() || withoutFirefox() }, () => {
+describe('the tarball in a page', { skip: withoutRuntimes() || withoutChromium() }, () => {
   const project = useProject();
   let browser;
   before(async () => {
@@ -78,8 +79,11 @@ describe('the tarball in a page', { skip: withoutRuntimes() || withoutChromium()
     assert.deepEqual(await visitFiles(files(project.folder, { '/index.html': code }), runPlain), project.expected);
   });
 
-  test('Firefox', async () => {
+  async function assertRunsIn(runInBrowser) {
     const start = `import './page.js'; export default () => runPage(${JSON.stringify(project.modelUrl)});`;
-    assertBothThreads(await runInFirefox(files(await bundlePage(project), { '/start.js': start }), '/start.js'));
-  });
+    assertBothThreads(await runInBrowser(files(await bundlePage(project), { '/start.js': start }), '/start.js'));
+  }
+
+  test('Firefox', { skip: withoutFirefox() }, () => assertRunsIn(runInFirefox));
+  test('WebKit', { skip: withoutWebKit() }, () => assertRunsIn(runInWebKit));
 });

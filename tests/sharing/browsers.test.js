@@ -3,6 +3,7 @@ import { describe, test } from 'node:test';
 import { BROWSERS } from '../support/browsers.js';
 import { withoutFirefox } from '../support/firefox.js';
 import { withoutChromium } from '../support/needs.js';
+import { withoutWebKit } from '../support/webkit.js';
 
 const ISOLATING = { 'Cross-Origin-Opener-Policy': 'same-origin', 'Cross-Origin-Embedder-Policy': 'require-corp' };
 const FILES = {
@@ -48,3 +49,13 @@ for (const [name, skip] of [
     });
   });
 }
+
+test('in WebKitGTK, a page that has the headers is told that the engine cannot share', {
+  skip: withoutWebKit(),
+}, async () => {
+  const { code, message } = await BROWSERS.WebKit('/page.js', FILES, ISOLATING);
+  assert.deepEqual(
+    [code, message],
+    ['EMBAG_ENGINE', 'memory cannot be shared here. This engine has no SharedArrayBuffer'],
+  );
+});

@@ -2,6 +2,7 @@ import { launchChromium } from './chromium.js';
 import { runInFirefox } from './firefox.js';
 import { ROOT } from './needs.js';
 import { files, serve } from './server.js';
+import { runInWebKit } from './webkit.js';
 
 async function inChromium(script, extra, headers) {
   const server = await serve(files(ROOT, extra, headers));
@@ -10,6 +11,9 @@ async function inChromium(script, extra, headers) {
   await page.goto(server.url);
   return page.evaluate(script).finally(() => browser.close().then(server.close));
 }
+
+const reporting = (run) => (path, extra, headers) =>
+  run(files(ROOT, extra, headers), path, { headers, timeout: 600_000 });
 
 /** Each serves the project and the `extra` files, and returns what the default function of the module at `path` does. */
 export const BROWSERS = {
@@ -20,5 +24,6 @@ export const BROWSERS = {
       "new Promise((done) => { new Worker('/worker.js', { type: 'module' }).onmessage = ({ data }) => done(data); })",
       { ...extra, '/worker.js': `import run from '${path}'; postMessage(await run());` },
     ),
-  Firefox: (path, extra, headers) => runInFirefox(files(ROOT, extra, headers), path, { headers, timeout: 600_000 }),
+  Firefox: reporting(runInFirefox),
+  WebKit: reporting(runInWebKit),
 };

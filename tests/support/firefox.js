@@ -1,12 +1,10 @@
-// Headless Firefox, with no driver: the page posts its result back.
+// Headless Firefox.
 import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { writeFile } from 'node:fs/promises';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { json } from 'node:stream/consumers';
 import { temporaryFolder } from './folders.js';
 import { findProgram, skipUnless } from './needs.js';
-import { serve } from './server.js';
+import { runnerOf } from './reporting.js';
 
 const FIREFOX = process.env.FIREFOX ?? findProgram('firefox-esr', 'firefox');
 export const withoutFirefox = () => skipUnless(FIREFOX, 'Firefox on the PATH, or FIREFOX=/its/path');
@@ -32,52 +30,16 @@ const preferences = (port) => ({
   'privacy.reduceTimerPrecision': false,
 });
 
-const page = (path, importMap) => `<!doctype html>
-<script type="importmap">${JSON.stringify({ imports: importMap })}</script>
-<script type="module">
-  const outcome = await import(${JSON.stringify(path)})
-    .then(async (module) => ({ result: await module.default() }))
-    .catch((error) => ({ error: error + '\\n' + error.stack }));
-  fetch('/firefox/outcome', { method: 'POST', body: JSON.stringify(outcome) });
-</script>`;
-
-/**
- * Serves `handler`, imports the module at `path` into a page, and returns what its default export, a function,
- * returns. The result must survive JSON.
- */
-export async function runInFirefox(handler, path, { importMap = {}, headers = {}, timeout = 60_000 } = {}) {
-  let report;
-  const reported = new Promise((resolve) => {
-    report = resolve;
-  });
-  const server = await serve(async (request, response) => {
-    if (!request.url.startsWith('/')) return response.writeHead(403).end();
-    if (request.url === '/firefox/')
-      return response.writeHead(200, { 'content-type': 'text/html', ...headers }).end(page(path, importMap));
-    if (request.url !== '/firefox/outcome') return handler(request, response);
-    report(await json(request));
-    response.end();
-  });
-
+export const runInFirefox = runnerOf('Firefox', (url, timeout) => {
   const profile = temporaryFolder();
-  const settings = Object.entries(preferences(Number(new URL(server.url).port)));
-  await writeFile(
+  const settings = Object.entries(preferences(Number(url.port)));
+  writeFileSync(
     join(profile, 'user.js'),
-    settings.map(([name, value]) => `user_pref("${name}", ${JSON.stringify(value)});\n`),
+    settings.map(([name, value]) => `user_pref("${name}", ${JSON.stringify(value)});\n`).join(''),
   );
-  const firefox = spawn(FIREFOX, ['--headless', '--no-remote', '--profile', profile, `${server.url}/firefox/`], {
+  return spawn(FIREFOX, ['--headless', '--no-remote', '--profile', profile, url.href], {
     env: { ...process.env, HOME: profile, MOZ_CRASHREPORTER_DISABLE: '1' },
     stdio: 'ignore',
     timeout,
   });
-  const exited = once(firefox, 'exit').then(() => ({ error: 'it ended, or ran out of time, with no result' }));
-  try {
-    const { result, error } = await Promise.race([reported, exited]);
-    if (error) throw new Error(`in Firefox: ${error}`);
-    return result;
-  } finally {
-    firefox.kill();
-    await exited;
-    server.close();
-  }
-}
+});

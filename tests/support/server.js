@@ -8,6 +8,7 @@ const TYPES = {
   '.mjs': 'text/javascript',
   '.html': 'text/html',
   '.css': 'text/css',
+  '.svg': 'image/svg+xml',
   '.wasm': 'application/wasm',
 };
 

@@ -6,13 +6,14 @@ import { assembleSite } from '../../tools/demo-site.js';
 import { runInFirefox, withoutFirefox } from '../support/firefox.js';
 import { temporaryFolder } from '../support/folders.js';
 import { files } from '../support/server.js';
+import { runInWebKit, withoutWebKit } from '../support/webkit.js';
 import { expectedTitles } from './support.js';
 
-test('the film page works in Firefox', { skip: withoutFirefox() }, async () => {
+async function assertPageWorks(runInBrowser) {
   const root = temporaryFolder();
   assembleSite(join(root, 'films'));
-  const visit = readFileSync(new URL('firefox-visit.js', import.meta.url));
-  assert.deepEqual(await runInFirefox(files(root, { '/visit.js': visit }), '/visit.js', { timeout: 120_000 }), {
+  const visit = readFileSync(new URL('visit.js', import.meta.url));
+  assert.deepEqual(await runInBrowser(files(root, { '/visit.js': visit }), '/visit.js', { timeout: 120_000 }), {
     errors: [],
     inFirstView: [true, true],
     titles: await expectedTitles(4, 'Toy Story'),
@@ -23,4 +24,7 @@ test('the film page works in Firefox', { skip: withoutFirefox() }, async () => {
     figures: ['106 kB', '88.9%'],
     speedIsAtTop: true,
   });
-});
+}
+
+test('the film page works in Firefox', { skip: withoutFirefox() }, () => assertPageWorks(runInFirefox));
+test('the film page works in WebKit', { skip: withoutWebKit() }, () => assertPageWorks(runInWebKit));

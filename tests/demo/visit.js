@@ -1,4 +1,4 @@
-// Runs in Firefox, which has no driver here. It uses the page in a frame the size of a phone, and reports what it saw.
+// Runs in Firefox and WebKit, with no driver. It uses the page in a frame the size of a phone, and reports what it saw.
 const frame = Object.assign(document.createElement('iframe'), { width: 390, height: 720 });
 const errors = [];
 
@@ -27,7 +27,8 @@ function isInView(node) {
   const { left, right, top, bottom } = node.getBoundingClientRect();
   const corners = [frame.contentDocument.elementFromPoint(left + 9, top + 3)];
   corners.push(frame.contentDocument.elementFromPoint(right - 9, bottom - 3));
-  return corners.every((corner) => node.contains(corner));
+  // WebKit lays a list's scrollbar over its items, and a point on that hits the list.
+  return corners.every((corner) => node.contains(corner) || corner === node.parentNode);
 }
 
 /** Each click goes to whatever is by then under the pointer. */
