@@ -27,10 +27,10 @@ const ARENAS_BETWEEN_CHECKS = 16;
 /** A collection is prompted when the memories made since the last prompt add up to this. */
 const MOST_UNCOLLECTED = 160 << 20;
 const FIRST_CROWDED_ROOM = 64 << 20;
-/** In JavaScriptCore a new memory can cost a collection, so blocks of up to half this size lie together in a pool. */
-const POOL_ROOM = 160 << 20;
-/** A program that forgets its tables seldom has this many memories. After its first pool, it gets one for each again. */
-const ARENAS_BEFORE_MORE_POOLS = 6;
+/** In JavaScriptCore a new memory can cost a collection, so blocks of up to half this size lie together in a common one. */
+const COMMON_ROOM = 160 << 20;
+/** A program that forgets its tables seldom has this many memories. After one common memory, each gets its own again. */
+const ARENAS_BEFORE_MORE_COMMON = 6;
 
 /**
  * Bytes in one memory, aligned to a cache line and not cleared. They are freed by `heap.free`, or some time after this
@@ -76,7 +76,7 @@ export async function whilePinned(blocks, action) {
 }
 
 const sizeOf = (/** @type {Place[]} */ places) => places.reduce((total, { size }) => total + size, 0);
-const isPool = (/** @type {Arena} */ { isForAny, room }) => isForAny && room === POOL_ROOM;
+const isCommon = (/** @type {Arena} */ { isForAny, room }) => isForAny && room === COMMON_ROOM;
 
 class Heap {
   /** Where room is looked for: the arenas that were made or freed into last, oldest first. @type {Set<Arena>} */
@@ -88,9 +88,9 @@ class Heap {
   /** While memories are scarce, each new one is for any block, and is this large; otherwise 0. */
   #crowdedRoom = 0;
   #uncollectedBytes = 0;
-  #arenasBeforePool = isJavaScriptCore ? 1 : Infinity;
-  /** The pools that were made since finalizers last ran. All that is forgotten in them stays until then. */
-  #newPools = 0;
+  #arenasBeforeCommon = isJavaScriptCore ? 1 : Infinity;
+  /** The common memories that were made since finalizers last ran. All that is forgotten in them stays until then. */
+  #newCommonArenas = 0;
   #isCatchUpPlanned = false;
   /** Blocks that their arena's watcher does not know yet. @type {Map<Place, Block>} */
   #unwatched = new Map();
@@ -186,7 +186,7 @@ class Heap {
   /** Runs as a finalizer, and so after a yield. */
   #catchUp = () => {
     this.#watchBlocksOf(() => true);
-    this.#newPools = 0;
+    this.#newCommonArenas = 0;
     this.#isCatchUpPlanned = false;
   };
 
@@ -253,19 +253,19 @@ class Heap {
     }
   };
 
-  /** @param {number} size @param {boolean} mayPool false for what is left of a sparse memory: a pool would be no better */
-  #arenaFor(size, mayPool = size <= POOL_ROOM / 2) {
+  /** @param {number} size @param {boolean} mayBeCommon false for what is left of a sparse memory: a common one would be no better */
+  #arenaFor(size, mayBeCommon = size <= COMMON_ROOM / 2) {
     if (this.#crowdedRoom > 0) this.#collectIfDue(size);
     for (const arena of this.#recent) {
-      const suits = isPool(arena) ? mayPool : arena.isForAny || size >= arena.room / 2;
+      const suits = isCommon(arena) ? mayBeCommon : arena.isForAny || size >= arena.room / 2;
       if (suits && arena.fits(size)) return arena;
-      // A full pool may hold nothing but forgotten blocks.
-      if (suits && isPool(arena)) this.#recent.delete(arena);
+      // A full one may hold nothing but forgotten blocks.
+      if (suits && isCommon(arena)) this.#recent.delete(arena);
     }
     if (size > SMALL_ROOM / 2) this.#dropLarge();
     this.#watchBlocksOf((arena) => !this.#recent.has(arena));
     this.#collectIfDue(0);
-    const arena = this.#newArena(size, mayPool && this.#claimPool(size) ? POOL_ROOM : SMALL_ROOM);
+    const arena = this.#newArena(size, mayBeCommon && this.#claimCommon(size) ? COMMON_ROOM : SMALL_ROOM);
     if (this.#crowdedRoom === 0) this.#uncollectedBytes += arena.room;
     this.#arenaCount++;
     this.#whenCollected?.register(arena, this.#countCollected);
@@ -282,13 +282,13 @@ class Heap {
     this.#uncollectedBytes += size;
   }
 
-  /** Whether the next memory is to be a pool. @param {number} size of its first block */
-  #claimPool(size) {
+  /** Whether the next memory is to be a common one. @param {number} size of its first block */
+  #claimCommon(size) {
     // Small blocks need new memories less often.
-    const mostNewPools = size > SMALL_ROOM / 2 ? 2 : 1;
-    if (this.#arenaCount < this.#arenasBeforePool || this.#newPools >= mostNewPools) return false;
-    this.#arenasBeforePool = ARENAS_BEFORE_MORE_POOLS;
-    this.#newPools++;
+    const mostNewCommonArenas = size > SMALL_ROOM / 2 ? 2 : 1;
+    if (this.#arenaCount < this.#arenasBeforeCommon || this.#newCommonArenas >= mostNewCommonArenas) return false;
+    this.#arenasBeforeCommon = ARENAS_BEFORE_MORE_COMMON;
+    this.#newCommonArenas++;
     return true;
   }
 
@@ -300,10 +300,10 @@ class Heap {
     if (isDue || this.#crowdedRoom > 0) {
       this.#crowdedRoom = hasHeadroom() ? 0 : Math.min(2 * this.#crowdedRoom || FIRST_CROWDED_ROOM, LARGEST_ROOM);
     }
-    const commonRoom = this.#crowdedRoom || (size <= usualRoom / 2 ? usualRoom : 0);
-    const isForAny = commonRoom > size;
+    const roomForAny = this.#crowdedRoom || (size <= usualRoom / 2 ? usualRoom : 0);
+    const isForAny = roomForAny > size;
     let cause;
-    for (const room of [isForAny ? commonRoom : Math.min(size * ROOM_TO_GROW, LARGEST_ROOM), size]) {
+    for (const room of [isForAny ? roomForAny : Math.min(size * ROOM_TO_GROW, LARGEST_ROOM), size]) {
       try {
         return new Arena(room, isForAny && room > size, this.#vacate);
       } catch (refusal) {

@@ -11,7 +11,7 @@ import { Instance } from './instance.js';
 
 /** @import { WasmModule } from './module.js' */
 
-/** A memory's maximum has room for this many. */
+/** A memory's maximum has room for this many, and JavaScriptCore has few addresses to spare. */
 const MOST_LEASES = isJavaScriptCore ? 100 : 1024;
 /** The most that a scratch takes. */
 const LEASE_BYTES = 40 * PAGE_BYTES;

@@ -54,7 +54,7 @@ describe('Bun', { skip: withoutRuntimes() }, () => {
     assert.deepEqual(isolated(scenario, null, COMMAND), expected);
   });
 
-  // The others measure what is left at the end, or have no block that would lie in a pool.
+  // The others measure what is left at the end, or have no block that would lie in a common memory.
   for (const name of [
     'keeping every 40th of 1,600 tables',
     'forgetting 250 loads',
