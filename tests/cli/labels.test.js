@@ -163,9 +163,15 @@ describe('an embag file converted again', () => {
     const options = { labels: ['a=l.txt'] };
     await assertLabels(fileOf([1, 2, 3]), options, 'U8', ['4', '', '6']);
     await assertLabels(fileOf(['x', 'y', 'z']), { ...options, integerLabels: true }, 'I64', ['4', '', '6']);
-    const a = withRemoved([1, 2, 3]);
-    a.set([1], [1, 1]);
-    await assertLabels({ ...fileOf([1, 2, 3]), 'a.safetensors': save({ a }) }, options, 'U8', ['4', '5', '6']);
+    // 0.2.0 wrote such a file after `set` of a removed id.
+    const tensors = {
+      a: matrix,
+      l: ['I64', [3], BigInt64Array.of(1n, 0n, 3n)],
+      f: ['U8', [3], Uint8Array.of(0, 1, 0)],
+    };
+    const tables = [{ name: 'a', bits: 32, dim: 2, labels: 'l', forgotten: 'f' }];
+    const refilled = makeFile(tensors, { version: 2, tables });
+    await assertLabels({ ...fileOf([1, 2, 3]), 'a.safetensors': refilled }, options, 'U8', ['4', '5', '6']);
   });
 
   test('is refused if its labels do not match its rows', async () => {
