@@ -2,9 +2,9 @@
 import { readFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { load } from 'embag';
+import { tablePath, WIDTHS } from '../web/films/js/downloads.js';
 import { count, duration, percent, size } from '../web/films/js/format.js';
 import { timeQueries } from '../web/films/js/timing.js';
-import { tablePath, WIDTHS } from '../web/films/js/widths.js';
 import { assembleSite, PAGE, SITE, serveSite } from './demo-site.js';
 
 /**

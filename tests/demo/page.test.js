@@ -37,6 +37,18 @@ const isInView = (page, selector) =>
       return corners.every((corner) => node.contains(corner));
     });
 
+/** Presses one spot, counting the presses as a browser does. Each is given its time, so a slow machine changes nothing. */
+async function pressRepeatedly(page, selector, times, msApart) {
+  const { x, y } = await page.locator(selector).first().boundingBox();
+  const [input, start] = [await page.context().newCDPSession(page), Date.now()];
+  for (let clickCount = 1; clickCount <= times; clickCount++) {
+    const timestamp = (start + clickCount * msApart) / 1000;
+    const press = { x: x + 20, y: y + 8, button: 'left', clickCount, timestamp };
+    for (const type of ['mousePressed', 'mouseReleased'])
+      await input.send('Input.dispatchMouseEvent', { type, ...press });
+  }
+}
+
 /** Runs in the page, which times its tables at every visit. A fast stopwatch ends that sooner. */
 function hurryTimings() {
   const now = performance.now.bind(performance);
@@ -168,8 +180,8 @@ describe('the film page', { skip: withoutChromium() }, () => {
     const searches = [
       ['harry potter', 8, /^8 films$/],
       ['the', 50, /^50 of \d+ films/],
-      ['frozen 2', 1, /^No exact match, and the ratings end in 2016/],
-      ['oppenheimer', 0, /^No such film here/],
+      ['frozen 2', 10, /^No exact match, and the ratings end in 2016/],
+      ['oppenheimer', 0, /^No title is like that/],
       [' ', 0, /^$/],
     ];
     for (const [text, matches, summary] of searches) {
@@ -179,15 +191,30 @@ describe('the film page', { skip: withoutChromium() }, () => {
     }
   });
 
+  test('Enter picks the nearest title, and not a later sequel', async (t) => {
+    const page = await visit(t, '?picks=');
+    for (const text of ['jurassic park ii', 'citizen cane']) {
+      await page.fill('#search', text);
+      await page.keyboard.press('Enter');
+    }
+    assert.deepEqual(await picks(page), ['Jurassic Park', 'Citizen Kane']);
+  });
+
+  test('three taps in one place, 350 ms apart, remove three picks', async (t) => {
+    const page = await visit(t, '?picks=1,1214,904,608', { viewport: PHONE });
+    await pressRepeatedly(page, '#picks button', 3, 350);
+    assert.deepEqual(await picks(page), ['Fargo']);
+  });
+
   test('a double click, or a held Enter, makes one change', async (t) => {
     const page = await visit(t, '?picks=1,1214');
     await page.fill('#search', 'fargo');
-    await page.dblclick('[role=option]', { position: { x: 20, y: 5 } });
+    await pressRepeatedly(page, '[role=option]', 2, 150);
     assert.deepEqual(await picks(page), ['Toy Story', 'Alien', 'Fargo']);
     assert.equal(await page.locator('#search:focus').count(), 1);
-    await page.dblclick('#picks button', { position: { x: 20, y: 10 } });
+    await pressRepeatedly(page, '#picks button', 2, 150);
     assert.deepEqual(await picks(page), ['Alien', 'Fargo']);
-    await page.dblclick('#results button');
+    await pressRepeatedly(page, '#results button', 2, 150);
     assert.equal((await picks(page)).length, 3);
     for (let repeat = 0; repeat < 3; repeat++) await page.keyboard.down('Enter');
     await page.keyboard.up('Enter');
@@ -216,6 +243,16 @@ describe('the film page', { skip: withoutChromium() }, () => {
     for (const later of views.slice(1)) {
       await page.goForward();
       assert.deepEqual(await view(), later);
+    }
+  });
+
+  test('arrowing through the genres is one step, and each click is another', async (t) => {
+    const page = await visit(t, TOY_STORY);
+    for (const genre of ['War', 'Action']) await choose(page, genre);
+    for (let press = 0; press < 3; press++) await page.keyboard.press('ArrowRight');
+    for (const genre of ['Children', 'Action', 'War', null]) {
+      assert.equal(new URL(page.url()).searchParams.get('genre'), genre);
+      if (genre) await page.goBack();
     }
   });
 
@@ -255,6 +292,18 @@ describe('the film page', { skip: withoutChromium() }, () => {
     assert.equal(await page.textContent('#toast'), '');
   });
 
+  for (const [width, height] of [
+    [375, 553],
+    [844, 390],
+    [667, 331],
+  ]) {
+    test(`at ${width} × ${height}, the first screen has the search and a recommended title`, async (t) => {
+      const page = await visit(t, '', { viewport: { width, height } });
+      for (const selector of ['h1', '#search', '#results .title']) assert.ok(await isInView(page, selector), selector);
+      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), width);
+    });
+  }
+
   test('the page fits a narrow phone, in light and in dark', async (t) => {
     const page = await visit(t, '?picks=750,5618', { viewport: { width: 320, height: 640 } });
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 320);
@@ -278,6 +327,18 @@ describe('the film page', { skip: withoutChromium() }, () => {
     assert.equal(new URL(page.url()).search, '?picks=1&genre=Western');
     await choose(page, 'All');
     assert.deepEqual(await titles(page), await expectedTitles(4, 'Toy Story'));
+  });
+
+  test('a genre with no films left says so, and takes the focus', async (t) => {
+    const [, ...keys] = catalogue.films.filter(({ genres }) => genres.includes('Western')).map(({ key }) => key);
+    const page = await visit(t, `?picks=${keys}&genre=Western`);
+    assert.ok(await page.isHidden('#no-results'));
+    await page.click('#results button');
+    assert.match(await page.innerText('#no-results:visible'), /picked every film of this genre/);
+    assert.match(await page.textContent('#announcement'), /picked every film/);
+    assert.equal(await page.getAttribute(':focus', 'value'), 'Western');
+    await choose(page, 'All');
+    assert.ok(await page.isHidden('#no-results'));
   });
 
   test('the switch changes the table, and the chart shows every width', async (t) => {
@@ -421,6 +482,16 @@ describe('the film page', { skip: withoutChromium() }, () => {
     await page.click('#retry');
     await shows(page, '#table-size', '106 kB');
     assert.ok(await page.isHidden('#failure'));
+  });
+
+  test("a failed width's notice goes on returning to the width in use", async (t) => {
+    const page = await openReady(t, TOY_STORY, { routes: { 'films-2.safetensors': reply(404) } });
+    for (const goBack of [() => choose(page, '4 bits'), () => page.keyboard.press('ArrowLeft')]) {
+      await choose(page, '2 bits');
+      await shows(page, '#failure:visible', 'The 2-bit table did not load');
+      await goBack();
+      assert.ok(await page.isHidden('#failure'));
+    }
   });
 
   test('a width that comes late does not undo a later choice', async (t) => {

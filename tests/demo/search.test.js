@@ -18,7 +18,13 @@ const AS_MEANT = {
     '(500)': '(500) Days of Summer',
     mash: 'M*A*S*H',
   },
-  spaces: { spiderman: 'Spider-Man', 'wall e': 'WALL·E', 'ghost busters': 'Ghostbusters', rocky2: 'Rocky II' },
+  spaces: {
+    spiderman: 'Spider-Man',
+    'wall e': 'WALL·E',
+    'ghost busters': 'Ghostbusters',
+    rocky2: 'Rocky II',
+    'the god father': 'The Godfather',
+  },
   initials: {
     'e.t.': 'E.T. the Extra-Terrestrial',
     'e t': 'E.T. the Extra-Terrestrial',
@@ -52,13 +58,22 @@ const NEAREST = {
   typos: {
     'forest gump': 'Forrest Gump',
     'toy stroy': 'Toy Story',
+    'the dark night': 'The Dark Knight',
+    'citizen cane': 'Citizen Kane',
     alein: 'Alien',
     'teh matrix': 'The Matrix',
     'inglorious bastards': 'Inglourious Basterds',
     'raiders of the lost arc': 'Raiders of the Lost Ark',
     'shawsh redemption': 'The Shawshank Redemption',
   },
-  'sequels and years that are not here': { 'frozen 2': 'Frozen', 'dune 2021': 'Dune (1984)', 'rocky 1': 'Rocky' },
+  'sequels and years that are not here': {
+    'frozen 2': 'Frozen',
+    'dune 2021': 'Dune (1984)',
+    'rocky 1': 'Rocky',
+    'die hard iii': 'Die Hard',
+    'jurassic park ii': 'Jurassic Park',
+    'forest gump 1995': 'Forrest Gump',
+  },
 };
 
 for (const [kinds, exact] of [
@@ -75,9 +90,15 @@ for (const [kinds, exact] of [
   }
 }
 
-test('search finds nothing for a film that is absent, or for no words', () => {
-  const absent = ['barbie', 'joker', 'tenet', 'parasite', 'get out', 'la la land', 'avengers endgame', '1917'];
-  for (const text of [...absent, 'toy zzz', '千と千尋', 'constructor', '', '  ', '.*', '\\', '"', '-toy -zzz'])
+test('search claims no match for a film that is absent', () => {
+  for (const text of ['barbie', 'tenet', 'get out', 'la la land', 'avengers endgame', 'toy zzz', '-toy -zzz']) {
+    const { films, exact } = search.find(text);
+    assert.ok(!exact && films.length > 0 && films.length <= 10, text);
+  }
+});
+
+test('search finds nothing if no word is near a title, however long it is', () => {
+  for (const text of ['parasite', '1917', '千と千尋', 'constructor', '', '  ', '.*', '\\', '"', 'a'.repeat(3000)])
     assert.deepEqual(search.find(text).films, [], text);
 });
 
@@ -91,6 +112,8 @@ test("a film's label puts it first", () => {
 test('a film stays among the matches while its title is typed', () => {
   const property = fc.property(anyFilm, fc.nat(), (film, at) => {
     const typed = film.title.slice(0, 2 + (at % film.title.length));
+    // "Rocky II" is not the start of "Rocky III".
+    fc.pre(!/ [IVX]+$/.test(typed));
     return search.find(typed).films.includes(film);
   });
   fc.assert(property, RUNS);

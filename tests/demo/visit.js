@@ -35,10 +35,9 @@ function isInView(node) {
 function doubleClick(node) {
   node.scrollIntoView({ block: 'nearest', behavior: 'instant' });
   const { left, top } = node.getBoundingClientRect();
-  for (const detail of [1, 2]) {
-    const target = frame.contentDocument.elementFromPoint(left + 12, top + 12);
-    target.dispatchEvent(new MouseEvent('click', { detail, bubbles: true, cancelable: true }));
-  }
+  // An event's time is that of its making, so both are made first.
+  const clicks = [1, 2].map((detail) => new MouseEvent('click', { detail, bubbles: true, cancelable: true }));
+  for (const click of clicks) frame.contentDocument.elementFromPoint(left + 12, top + 12).dispatchEvent(click);
 }
 
 function type(text) {

@@ -1,24 +1,18 @@
-// Holds the visitor's choices, and redraws the page when they change.
-import { queryOf, readBits, readChoices } from './address.js';
-import { Colours } from './colours.js';
-import { fetchJson } from './downloads.js';
+// Starts the page, holds the visitor's choices, and redraws when they change.
+import { Catalogue, queryOf, readBits, readChoices } from './catalogue.js';
+import { fetchJson, WIDTHS, Widths } from './downloads.js';
 import { count } from './format.js';
 import { recommend } from './recommend.js';
 import { FilmSearch } from './search.js';
-import { byId, radios } from './views/dom.js';
-import { showFigures } from './views/figures.js';
-import { showCards, showPicks } from './views/films.js';
-import { startRacePanel } from './views/race-panel.js';
+import { byId, holdLinkedPanel, ignoreRepeatedPresses, radios } from './views/dom.js';
+import { Colours, showCards, showPicks } from './views/films.js';
+import { clearStatus, showFailure, showProgress, showToast } from './views/notices.js';
+import { showFigures, showHeats, showSnippet, startRacePanel } from './views/panels.js';
 import { startSearchBox } from './views/search-box.js';
-import { clearStatus, showFailure, showProgress } from './views/status.js';
-import { showToast } from './views/toast.js';
-import { WIDTHS } from './widths.js';
 
 /**
  * @import { Table } from 'embag'
- * @import { Choices } from './address.js'
- * @import { Catalogue, Film } from './catalogue.js'
- * @import { Widths } from './widths.js'
+ * @import { Choices, Film } from './catalogue.js'
  */
 
 const CARDS = 12;
@@ -28,7 +22,7 @@ const CARDS = 12;
  * @param {Widths} widths
  * @param {Table} table the one in use
  */
-export function startApp(catalogue, widths, table) {
+function startApp(catalogue, widths, table) {
   const { films } = catalogue;
   const { unknown, ...firstChoices } = readChoices(location.search, catalogue);
   /** @type {Choices} */
@@ -39,13 +33,15 @@ export function startApp(catalogue, widths, table) {
   let recall = {};
   /** Built at the first search. @type {FilmSearch | undefined} */
   let search;
+  /** Whether the last step in the history was made by arrowing through the genres. */
+  let isArrowing = false;
   const colours = new Colours();
 
   const remove = (/** @type {Film} */ { id }) => choose({ picks: choices.picks.filter((other) => other !== id) });
   const checkGenre = radios(
     byId('genres'),
     ['', ...catalogue.genres].map((genre) => [genre, genre || 'All']),
-    (genre) => choose({ genre }),
+    (genre, byKeyboard) => choose({ genre }, byKeyboard),
   );
   const checkBits = radios(
     byId('bits'),
@@ -86,7 +82,9 @@ export function startApp(catalogue, widths, table) {
     checkBits(wantedBits);
     const heading = (picks.length ? 'Recommended for you' : 'Most liked') + (choices.genre && ` in ${choices.genre}`);
     byId('results-heading').textContent = heading;
-    byId('announcement').textContent = `${heading}: ${cards.slice(0, 3).map(({ film }) => ` ${film.label}`)}`;
+    byId('no-results').hidden = cards.length > 0;
+    const summary = cards.slice(0, 3).map(({ film }) => film.label);
+    byId('announcement').textContent = `${heading}: ${summary.join(', ') || byId('no-results').textContent}`;
   }
 
   /** @param {Partial<Choices>} changes */
@@ -97,20 +95,23 @@ export function startApp(catalogue, widths, table) {
     draw();
   }
 
-  /** What the address says, in the form that `queryOf` gives. */
-  const addressed = () => queryOf(readChoices(location.search, catalogue), readBits(location.search), catalogue);
-
-  /** Each choice is a step in the browser's history, for Back to undo. @param {Partial<Choices>} changes */
-  function choose(changes) {
+  /**
+   * Each choice is a step in the browser's history, for Back to undo. A run of arrow keys is one choice.
+   * @param {Partial<Choices>} changes
+   */
+  function choose(changes, byArrow = false) {
     show(changes);
     const query = queryOf(choices, table.bits, catalogue);
-    if (query !== addressed()) history.pushState(null, '', query);
+    const addressed = queryOf(readChoices(location.search, catalogue), readBits(location.search), catalogue);
+    if (query === addressed) return;
+    if (byArrow && isArrowing) history.replaceState(null, '', query);
+    else history.pushState(null, '', query);
+    isArrowing = byArrow;
   }
 
   /** Follows Back and Forward. */
   function showAddress() {
-    // Links within the page come here too, and change nothing.
-    if (addressed() === queryOf(choices, wantedBits, catalogue)) return;
+    isArrowing = false;
     const { picks, genre } = readChoices(location.search, catalogue);
     show({ picks, genre });
     const bits = readBits(location.search);
@@ -175,3 +176,28 @@ export function startApp(catalogue, widths, table) {
   loadRecall();
   completeChart();
 }
+
+/** Fetches what the first view needs. */
+async function loadFilms() {
+  const bits = readBits(location.search);
+  const widths = new Widths();
+  let failed = false;
+
+  showProgress(bits);
+  try {
+    const [rows, table] = await Promise.all([
+      fetchJson('data/films.json'),
+      widths.table(bits, (...progress) => failed || showProgress(...progress)),
+    ]);
+    startApp(new Catalogue(rows, table), widths, table);
+  } catch (error) {
+    failed = true;
+    showFailure('The films did not load', /** @type {Error} */ (error).message, () => location.reload());
+  }
+}
+
+ignoreRepeatedPresses();
+showSnippet();
+showHeats([]);
+holdLinkedPanel();
+loadFilms();

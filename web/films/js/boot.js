@@ -16,7 +16,7 @@ const patience = setTimeout(
   () => showBootFailure(`Its scripts did not come in ${SCRIPT_SECONDS} seconds.`),
   1000 * SCRIPT_SECONDS,
 );
-import('./main.js')
+import('./app.js')
   .catch((error) => {
     const advice = 'Browsers do not run modules from a file. Serve this folder over HTTP, as `make demo` does.';
     showBootFailure(location.protocol === 'file:' ? advice : error.message);

@@ -1,3 +1,5 @@
+// How figures are written, on the page and by `make demo`.
+
 /** @param {number} value */
 export const count = (value) => Math.round(value).toLocaleString('en');
 

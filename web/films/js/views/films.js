@@ -6,6 +6,30 @@ import { byId, element, replaceItems } from './dom.js';
  * @typedef {{ film: Film, row: Float32Array, because?: Film }} Card
  */
 
+const HUES = [285, 175, 25, 240, 70, 340, 135, 205];
+
+/** Gives each pick a hue, which it keeps while others come and go. */
+export class Colours {
+  /** By film id. @type {Map<number, number>} */
+  #current = new Map();
+  /** Outlasts a pick, so that Back restores it as it was. @type {Map<number, number>} */
+  #latest = new Map();
+
+  /** The hue of each pick. A new pick takes one of the least used. @param {number[]} picks */
+  huesOf(picks) {
+    const hues = new Map([...this.#current].filter(([id]) => picks.includes(id)));
+    for (const id of picks.filter((pick) => !hues.has(pick))) {
+      const taken = [...hues.values()];
+      const uses = (/** @type {number} */ hue) => taken.filter((other) => other === hue).length;
+      const hue = HUES.reduce((best, next) => (uses(next) < uses(best) ? next : best), this.#latest.get(id) ?? HUES[0]);
+      hues.set(id, hue);
+      this.#latest.set(id, hue);
+    }
+    this.#current = hues;
+    return hues;
+  }
+}
+
 /** @param {number | undefined} hue */
 const tint = (hue) => (hue === undefined ? '--chroma: 0.03' : `--hue: ${hue}`);
 
@@ -27,13 +51,10 @@ const facts = ({ year, genres }) => `${year} · ${genres.join(', ').replaceAll('
 export function showPicks(picks, hues, onRemove) {
   const items = picks.map((film) => {
     const button = element('button', { type: 'button', 'aria-label': `Remove ${film.label}` }, film.label);
-    button.addEventListener('click', () => {
-      onRemove(film);
-      if (picks.length === 1) byId('search').focus();
-    });
+    button.addEventListener('click', () => onRemove(film));
     return element('li', { class: 'tinted', style: tint(hues.get(film.id)) }, button);
   });
-  replaceItems(byId('picks'), items);
+  replaceItems(byId('picks'), items, byId('search'));
 }
 
 /**
@@ -58,5 +79,5 @@ export function showCards(cards, hues, onPick) {
     const style = tint(because && hues.get(because.id));
     return element('li', { class: `tinted ${shown.has(key) ? '' : 'new'}`, style, 'data-key': key }, button);
   });
-  replaceItems(list, items);
+  replaceItems(list, items, document.querySelector('#genres :checked'));
 }

@@ -1,3 +1,4 @@
+// The search field and its list of matches.
 import { count } from '../format.js';
 import { byId, element } from './dom.js';
 
@@ -10,7 +11,7 @@ const MOST_MATCHES = 50;
 
 /** The list scrolls, so this says how long it is. @param {Matches} matches */
 function summaryOf({ films, exact }) {
-  if (films.length === 0) return 'No such film here. The ratings end in 2016.';
+  if (films.length === 0) return 'No title is like that. The ratings end in 2016.';
   if (!exact) return 'No exact match, and the ratings end in 2016. Did you mean:';
   if (films.length > MOST_MATCHES) return `${MOST_MATCHES} of ${count(films.length)} films. Type more to narrow them.`;
   return films.length === 1 ? '1 film' : `${films.length} films`;

@@ -1,4 +1,4 @@
-// The progress bar and the failure notice. At most one of them shows.
+// The progress bar and the failure notice, of which at most one shows, and the toast.
 import { size } from '../format.js';
 import { byId } from './dom.js';
 
@@ -33,4 +33,16 @@ export function showFailure(title, detail, retry) {
 export function clearStatus() {
   byId('progress').hidden = true;
   byId('failure').hidden = true;
+}
+
+const TOAST_MS = 3000;
+
+/** @type {ReturnType<typeof setTimeout> | undefined} */
+let toastTimer;
+
+/** Says for a moment what happened, since the picks may be scrolled out of view. @param {string} text empty to hide it */
+export function showToast(text) {
+  clearTimeout(toastTimer);
+  byId('toast').textContent = text;
+  if (text) toastTimer = setTimeout(() => showToast(''), TOAST_MS);
 }
