@@ -1,48 +1,109 @@
 // A Cloudflare Worker that pools a table and searches an index, both of which stay in R2, however large.
-import { open, openIndex, r2Reader } from 'embag/remote';
-import { bag, topK } from './routes.js';
+import { EmbagError, open, openIndex, r2Reader } from 'embag/remote';
 
-/** @import { R2Binding } from 'embag/remote' */
-
-/** @typedef {{ BUCKET: R2Binding, MODEL_KEY: string, INDEX_KEY: string }} Env */
-/** `file` is the open file, and not a promise of it: a request that waits on another's promise can hang. */
-/** @typedef {{ key: 'MODEL_KEY' | 'INDEX_KEY', open: typeof open | typeof openIndex, compute: (file: any, request: object) => Promise<object>, file?: object }} Route */
+/**
+ * @import { R2Binding, RangeReader, RemoteIndex, RemoteModel } from 'embag/remote'
+ * @typedef {{ BUCKET: R2Binding, MODEL_KEY: string, INDEX_KEY: string }} Env
+ * @typedef {(env: Env, request: any) => Promise<object>} Route
+ */
 
 const MOST_BODY_BYTES = 64 << 10;
 /** A Worker has 128 MB, and six connections for each request. */
 const OPEN_OPTIONS = { cacheBytes: 24 << 20, concurrency: 6 };
 const CALLERS_FAULTS = ['ARGUMENT', 'OPTION', 'ID', 'OFFSETS', 'NOT_FINITE', 'NAME', 'LIMIT'].map((c) => `EMBAG_${c}`);
 
-/** @type {Record<string, Route | undefined>} */
-const ROUTES = {
-  'POST /bag': { key: 'MODEL_KEY', open, compute: bag },
-  'POST /topk': { key: 'INDEX_KEY', open: openIndex, compute: topK },
-};
+// The free plan allows a request 1,000 reads of R2, and these limits keep within that.
+/** An id costs a read, or two with a mapping. */
+const MOST_IDS = 200;
+/** A label costs about three more. */
+const MOST_LABELS = 100;
+/** A list costs one. A search without `probes` reads as many as it needs. */
+const MOST_PROBES = 256;
+/** The label of a result costs two. */
+const MOST_K = 100;
 
-/** @param {Route} route @param {Env} env */
-async function fileOf(route, env) {
-  route.file ??= await route.open(r2Reader(env.BUCKET, env[route.key]), OPEN_OPTIONS).catch((cause) => {
-    throw new Error(`could not open ${env[route.key]}: ${cause.message}`, { cause });
+// These are the open files, and not promises of them: a request that waits on another's promise can hang.
+/** @type {RemoteModel | undefined} */
+let model;
+/** @type {RemoteIndex | undefined} */
+let index;
+
+/**
+ * A file that does not open is never the caller's fault, so the error loses its code.
+ * @template T
+ * @param {(source: RangeReader, options: object) => Promise<T>} opener
+ * @param {R2Binding} bucket
+ * @param {string} key
+ */
+function openObject(opener, bucket, key) {
+  return opener(r2Reader(bucket, key), OPEN_OPTIONS).catch((cause) => {
+    throw new Error(`could not open ${key}: ${cause.message}`, { cause });
   });
-  return route.file;
 }
 
-/** @param {Route} route @param {Env} env @param {object} request @returns {Promise<object>} */
-async function compute(route, env, request, mayRetry = true) {
-  const file = await fileOf(route, env);
-  try {
-    return await route.compute(file, request);
-  } catch (/** @type {any} */ error) {
-    if (error.code !== 'EMBAG_CHANGED' || !mayRetry) throw error;
-    if (route.file === file) route.file = undefined;
-    return compute(route, env, request, false);
+/**
+ * @param {unknown} list
+ * @param {number} most
+ * @param {string} name
+ */
+function checkLength(list, most, name) {
+  if (Array.isArray(list) && Math.max(list.length, list.flat().length) > most) {
+    throw new EmbagError('EMBAG_LIMIT', `there are too many ${name}; the limit is ${most}`);
   }
 }
 
-/** @param {number} status @param {string} error @param {string} [code] */
+/**
+ * @param {any} ids a list, or `{ labels }`
+ * @param {string} name
+ */
+function checkIds(ids, name) {
+  checkLength(ids, MOST_IDS, name);
+  checkLength(ids?.labels, MOST_LABELS, 'labels');
+}
+
+/** @param {Float32Array} values */
+function finite(values) {
+  if (values.every(Number.isFinite)) return Array.from(values);
+  throw new EmbagError('EMBAG_NOT_FINITE', 'the result overflows float32: scale the numbers you sent down');
+}
+
+/** @type {Route} */
+async function bag(env, { table: name, ids, labels, missing, ...options }) {
+  model ??= await openObject(open, env.BUCKET, env.MODEL_KEY);
+  const table = model.table(name);
+  const hasLabels = labels !== undefined || missing !== undefined;
+  if (hasLabels && ids !== undefined)
+    throw new EmbagError('EMBAG_OPTION', 'ids cannot be given with labels or missing');
+  const bags = hasLabels ? { labels, missing } : ids;
+  for (const list of [bags, options.offsets, options.lengths]) checkIds(list, 'ids or bags');
+  const values = finite(await table.bag(bags, options));
+  return { dim: table.dim, values };
+}
+
+/** @type {Route} */
+async function topK(env, { query, k = 10, probes, ...options }) {
+  if (k > MOST_K) throw new EmbagError('EMBAG_LIMIT', `k is ${k}; the limit is ${MOST_K}`);
+  if (probes > MOST_PROBES) throw new EmbagError('EMBAG_LIMIT', `probes is ${probes}; the limit is ${MOST_PROBES}`);
+  checkIds(options.exclude, 'excluded ids');
+  checkIds(options.candidates, 'candidates');
+  index ??= await openObject(openIndex, env.BUCKET, env.INDEX_KEY);
+  const { ids, scores } = await index.topK(query, k, { ...options, probes });
+  const labels = await index
+    .labelsOf(ids)
+    .catch((error) => (error.code === 'EMBAG_NAME' ? undefined : Promise.reject(error)));
+  return { ids: Array.from(ids), scores: finite(scores), labels };
+}
+
+/** @type {Record<string, Route | undefined>} */
+const ROUTES = { 'POST /bag': bag, 'POST /topk': topK };
+
+/** @type {(status: number, error: string, code?: string) => Response} */
 const refuse = (status, error, code) => Response.json({ error, code }, { status });
 
-/** @param {Request} request @param {Env} env */
+/**
+ * @param {Request} request
+ * @param {Env} env
+ */
 async function answer(request, env) {
   const route = ROUTES[`${request.method} ${new URL(request.url).pathname}`];
   if (!route) return refuse(404, `the routes are ${Object.keys(ROUTES).join(' and ')}`);
@@ -52,11 +113,16 @@ async function answer(request, env) {
 
   const body = await request.json().catch(() => undefined);
   if (body?.constructor !== Object) return refuse(400, 'the body must be a JSON object');
-  return Response.json(await compute(route, env, body));
+  const reply = await route(env, body).catch((error) => {
+    // The object was replaced, and the next call reads the new one.
+    if (error.code === 'EMBAG_CHANGED') return route(env, body);
+    throw error;
+  });
+  return Response.json(reply);
 }
 
 export default {
-  /** @param {Request} request @param {Env} env */
+  /** @type {typeof answer} */
   fetch: (request, env) =>
     answer(request, env).catch((error) => {
       if (CALLERS_FAULTS.includes(error.code)) return refuse(400, error.message, error.code);
