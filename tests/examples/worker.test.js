@@ -101,6 +101,7 @@ describe('make worker', { skip: withoutRuntimes() }, () => {
     await assertRefusals(service, '/topk', [
       [{ query, candidates: { labels: new Array(101).fill('a') } }, 400, /limit is 100/],
       [{ query, k: 101 }, 400, /limit is 100/],
+      [{ query, k: { toString: 1, valueOf: 1 } }, 400, /k must be an integer/],
       [{ query, probes: 257 }, 400, /limit is 256/],
       [{ query: [1] }, 400, /64 numbers/],
     ]);
@@ -136,7 +137,7 @@ async function startWorker(objects) {
   return { BUCKET, post };
 }
 
-test('the Worker finds a new object within a minute, though every row is cached', async (t) => {
+test('the Worker finds a new object within a minute, though every row is cached or its table is renamed', async (t) => {
   const [first, second] = [sample(1), sample(2)];
   let now = 0;
   t.mock.method(Date, 'now', () => now);
@@ -146,6 +147,12 @@ test('the Worker finds a new object within a minute, though every row is cached'
   assert.deepEqual((await post('/bag', { ids: [3] })).values, [...first.table.bag([3])]);
   [objects.model, now] = [{ etag: 'two', bytes: second.bytes }, 60_001];
   assert.deepEqual((await post('/bag', { ids: [3] })).values, [...second.table.bag([3])]);
+
+  for (const table of ['renamed', undefined]) {
+    objects.model = { etag: `${table}`, bytes: save({ [table ?? 'again']: first.table }) };
+    now += 60_001;
+    assert.deepEqual((await post('/bag', { table, ids: [3] })).values, [...first.table.bag([3])]);
+  }
 });
 
 test('the Worker outlives a passing error of R2, and keeps its cache', async () => {

@@ -41,24 +41,33 @@ function openObject(opener, bucket, key) {
   });
 }
 
+/** For a table that is gone, or that has no labels. @param {any} error */
+function ignoreUnknownName(error) {
+  if (error.code !== 'EMBAG_NAME') throw error;
+}
+
 /**
- * @param {unknown} list
+ * embag itself refuses a count that is no number.
+ * @param {unknown} count
  * @param {number} most
  * @param {string} name
  */
-function checkLength(list, most, name) {
-  if (Array.isArray(list) && Math.max(list.length, list.flat().length) > most) {
-    throw new EmbagError('EMBAG_LIMIT', `there are too many ${name}; the limit is ${most}`);
+function checkCount(count, most, name) {
+  if (typeof count === 'number' && count > most) {
+    throw new EmbagError('EMBAG_LIMIT', `${name} is ${count}; the limit is ${most}`);
   }
 }
+
+/** @param {unknown} list flat or nested */
+const lengthOf = (list) => (Array.isArray(list) ? Math.max(list.length, list.flat().length) : 0);
 
 /**
  * @param {any} ids a list, or `{ labels }`
  * @param {string} name
  */
 function checkIds(ids, name) {
-  checkLength(ids, MOST_IDS, name);
-  checkLength(ids?.labels, MOST_LABELS, 'labels');
+  checkCount(lengthOf(ids), MOST_IDS, `the number of ${name}`);
+  checkCount(lengthOf(ids?.labels), MOST_LABELS, 'the number of labels');
 }
 
 /** @param {Float32Array} values */
@@ -70,6 +79,8 @@ function finite(values) {
 /** @type {Route} */
 async function bag(env, { table: name, ids, labels, missing, ...options }) {
   model ??= await openObject(open, env.BUCKET, env.MODEL_KEY);
+  // `table` knows the names in the version that was read last. A call for no rows moves on to a newer one.
+  await model.table(model.names[0]).gather([]).catch(ignoreUnknownName);
   const table = model.table(name);
   const hasLabels = labels !== undefined || missing !== undefined;
   if (hasLabels && ids !== undefined)
@@ -82,15 +93,13 @@ async function bag(env, { table: name, ids, labels, missing, ...options }) {
 
 /** @type {Route} */
 async function topK(env, { query, k = 10, probes, ...options }) {
-  if (k > MOST_K) throw new EmbagError('EMBAG_LIMIT', `k is ${k}; the limit is ${MOST_K}`);
-  if (probes > MOST_PROBES) throw new EmbagError('EMBAG_LIMIT', `probes is ${probes}; the limit is ${MOST_PROBES}`);
+  checkCount(k, MOST_K, 'k');
+  checkCount(probes, MOST_PROBES, 'probes');
   checkIds(options.exclude, 'excluded ids');
   checkIds(options.candidates, 'candidates');
   index ??= await openObject(openIndex, env.BUCKET, env.INDEX_KEY);
   const { ids, scores } = await index.topK(query, k, { ...options, probes });
-  const labels = await index
-    .labelsOf(ids)
-    .catch((error) => (error.code === 'EMBAG_NAME' ? undefined : Promise.reject(error)));
+  const labels = await index.labelsOf(ids).catch(ignoreUnknownName);
   return { ids: Array.from(ids), scores: finite(scores), labels };
 }
 
@@ -112,7 +121,8 @@ async function answer(request, env) {
   if (Number(length) > MOST_BODY_BYTES) return refuse(413, `the body is over the limit of ${MOST_BODY_BYTES} bytes`);
 
   const body = await request.json().catch(() => undefined);
-  if (body?.constructor !== Object) return refuse(400, 'the body must be a JSON object');
+  const isObject = typeof body === 'object' && body !== null && !Array.isArray(body);
+  if (!isObject) return refuse(400, 'the body must be a JSON object');
   const reply = await route(env, body).catch((error) => {
     // The object was replaced, and the next call reads the new one.
     if (error.code === 'EMBAG_CHANGED') return route(env, body);
