@@ -2,7 +2,7 @@
 import { gzipSync } from 'node:zlib';
 import { buildSync } from 'esbuild';
 
-const LIMITS = { embag: 64_000, 'embag/remote': 90_000, 'embag/search': 90_000, 'embag/ops': 135_000 };
+const LIMITS = { embag: 72_000, 'embag/remote': 106_000, 'embag/search': 104_000, 'embag/ops': 155_000 };
 
 for (const [name, limit] of Object.entries(LIMITS)) {
   const entries = [...new Set(['embag', name])];

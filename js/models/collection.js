@@ -1,5 +1,5 @@
 // Lookups across all of a model's tables: TorchRec's EmbeddingBagCollection and EmbeddingCollection.
-import { Status_IDS_LEFT_OVER, Status_TOO_LONG, Type } from '../../generated/bridge.js';
+import { Status, Type } from '../../generated/bridge.js';
 import * as abi from '../../generated/tables.js';
 import { checkDistinct, checkLimit } from '../arguments.js';
 import { EmbagError, inContext, show, showList, within } from '../errors.js';
@@ -28,7 +28,7 @@ import { numberKeys } from './jagged.js';
 function writeSequencesJob(to, at, job) {
   abi.writeSequences(to, at, job);
   for (const [i, feature] of job.features.entries()) {
-    abi.writeSequence(to, at + abi.Sequences_features + i * abi.Sequence_SIZE, feature);
+    abi.writeSequence(to, at + abi.Sequences.features + i * abi.Sequence.SIZE, feature);
   }
 }
 
@@ -169,7 +169,7 @@ export class Collection {
       const { first, store } = portions[i];
       const { kernels } = store;
       const fault = kernels.run(kernel, write, jobs[i]);
-      if (fault) throw explainRequest(fault, request, this.#features[first + kernels.field(abi.Bags_faultFeature)]);
+      if (fault) throw explainRequest(fault, request, this.#features[first + kernels.field(abi.Bags.faultFeature)]);
     }
   }
 }
@@ -180,7 +180,7 @@ export class Collection {
  * @param {Feature} feature the one that the kernel had reached
  */
 function explainRequest(fault, request, { key, table }) {
-  if (fault.status === Status_TOO_LONG) within(`key ${show(key)}`, () => checkResultLength(fault.position * table.dim));
+  if (fault.status === Status.TOO_LONG) within(`key ${show(key)}`, () => checkResultLength(fault.position * table.dim));
   if (fault.array === request.bags.bounds) return explainBound(fault, request);
   return inContext(`key ${show(key)}`, explainBags(fault, request.bags, table.rows));
 }
@@ -188,8 +188,8 @@ function explainRequest(fault, request, { key, table }) {
 /** For a fault in the lengths or the offsets. @param {Fault} fault @param {Request} request */
 export function explainBound(fault, { keys, bags }) {
   const error = explainBags(fault, bags, 0);
-  if (fault.status === Status_IDS_LEFT_OVER) return error;
+  if (fault.status === Status.IDS_LEFT_OVER) return error;
   // An offset ends the bag before its own.
-  const bag = bags.layout === abi.Layout_LENGTHS ? fault.position : Math.max(fault.position - 1, 0);
+  const bag = bags.layout === abi.Layout.LENGTHS ? fault.position : Math.max(fault.position - 1, 0);
   return inContext(`key ${show(keys[Math.floor(bag / bags.batch) || 0])}`, error);
 }

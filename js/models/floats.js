@@ -1,5 +1,5 @@
 // A tensor's numbers, as floats.
-import { Type_BF16, Type_F16, Type_F32, Type_I8, Type_U8 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import { writeWidening } from '../../generated/tables.js';
 import { allocate } from '../arguments.js';
 import { EmbagError, show } from '../errors.js';
@@ -11,7 +11,7 @@ import { hostArray, resultOf } from '../wasm/arrays.js';
 /** @import { Tensor, TensorData } from '../types/index.js' */
 
 /** What the kernels read each of these types as. @type {Record<string, number | undefined>} */
-const KERNEL_TYPES = { F64: Type_F32, F32: Type_F32, F16: Type_F16, BF16: Type_BF16, I8: Type_I8 };
+const KERNEL_TYPES = { F64: Type.F32, F32: Type.F32, F16: Type.F16, BF16: Type.BF16, I8: Type.I8 };
 
 /**
  * A float of a sign, an exponent and a mantissa, with subnormals.
@@ -52,15 +52,15 @@ export const tensorValues = (data, dtype) => input(Number(KERNEL_TYPES[dtype]), 
 /** A copy of a tensor of floats. @param {string} name @param {Tensor} tensor @returns {Float32Array} */
 export function widen(name, { dtype, data }) {
   const type = KERNEL_TYPES[dtype];
-  if (type === Type_F32) return allocate(Float32Array, /** @type {any} */ (data));
+  if (type === Type.F32) return allocate(Float32Array, /** @type {any} */ (data));
   const codes = PALETTES[dtype]?.();
-  if (!codes && type !== Type_F16 && type !== Type_BF16) {
+  if (!codes && type !== Type.F16 && type !== Type.BF16) {
     // No framework writes 6-bit floats yet, and safetensors does not say in which order their bits lie.
     const why = dtype.startsWith('F6') ? 'whose packing is not standardised' : 'which is no type of float';
     throw new EmbagError('EMBAG_ARGUMENT', `tensor ${show(name)} holds ${dtype}, ${why}. Read it with tensor()`);
   }
-  const values = hostArray(type ?? Type_U8, data.length, data);
-  const palette = codes && hostArray(Type_F32, codes.length, codes);
+  const values = hostArray(type ?? Type.U8, data.length, data);
+  const palette = codes && hostArray(Type.F32, codes.length, codes);
   const out = floatResult(undefined, dtype === 'F4' ? 2 * data.length : data.length);
   withKernels(0, (kernels) => kernels.run('widen', writeWidening, { values, palette, out }));
   return resultOf(out);

@@ -1,6 +1,6 @@
 // TorchRec's KeyedJaggedTensor: building one, and reading one.
-import { Type_I32 } from '../../generated/bridge.js';
-import { Layout_LENGTHS, MAX_KEYS } from '../../generated/tables.js';
+import { Type } from '../../generated/bridge.js';
+import { Layout, MAX_KEYS } from '../../generated/tables.js';
 import { allocate, checkDistinct, checkLimit, checkOptions, checkStrings, entriesOf } from '../arguments.js';
 import { EmbagError, mustBe, show } from '../errors.js';
 import { flatBags } from '../tables/bags.js';
@@ -25,7 +25,7 @@ export function jagged(bags) {
     if (own.length !== batch) throw mustBe(show(key), `${batch} bags, as ${show(entries[0][0])} has`, own);
     for (const list of own) lists.push(Array.isArray(list) ? list : integerList(list, nameList(lists.length)));
   }
-  const ids = nested(Type_I32, lists, 'the bags', nameList);
+  const ids = nested(Type.I32, lists, 'the bags', nameList);
   const position = ids.data.findIndex((id) => id < 0);
   if (position >= 0) {
     const { name, value } = elementOf(ids, position);
@@ -52,7 +52,7 @@ export function readJagged(input, fields, owner) {
   bags.keys = keys.length;
   bags.batch &&= bags.batch / keys.length;
   if (!Number.isInteger(bags.batch)) {
-    const expected = `${keys.length} keys × the batch size${layout === Layout_LENGTHS ? '' : ' + 1'}`;
+    const expected = `${keys.length} keys × the batch size${layout === Layout.LENGTHS ? '' : ' + 1'}`;
     throw mustBe(`the length of ${bounds.name}`, expected, bounds.length, 'EMBAG_OFFSETS');
   }
   return { keys, bags };

@@ -1,5 +1,5 @@
 // RemoteModel.bag. Each feature gets a table of the rows that its key names, and those pool as a loaded model's do.
-import { Layout_LENGTHS } from '../../generated/tables.js';
+import { Layout } from '../../generated/tables.js';
 import { checkOptions } from '../arguments.js';
 import { show, within } from '../errors.js';
 import { Collection, featuresOf } from '../models/collection.js';
@@ -22,7 +22,7 @@ function keyStarts(bags) {
   const { ids, bounds, layout, keys, batch } = bags;
   checkBagCall(/** @type {any} */ ({ bags }), { rows: 1, dim: 1 }, { pooling: 'sum' });
   const offsets = [...copyIds(/** @type {Input} */ (bounds), ids.length + 1)];
-  if (layout === Layout_LENGTHS) {
+  if (layout === Layout.LENGTHS) {
     offsets.unshift(0);
     for (let i = 1; i < offsets.length; i++) offsets[i] += offsets[i - 1];
   }

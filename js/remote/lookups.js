@@ -1,6 +1,6 @@
 // A remote table's lookups. Each reads its arguments, fetches the rows that they name, and makes the call of a loaded table.
 // It keeps copies of the caller's arrays, which may change while it waits.
-import { Status_NOT_FINITE } from '../../generated/bridge.js';
+import { Status } from '../../generated/bridge.js';
 import { checkOptions } from '../arguments.js';
 import { EmbagError } from '../errors.js';
 import { checkApartFromBags, withBagIds } from '../tables/bags.js';
@@ -94,7 +94,7 @@ function localCall(call, { wanted, local }) {
   if (!bias) return { ...call, ids: local };
   const own = Float32Array.from(wanted, (id) => Number(bias.data[id]));
   const position = wanted[own.findIndex((value) => !Number.isFinite(value))];
-  if (position >= 0) throw explainLookup({ status: Status_NOT_FINITE, array: bias, position }, 0);
+  if (position >= 0) throw explainLookup({ status: Status.NOT_FINITE, array: bias, position }, 0);
   return { ...call, ids: local, bias: floats(own, 'bias') };
 }
 

@@ -1,6 +1,6 @@
 // The module that src/search/search.h specifies. It never runs at the same time as the tables' module, so it borrows that
 // one's scratch, in a shared memory too.
-import { Type_F32, Type_I32, Type_U8 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import { layout } from '../../generated/search.js';
 import { layout as tablesLayout } from '../../generated/tables.js';
 import { tablesModule, withKernels } from '../tables/kernels.js';
@@ -46,14 +46,14 @@ export const run = (kernel, write, job) => kernelsAt().run(kernel, write, job);
 export const withCopy = (bytes, action) =>
   withKernels(bytes?.length ?? 0, (lender, address) => {
     if (bytes) new Uint8Array(lender.memory.buffer, address).set(bytes);
-    action(borrowerOf(lender), bytes && arrayAt(Type_U8, bytes.length, address));
+    action(borrowerOf(lender), bytes && arrayAt(Type.U8, bytes.length, address));
   });
 
 /** An array of our own, for a kernel to read or fill. @param {Float32Array | Int32Array | Uint8Array | undefined} data */
 export const own = (data) =>
   data &&
   hostArray(
-    data instanceof Float32Array ? Type_F32 : data instanceof Int32Array ? Type_I32 : Type_U8,
+    data instanceof Float32Array ? Type.F32 : data instanceof Int32Array ? Type.I32 : Type.U8,
     data.length,
     data,
   );

@@ -1,5 +1,5 @@
 // The topK of an index, loaded or remote: its arguments, the plan that they lead to, and the call of the kernel.
-import { Type_I32, Type_U8 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import * as abi from '../../generated/search.js';
 import { allocate, checkInteger } from '../arguments.js';
 import { mustBe } from '../errors.js';
@@ -84,7 +84,7 @@ function filtersOf({ ids, excluded, mask }, idCount, few) {
     folded.fill(1);
   }
   for (const id of excluded ? copyIds(excluded, idCount) : []) folded[id] = 0;
-  return { candidates: hasManyCandidates ? undefined : candidates, mask: input(Type_U8, folded, 'mask') };
+  return { candidates: hasManyCandidates ? undefined : candidates, mask: input(Type.U8, folded, 'mask') };
 }
 
 /**
@@ -97,15 +97,15 @@ function filtersOf({ ids, excluded, mask }, idCount, few) {
 function shortlistOf({ candidates, mask }, bias, idCount, few) {
   if (candidates) return { ids: distinct(candidates), biasLimit: -Infinity, share: 1 };
   if (!mask && !bias) return { ids: undefined, biasLimit: 0, share: 1 };
-  const [kernels, ids] = [kernelsAt(), hostArray(Type_I32, 0)];
+  const [kernels, ids] = [kernelsAt(), hostArray(Type.I32, 0)];
   const job = { idCount, mask, bias, most: few, ids, unmasked: 0, biasLimit: 0 };
   const fault = kernels.run('shortlist', abi.writeShortlisting, job);
   if (fault) throw explainLookup(fault, idCount);
-  const biasLimit = kernels.floats[(kernels.job + abi.Shortlisting_biasLimit) >>> 2];
+  const biasLimit = kernels.floats[(kernels.job + abi.Shortlisting.biasLimit) >>> 2];
   return {
     ids: /** @type {Int32Array} */ (resultOf(ids)),
     biasLimit,
-    share: kernels.field(abi.Shortlisting_unmasked) / idCount,
+    share: kernels.field(abi.Shortlisting.unmasked) / idCount,
   };
 }
 
@@ -174,16 +174,16 @@ export function runSearch(plan, index, { shortlist, rows, progress }) {
     scanned: progress?.scanned ?? 0,
     fetched: progress?.wanted.length ?? 0,
     resumed: own(progress?.saved),
-    saved: hostArray(Type_U8, 0),
+    saved: hostArray(Type.U8, 0),
     wanted: own(wanted),
     wantedCount: 0,
   });
   const fault = kernels.run('search', abi.writeIndexSearch, job);
   if (fault) throw explainLookup(fault, job.idCount);
-  const scanned = kernels.field(abi.IndexSearch_scanned);
-  const wantedCount = kernels.field(abi.IndexSearch_wantedCount);
+  const scanned = kernels.field(abi.IndexSearch.scanned);
+  const wantedCount = kernels.field(abi.IndexSearch.wantedCount);
   if (wantedCount > 0) return { scanned, saved: resultOf(job.saved), wanted: wanted.subarray(0, wantedCount) };
-  return { scanned, wanted, best: firstOf(ranked(results, job.k, kernels, abi.IndexSearch_results), plan.wanted) };
+  return { scanned, wanted, best: firstOf(ranked(results, job.k, kernels, abi.IndexSearch.results), plan.wanted) };
 }
 
 /**

@@ -1,5 +1,5 @@
 // The rotated space of src/search/search.h, and rows in it.
-import { MAX_INDEX_DIM, Point_SIZE, writeRotation } from '../../generated/search.js';
+import { MAX_INDEX_DIM, Point, writeRotation } from '../../generated/search.js';
 import { allocate, checkLimit } from '../arguments.js';
 import { explainRows } from '../tables/faults.js';
 import { roundUp } from '../wasm/module.js';
@@ -28,7 +28,7 @@ export const newSpace = (dim, cosine, unit = 1) => ({
   unit,
 });
 
-export const pointBytes = (/** @type {number} */ width) => Point_SIZE + 2 * width;
+export const pointBytes = (/** @type {number} */ width) => Point.SIZE + 2 * width;
 
 /**
  * Rotates rows, or the chosen ones, into the given arrays.

@@ -1,5 +1,5 @@
 // The work of a build, in pieces that any thread can do. A task that needs a piece of the input is given its values.
-import { MATCHES, Match_SIZE, writeMatching } from '../../generated/search.js';
+import { MATCHES, Match, writeMatching } from '../../generated/search.js';
 import { allocate } from '../arguments.js';
 import { assign } from './clustering.js';
 import { encode } from './codes.js';
@@ -39,7 +39,7 @@ function encodeRows({ space, bits, centroids, guide, ids, queries }, values, ori
   const rows = allocate(Float32Array, ids.length * width);
   const points = allocate(Uint8Array, ids.length * pointBytes(width));
   rotate(space, values, { rows, points }, origin);
-  const matches = new Uint8Array((queries.length / pointBytes(width)) * MATCHES * Match_SIZE);
+  const matches = new Uint8Array((queries.length / pointBytes(width)) * MATCHES * Match.SIZE);
   run('match', writeMatching, { width, ...owned({ queries, points, matches }) });
   const lists = assign(guide, points, width, 2);
   return { bytes: encode({ space, bits, centroids }, { rows, ids, lists }, origin), matches };

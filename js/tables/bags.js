@@ -1,6 +1,6 @@
 // From the many ways of giving bags to the kernels' one.
-import { Type_F32, Type_I32 } from '../../generated/bridge.js';
-import { Layout_LENGTHS, Layout_OFFSETS, Layout_OFFSETS_AND_END, Layout_ONE_BAG } from '../../generated/tables.js';
+import { Type } from '../../generated/bridge.js';
+import { Layout } from '../../generated/tables.js';
 import { EmbagError, mustBe } from '../errors.js';
 import { floats, input, integers, isNested, nested } from './inputs.js';
 import { checkApart } from './results.js';
@@ -24,7 +24,7 @@ export const conflict = (message) => new EmbagError('EMBAG_OPTION', message);
  * @returns {Bags}
  */
 function bagsOf(ids, bounds, weights, layout) {
-  const batch = bounds === undefined ? 1 : Math.max(bounds.length - Number(layout === Layout_OFFSETS_AND_END), 0);
+  const batch = bounds === undefined ? 1 : Math.max(bounds.length - Number(layout === Layout.OFFSETS_AND_END), 0);
   return { ids, bounds, weights, layout, keys: 1, batch, faultFeature: 0 };
 }
 
@@ -41,9 +41,9 @@ export function flatBags(ids, offsets, lengths, givenWeights, includeLastOffset)
   if (weights && weights.length !== ids.length) {
     throw mustBe('weights', `one number for each of the ${ids.length} ids`, givenWeights);
   }
-  if (lengths !== undefined) return bagsOf(ids, integers(lengths, 'lengths'), weights, Layout_LENGTHS);
-  if (offsets === undefined) return bagsOf(ids, undefined, weights, Layout_ONE_BAG);
-  const layout = includeLastOffset ? Layout_OFFSETS_AND_END : Layout_OFFSETS;
+  if (lengths !== undefined) return bagsOf(ids, integers(lengths, 'lengths'), weights, Layout.LENGTHS);
+  if (offsets === undefined) return bagsOf(ids, undefined, weights, Layout.ONE_BAG);
+  const layout = includeLastOffset ? Layout.OFFSETS_AND_END : Layout.OFFSETS;
   return bagsOf(ids, integers(offsets, 'offsets'), weights, layout);
 }
 
@@ -52,7 +52,7 @@ export function nestedBags(ids, givenWeights) {
   const lengths = /** @type {Int32Array} */ (ids.lengths);
   let weights;
   if (givenWeights !== undefined) {
-    weights = isNested(givenWeights) ? nested(Type_F32, givenWeights, 'weights') : undefined;
+    weights = isNested(givenWeights) ? nested(Type.F32, givenWeights, 'weights') : undefined;
     if (weights?.lengths.length !== lengths.length) {
       throw mustBe('weights', `nested as the ids are, in ${lengths.length} lists`, givenWeights);
     }
@@ -60,13 +60,13 @@ export function nestedBags(ids, givenWeights) {
     if (wrong >= 0)
       throw mustBe(`weights[${wrong}]`, `one number for each of the ${lengths[wrong]} ids`, weights.given[wrong]);
   }
-  return bagsOf(ids, input(Type_I32, lengths, 'lengths'), weights, Layout_LENGTHS);
+  return bagsOf(ids, input(Type.I32, lengths, 'lengths'), weights, Layout.LENGTHS);
 }
 
 /** The bags, with the ids that were found for their labels. Skipping may have made them shorter. @param {Bags} bags @param {Input} ids */
 export function withBagIds(bags, ids) {
   if (ids === bags.ids) return bags;
-  return { ...bags, ids, bounds: ids.lengths ? input(Type_I32, ids.lengths, 'lengths') : bags.bounds };
+  return { ...bags, ids, bounds: ids.lengths ? input(Type.I32, ids.lengths, 'lengths') : bags.bounds };
 }
 
 /** @param {Float32Array | undefined} out @param {Bags} bags */

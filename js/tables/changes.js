@@ -1,6 +1,6 @@
 // Changes to a table or an index: set, add, upsert, setFields and remove. All that can fail comes first. The call is read,
 // its rows are packed apart from the table, a plan finds and checks its ids, and room is made.
-import { Type_I32, Type_U8 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import * as abi from '../../generated/tables.js';
 import { allocate, checkOptions } from '../arguments.js';
 import { EmbagError, mustBe, show } from '../errors.js';
@@ -64,8 +64,8 @@ function apply(store, ids, packed) {
   const keepsNorms = cache && !cache.live && !cache.outside;
   kernels.run('change', abi.writeChange, {
     table: address,
-    ids: hostArray(Type_I32, ids.length, ids),
-    rows: packed && hostArray(Type_U8, packed.byteLength, packed.space()),
+    ids: hostArray(Type.I32, ids.length, ids),
+    rows: packed && hostArray(Type.U8, packed.byteLength, packed.space()),
     users: address + layout.users,
     usedRows: store.usedRows ?? 0,
     countsUsers: isMapped && store.usedRows === undefined,
@@ -74,9 +74,9 @@ function apply(store, ids, packed) {
     knownNorms: keepsNorms ? cache.known : 0,
   });
   store.isMapped = isMapped;
-  store.rows = kernels.words[(address + abi.Table_rows) >>> 2];
-  store.storedRows = kernels.words[(address + abi.Table_storedRows) >>> 2];
-  if (isMapped) store.usedRows = kernels.field(abi.Change_usedRows);
+  store.rows = kernels.words[(address + abi.Table.rows) >>> 2];
+  store.storedRows = kernels.words[(address + abi.Table.storedRows) >>> 2];
+  if (isMapped) store.usedRows = kernels.field(abi.Change.usedRows);
   if (!keepsNorms || isMostlyPruned(store)) store.searchCache = undefined;
   store.noteChange();
 }

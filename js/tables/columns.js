@@ -14,11 +14,11 @@ export const MAX_FIELDS = 256;
 export const MAX_ITEMS = 2 ** 28;
 /** An id has a cell of `width` elements. */
 export const KINDS = {
-  null: { number: abi.Kind_BOOLEAN, dtype: 'I8', type: Int8Array, width: 1, noun: 'nulls' },
-  boolean: { number: abi.Kind_BOOLEAN, dtype: 'I8', type: Int8Array, width: 1, noun: 'booleans' },
-  number: { number: abi.Kind_NUMBER, dtype: 'F64', type: Float64Array, width: 1, noun: 'numbers' },
-  string: { number: abi.Kind_STRING, dtype: 'I32', type: Int32Array, width: 1, noun: 'strings' },
-  list: { number: abi.Kind_LIST, dtype: 'I32', type: Int32Array, width: 2, noun: 'lists of strings' },
+  null: { number: abi.Kind.BOOLEAN, dtype: 'I8', type: Int8Array, width: 1, noun: 'nulls' },
+  boolean: { number: abi.Kind.BOOLEAN, dtype: 'I8', type: Int8Array, width: 1, noun: 'booleans' },
+  number: { number: abi.Kind.NUMBER, dtype: 'F64', type: Float64Array, width: 1, noun: 'numbers' },
+  string: { number: abi.Kind.STRING, dtype: 'I32', type: Int32Array, width: 1, noun: 'strings' },
+  list: { number: abi.Kind.LIST, dtype: 'I32', type: Int32Array, width: 2, noun: 'lists of strings' },
 };
 /** A cell of these bytes is null in every kind: NaN, or −1. */
 export const NULL_BYTE = 0xff;

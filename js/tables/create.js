@@ -1,6 +1,6 @@
 // The ways to make a table from data in hand.
 
-import { Type_F32, Type_U8 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import { writeCodePacking, writeTorchrecPacking } from '../../generated/tables.js';
 import { asBytes, checkChoice, checkInteger, checkOptions, typedArrayName } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
@@ -73,7 +73,7 @@ export function fromPacked(data, given) {
   const storedRows = countRows('bytes', bytes.length, rowBytes(bits, dim), `a row of dim ${dim} at ${bits} bits`);
   const mapping = options.mapping === undefined ? undefined : integers(options.mapping, 'mapping');
   const fill = (/** @type {Store} */ store) => {
-    checkWhole(input(Type_U8, bytes, 'bytes'), store.byteLength);
+    checkWhole(input(Type.U8, bytes, 'bytes'), store.byteLength);
     if (storedRows > 0) store.space().set(bytes);
     store.admit();
   };
@@ -96,7 +96,7 @@ export function fromTorchRec(data, given) {
     const expected = `${rows} rows of ${unpadded} bytes (dim ${dim} at ${bits} bits), padded or not`;
     throw new EmbagError('EMBAG_ARGUMENT', `bytes must be ${expected}, got ${bytes.length} bytes${hint}`);
   }
-  const fused = input(Type_U8, bytes, 'bytes');
+  const fused = input(Type.U8, bytes, 'bytes');
   return build({ bits, dim, storedRows: rows }, options, (store) => {
     const fault = store.kernels.run('packTorchRec', writeTorchrecPacking, {
       table: store.address,
@@ -114,14 +114,14 @@ function zeroPointsInput(points) {
   const numbers = kind.startsWith('Big')
     ? Float32Array.from({ length: points.length }, (_, i) => Number(points[i]))
     : points;
-  return input(Type_F32, numbers, 'zeroPoints');
+  return input(Type.F32, numbers, 'zeroPoints');
 }
 
 /** @type {typeof Public.fromCodes} */
 export function fromCodes(data, given) {
   const options = checkOptions(given, CODES_OPTIONS, 'fromCodes');
   const { scales, biases, zeroPoints } = options;
-  const codes = input(Type_U8, checkBytes(data, 'codes'), 'codes');
+  const codes = input(Type.U8, checkBytes(data, 'codes'), 'codes');
   const bits = checkChoice(options.bits, /** @type {const} */ ([8, 4, 2]), 'bits');
   const dim = checkDim(options.dim);
   const storedRows = countRows('codes', codes.length, dim, 'dim');

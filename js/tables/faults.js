@@ -1,13 +1,6 @@
 // Puts a kernel's fault into words. Each function knows the faults of one kind of job.
-import {
-  Status_BAD_BOUND,
-  Status_BAD_CODE,
-  Status_BAD_ID,
-  Status_IDS_LEFT_OVER,
-  Status_ROW_OVERFLOW,
-  Type_F32,
-} from '../../generated/bridge.js';
-import { Layout_LENGTHS } from '../../generated/tables.js';
+import { Status, Type } from '../../generated/bridge.js';
+import { Layout } from '../../generated/tables.js';
 import { EmbagError, mustBe, show } from '../errors.js';
 import { elementOf } from './inputs.js';
 
@@ -44,7 +37,7 @@ export function explainId(fault, rows, least = 0, positionOf = undefined) {
 
 /** For a job that reads ids, and perhaps weights or a query. @param {Fault} fault @param {number} rows */
 export function explainLookup(fault, rows) {
-  if (fault.status === Status_BAD_ID) return explainId(fault, rows);
+  if (fault.status === Status.BAD_ID) return explainId(fault, rows);
   const { position } = fault;
   const { name, value } = elementOf(inputOf(fault), position);
   if (isList(value)) return mustBe(name, 'a number', value, undefined, { position });
@@ -54,15 +47,15 @@ export function explainLookup(fault, rows) {
 /** @param {Fault} fault @param {Bags} bags @param {number} rows */
 export function explainBags(fault, { ids, layout }, rows) {
   const { status, position } = fault;
-  if (status === Status_IDS_LEFT_OVER) {
+  if (status === Status.IDS_LEFT_OVER) {
     const message = `${inputOf(fault).name} must cover all ${ids.length} ids, but the bags end after ${position}`;
     return new EmbagError('EMBAG_OFFSETS', message);
   }
-  if (status !== Status_BAD_BOUND) return explainLookup(fault, rows);
+  if (status !== Status.BAD_BOUND) return explainLookup(fault, rows);
 
   const { name, value } = elementOf(inputOf(fault), position);
   let expected = '0';
-  if (layout === Layout_LENGTHS) {
+  if (layout === Layout.LENGTHS) {
     expected = `an integer from 0 that keeps the sum of lengths within the ${ids.length} ids`;
   } else if (position > 0) {
     const before = elementOf(inputOf(fault), position - 1).value;
@@ -94,7 +87,7 @@ export function explainRows({ status, array, position }, { bits, first = 0, colu
   if (!array) {
     const row = rowOf(position);
     const problem =
-      status === Status_ROW_OVERFLOW
+      status === Status.ROW_OVERFLOW
         ? `overflows: ${overflowAdvice(bits, nameBits)}`
         : `has ${bits > 8 ? 'a value' : 'a scale or bias'} that is NaN, infinite or overflows. ` +
           'Check dim and bits, or repair that row and pack it again';
@@ -106,13 +99,13 @@ export function explainRows({ status, array, position }, { bits, first = 0, colu
   const column = position % (columns ?? 1);
   const place = { row, position: row * (columns ?? 1) + column };
   const { name, value } = elementOf(from, position);
-  if (status === Status_BAD_CODE) {
+  if (status === Status.BAD_CODE) {
     return mustBe(`${name}, in row ${row},`, `at most ${2 ** bits - 1} at ${bits} bits`, value, undefined, place);
   }
   const subject = nameRow(row, from.name) + (columns ? `, column ${column},` : '');
   if (isList(value)) return mustBe(subject, 'a number', value, undefined, place);
   // Halves arrive as their bits.
-  const got = from.type === Type_F32 ? show(value) : 'NaN or infinity';
+  const got = from.type === Type.F32 ? show(value) : 'NaN or infinity';
   const message = `${subject} must be a finite float32, got ${got}. Replace it, with 0 for instance`;
   return new EmbagError('EMBAG_NOT_FINITE', message, place);
 }

@@ -1,6 +1,6 @@
 // A table's fields. Each is a column in a block of wasm memory, laid out as a file holds it but with room for more.
 // Its strings are kept once each, as labels are, and the column has their numbers, the codes.
-import { Type_I32, Type_U8 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import * as abi from '../../generated/tables.js';
 import { allocate, bytesOf, checkLimit } from '../arguments.js';
 import { EmbagError, show, showList, within } from '../errors.js';
@@ -140,14 +140,14 @@ export class Field {
   filter({ keys, isRange = false, takesNull = false, isNegated = false }, { ids, among, out, joins }) {
     this.#kernels.run('filter', abi.writeFiltering, {
       field: this.#struct,
-      ids: ids && hostArray(Type_I32, ids.length, ids),
-      keys: hostArray(Type_U8, keys.byteLength, bytesOf(keys)),
+      ids: ids && hostArray(Type.I32, ids.length, ids),
+      keys: hostArray(Type.U8, keys.byteLength, bytesOf(keys)),
       isRange,
       takesNull,
       isNegated,
-      among: among && hostArray(Type_U8, among.length, among),
+      among: among && hostArray(Type.U8, among.length, among),
       joins,
-      out: hostArray(Type_U8, out.length, out),
+      out: hostArray(Type.U8, out.length, out),
     });
   }
 
@@ -232,7 +232,7 @@ export class Field {
     if (this.kind !== 'list') return;
     this.#kernels.run('signLists', abi.writeSigning, {
       field: this.#struct,
-      ids: ids && hostArray(Type_I32, ids.length, ids),
+      ids: ids && hostArray(Type.I32, ids.length, ids),
     });
   }
 

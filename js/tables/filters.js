@@ -1,6 +1,6 @@
 // The options of a search that use fields: `where`, `atMost` and a `bias` by name. Each becomes a mask, a shorter list of
 // candidates or an array of floats, so tables and indexes, loaded or remote, search as they do without them.
-import { Type_U8 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import { MAX_FILTER_KEYS } from '../../generated/tables.js';
 import { allocate, checkInteger, checkLimit, entriesOf, isRecord, typedArrayName } from '../arguments.js';
 import { EmbagError, kindOf, mustBe, show } from '../errors.js';
@@ -224,7 +224,7 @@ function narrow(call, catalogue, filter, spared = new Int32Array(0)) {
   const out = catalogue.mask;
   filter({ ids: undefined, among: /** @type {Uint8Array | undefined} */ (call.mask?.data), out, joins: false });
   for (const id of spared) out[id] = 1;
-  return { ...call, mask: input(Type_U8, out, 'mask') };
+  return { ...call, mask: input(Type.U8, out, 'mask') };
 }
 
 /** A call's bias, as floats. @param {Pick<Call, 'bias' | 'biasName'>} call @param {Fields} fields */

@@ -1,5 +1,5 @@
 // Ids and mappings apart from any table: checked, and renumbered for a table of just the rows that they name.
-import { Type_I32 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import { writeIdCopy } from '../../generated/tables.js';
 import { allocate } from '../arguments.js';
 import { hostArray, resultOf } from '../wasm/arrays.js';
@@ -28,7 +28,7 @@ export const meansNoMapping = (length, first = 0) => length === 1 && Number(firs
  * @returns {Int32Array}
  */
 export function copyIds(ids, rows, least = 0, positionOf = undefined) {
-  const out = hostArray(Type_I32, ids.length);
+  const out = hostArray(Type.I32, ids.length);
   const fault = withKernels(0, (kernels) => kernels.run('copyIds', writeIdCopy, { ids, least, end: rows, out }));
   if (fault) throw explainId(fault, rows, least, positionOf);
   return resultOf(out);
@@ -75,5 +75,5 @@ export function renumber(ids, rows, positionOf) {
   const checked = copyIds(ids, rows, 0, positionOf);
   const wanted = distinct(checked);
   const places = checked.map((id) => positionIn(wanted, id));
-  return { wanted, places, local: input(Type_I32, places, ids.name) };
+  return { wanted, places, local: input(Type.I32, places, ids.name) };
 }

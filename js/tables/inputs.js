@@ -2,7 +2,7 @@
 //
 // A plain array can run its owner's code whenever an element is read, so it is copied before the call uses any state.
 // An element of the wrong kind becomes one that every kernel refuses, so that all are reported by one route.
-import { Type_ABSENT, Type_F32, Type_I32, Type_I64, Type_U32, Type_U64 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import { allocate, checkLimit, typedArrayName } from '../arguments.js';
 import { kindOf, mustBe } from '../errors.js';
 
@@ -83,11 +83,11 @@ export const isNested = (value) => Array.isArray(value) && typeof value[0] === '
 /** The type that kernels read a typed array of integers as. @param {unknown} value */
 function integerType(value) {
   const name = typedArrayName(value);
-  if (name === 'Int32Array') return Type_I32;
-  if (name === undefined || name.startsWith('Float')) return Type_ABSENT;
-  if (name === 'BigInt64Array') return Type_I64;
-  if (name === 'BigUint64Array') return Type_U64;
-  return name === 'Uint32Array' ? Type_U32 : Type_I32;
+  if (name === 'Int32Array') return Type.I32;
+  if (name === undefined || name.startsWith('Float')) return Type.ABSENT;
+  if (name === 'BigInt64Array') return Type.I64;
+  if (name === 'BigUint64Array') return Type.U64;
+  return name === 'Uint32Array' ? Type.U32 : Type.I32;
 }
 
 /** @param {unknown} value @param {string} name @returns {List} */
@@ -105,7 +105,7 @@ export function floatList(value, name) {
 
 /** @param {number} type @param {number} length @param {string} name */
 const checkLength = (type, length, name) =>
-  checkLimit(length, type >= Type_I32 ? MAX_IDS : MAX_FLOATS, name, 'elements');
+  checkLimit(length, type >= Type.I32 ? MAX_IDS : MAX_FLOATS, name, 'elements');
 
 /**
  * @param {number} type
@@ -124,35 +124,35 @@ export function integers(value, name) {
   const type = integerType(value);
   if (type) return input(type, /** @type {TensorData} */ (value), name);
   const list = integerList(value, name);
-  const data = newCopy(Int32Array, checkLength(Type_I32, list.length, name));
+  const data = newCopy(Int32Array, checkLength(Type.I32, list.length, name));
   copyIntegers(list, data.length, data, 0);
-  return input(Type_I32, data, name, list);
+  return input(Type.I32, data, name, list);
 }
 
 /** @param {unknown} value @param {string} name */
 export function floats(value, name) {
   const list = floatList(value, name);
-  if (ArrayBuffer.isView(list)) return input(Type_F32, list, name);
-  const data = newCopy(Float32Array, checkLength(Type_F32, list.length, name));
+  if (ArrayBuffer.isView(list)) return input(Type.F32, list, name);
+  const data = newCopy(Float32Array, checkLength(Type.F32, list.length, name));
   copyFloats(list, data.length, data, 0);
-  return input(Type_F32, data, name, list);
+  return input(Type.F32, data, name, list);
 }
 
 /**
  * Lists, read as if they were one.
- * @param {typeof Type_I32 | typeof Type_F32} type
+ * @param {typeof Type.I32 | typeof Type.F32} type
  * @param {readonly unknown[]} given
  * @param {string} name
  * @param {(list: number) => string} nameList
  * @returns {Input & { lengths: Int32Array }}
  */
 export function nested(type, given, name, nameList = (list) => `${name}[${list}]`) {
-  const isFloat = type === Type_F32;
+  const isFloat = type === Type.F32;
   const usual = isFloat ? 'Float32Array' : 'Int32Array';
   const isReady = (/** @type {unknown} */ list) => Array.isArray(list) || typedArrayName(list) === usual;
   /** @type {any[]} */
   const lists = [];
-  const lengths = newCopy(Int32Array, checkLength(Type_I32, given.length, name));
+  const lengths = newCopy(Int32Array, checkLength(Type.I32, given.length, name));
   let total = 0;
   for (let i = 0; i < lengths.length; i++) {
     const list = given[i];

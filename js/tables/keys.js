@@ -1,6 +1,6 @@
 // From labels to ids: for Table.idsOf, and for the `{ labels, missing }` that may stand wherever ids are taken.
 // As in pool.js, a call is read first and made afterwards.
-import { Type_I32 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import { AMBIGUOUS, UNKNOWN } from '../../generated/tables.js';
 import { allocate, checkChoice, checkInteger, checkOptions, isRecord } from '../arguments.js';
 import { EmbagError, show, showList } from '../errors.js';
@@ -64,7 +64,7 @@ export function readKeys(given, name, shifted) {
   // A remote call looks them up later, when the caller's arrays may have changed.
   const lists = lookup.lists.map((list) => (Array.isArray(list) ? list : [...list]));
   return {
-    ...input(Type_I32, new Int32Array(0), name, []),
+    ...input(Type.I32, new Int32Array(0), name, []),
     length: lists.reduce((sum, { length }) => sum + length, 0),
     lengths: lookup.isFlat ? undefined : Int32Array.from(lists, ({ length }) => length),
     lookup: { ...lookup, lists, owner: `{ labels } as ${name}`, maySkip: !shifted },
@@ -81,7 +81,7 @@ export function readIds(given, name, shifted) {
 
 /** The input that some found ids make, in place of their labels'. @param {Input} keys @param {ReturnType<Finder>} found */
 export const withIds = ({ name }, found) =>
-  Array.isArray(found) ? nested(Type_I32, found, name) : integers(found, name);
+  Array.isArray(found) ? nested(Type.I32, found, name) : integers(found, name);
 
 /** An input's ids in a loaded table. @template {Input | undefined} T @param {T} given @param {Store} store */
 export const idsIn = (given, store) =>

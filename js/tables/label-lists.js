@@ -1,5 +1,5 @@
 // Labels as callers give them, and their bytes in the two forms that a table keeps.
-import { Type_I64, Type_U8, Type_U64 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import { MAX_WANTED, MAX_WANTED_BYTES } from '../../generated/tables.js';
 import { allocate, checkLimit, typedArrayName } from '../arguments.js';
 import { EmbagError, mustBe, needGlobal } from '../errors.js';
@@ -109,14 +109,14 @@ export function wantedKeys(list, first, form, misfits) {
       const type = INTEGER_ARRAYS[form];
       const integers = part instanceof type ? part : fillIntegers(part, new type(buffer, 0, count), misfits);
       return {
-        wanted: hostArray(form === 'I64' ? Type_I64 : Type_U64, count, /** @type {BigInt64Array} */ (integers)),
+        wanted: hostArray(form === 'I64' ? Type.I64 : Type.U64, count, /** @type {BigInt64Array} */ (integers)),
         count,
       };
     }
     text ??= { encoder: new (needGlobal('TextEncoder'))(), bytes: new Uint8Array(buffer) };
     const json = jsonOf(part);
     const { read, written } = text.encoder.encodeInto(json, text.bytes);
-    if (read === json.length) return { wanted: hostArray(Type_U8, written, text.bytes.subarray(0, written)), count };
+    if (read === json.length) return { wanted: hostArray(Type.U8, written, text.bytes.subarray(0, written)), count };
     if (count === 1) return { wanted: undefined, count };
   }
 }

@@ -1,5 +1,5 @@
 // A table's labels and their index, in one block of wasm memory, laid out as a file holds them but with room for more.
-import { Type_I32 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import * as abi from '../../generated/tables.js';
 import { allocate, checkStrings } from '../arguments.js';
 import { within } from '../errors.js';
@@ -183,7 +183,7 @@ export class Labels {
       /** @type {number[]} */
       const misfits = [];
       const { wanted, count } = wantedKeys(list, first, this.state.form, misfits);
-      const out = hostArray(Type_I32, count, count < ids.length ? ids.subarray(first, first + count) : ids);
+      const out = hostArray(Type.I32, count, count < ids.length ? ids.subarray(first, first + count) : ids);
       if (wanted) this.#call('findLabels', abi.writeFinding, { wanted, out });
       else ids[first] = this.#scanFor(`${list[first]}`);
       for (const position of misfits) ids[first + position] = abi.UNKNOWN;
@@ -238,7 +238,7 @@ export class Labels {
   /** @param {Int32Array} given which must exist */
   forget(given) {
     this.index();
-    const ids = hostArray(Type_I32, given.length, given);
+    const ids = hostArray(Type.I32, given.length, given);
     while (!this.#call('forgetLabels', abi.writeForgetting, { ids, hasNamesakes: this.state.isOwn })) {
       this.state.isIndexed = false;
       this.index();
@@ -319,9 +319,9 @@ export class Labels {
     const header = this.#view(0, Int32Array);
     if (!state.isIndexed) header[SEED] = 0;
     const outcome = this.#call('indexLabels', abi.writeIndexing, { first, isStringified: state.isStringified });
-    state.keyBytes = this.block.arena.instanceOf(tablesModule).field(abi.Indexing_labels + abi.Labels_keyBytes);
-    state.isIndexed = outcome !== abi.Indexed_MISSPELLED;
-    if (outcome === abi.Indexed_CROWDED) {
+    state.keyBytes = this.block.arena.instanceOf(tablesModule).field(abi.Indexing.labels + abi.Labels.keyBytes);
+    state.isIndexed = outcome !== abi.Indexed.MISSPELLED;
+    if (outcome === abi.Indexed.CROWDED) {
       // Labels that collide by design cannot do so for a seed that nobody knows.
       header[SEED] = Math.random() * 2 ** 32;
       this.#build(0);

@@ -1,15 +1,7 @@
 // The commonest call: one short bag with no weights. Making the objects of a general call would take longer than pooling
 // it, so this makes none. Whatever it declines, errors included, is left to pool.js.
-import { Type_F32 } from '../../generated/bridge.js';
-import {
-  Mode_MAX,
-  Mode_MEAN,
-  Mode_SUM,
-  SMALL_BAG,
-  SMALL_DIM,
-  SmallBag_ids,
-  SmallBag_out,
-} from '../../generated/tables.js';
+import { Type } from '../../generated/bridge.js';
+import { Mode, SMALL_BAG, SMALL_DIM, SmallBag } from '../../generated/tables.js';
 import { allocate, isRecord, typedArrayName } from '../arguments.js';
 import { integers } from './inputs.js';
 
@@ -71,10 +63,10 @@ export function poolOneBag(given, options = NO_OPTIONS, store, settings) {
   if (kernels.isRunning || (mode !== 'sum' && mode !== 'mean' && mode !== 'max')) return undefined;
 
   const { words, job } = kernels;
-  words.set(ids, (job + SmallBag_ids) >>> 2);
-  const number = mode === 'sum' ? Mode_SUM : mode === 'mean' ? Mode_MEAN : Mode_MAX;
+  words.set(ids, (job + SmallBag.ids) >>> 2);
+  const number = mode === 'sum' ? Mode.SUM : mode === 'mean' ? Mode.MEAN : Mode.MAX;
   if (!kernels.exports.poolSmall(job, store.address, number, settings.paddingIndex ?? -1, count)) return undefined;
-  const pooled = kernels.list(Type_F32, SmallBag_out, dim);
+  const pooled = kernels.list(Type.F32, SmallBag.out, dim);
   if (out === undefined) return allocate(Float32Array, pooled);
   if (overwrites(out, given) || overwrites(out, offsets ?? lengths)) return undefined;
   out.set(pooled);

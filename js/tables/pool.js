@@ -1,14 +1,6 @@
 // Table.bag. Its arguments are read whole before the table is used, since reading them can run the caller's code.
-import { Type_F32, Type_I32 } from '../../generated/bridge.js';
-import {
-  Feature_SIZE,
-  Mode_MAX,
-  Mode_MEAN,
-  Mode_SUM,
-  Pooling_features,
-  writeFeature,
-  writePooling,
-} from '../../generated/tables.js';
+import { Type } from '../../generated/bridge.js';
+import { Feature, Mode, Pooling, writeFeature, writePooling } from '../../generated/tables.js';
 import { checkChoice, checkFlag, checkOptions } from '../arguments.js';
 import { hostArray, resultOf } from '../wasm/arrays.js';
 import { checkApartFromBags, conflict, flatBags, nestedBags, withBagIds } from './bags.js';
@@ -42,7 +34,7 @@ export const BAG_OPTIONS = [
 export function writePoolingJob(to, at, job) {
   writePooling(to, at, job);
   const { features } = job;
-  for (let i = 0; i < features.length; i++) writeFeature(to, at + Pooling_features + i * Feature_SIZE, features[i]);
+  for (let i = 0; i < features.length; i++) writeFeature(to, at + Pooling.features + i * Feature.SIZE, features[i]);
 }
 
 /**
@@ -51,9 +43,9 @@ export function writePoolingJob(to, at, job) {
  * @param {boolean} weighted
  */
 export function modeNumber(mode, weighted) {
-  if (mode === 'sum') return Mode_SUM;
+  if (mode === 'sum') return Mode.SUM;
   if (mode === 'max' && weighted) throw conflict("weights cannot be used with 'max' pooling");
-  return checkChoice(mode, MODES, 'mode') === 'mean' ? Mode_MEAN : Mode_MAX;
+  return checkChoice(mode, MODES, 'mode') === 'mean' ? Mode.MEAN : Mode.MAX;
 }
 
 /**
@@ -70,7 +62,7 @@ export function readBagCall(ids, options, known = BAG_OPTIONS) {
   const isDivided = offsets !== undefined || lengths !== undefined;
   const shifted = isDivided || weights !== undefined ? 'offsets, lengths and weights' : undefined;
   const list = isNested(ids)
-    ? nested(Type_I32, ids, 'ids')
+    ? nested(Type.I32, ids, 'ids')
     : isKeys(ids)
       ? readKeys(ids, 'ids', shifted)
       : integers(ids, 'ids');
@@ -106,7 +98,7 @@ function featureOf({ bags, out, mode, paddingIndex }, { address, rows, dim }, se
 
 /** @param {BagCall} call @param {FeatureFields} feature @param {number} dim */
 function poolingJob({ bags, out, normalize }, feature, dim) {
-  const result = hostArray(Type_F32, bags.batch * dim, out);
+  const result = hostArray(Type.F32, bags.batch * dim, out);
   const keepsOut = out !== undefined;
   return {
     bags,

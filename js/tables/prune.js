@@ -1,5 +1,5 @@
 // Dropping stored rows: into a new store, or in place.
-import { Type_I32 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import { writeRenumbering } from '../../generated/tables.js';
 import { hostArray, resultOf } from '../wasm/arrays.js';
 import { explainId } from './faults.js';
@@ -15,10 +15,10 @@ import { withNewStore } from './store.js';
 /** @param {Input | undefined} keep every id, if absent @param {Store} store */
 function renumber(keep, store) {
   const { rows, storedRows } = store;
-  const newMapping = hostArray(Type_I32, rows);
-  const oldRows = hostArray(Type_I32, 0);
+  const newMapping = hostArray(Type.I32, rows);
+  const oldRows = hostArray(Type.I32, 0);
   const fault = withKernels(4 * (rows + storedRows), (kernels, work) => {
-    const mapping = store.isMapped ? hostArray(Type_I32, rows, store.mapping()) : undefined;
+    const mapping = store.isMapped ? hostArray(Type.I32, rows, store.mapping()) : undefined;
     return kernels.run('renumber', writeRenumbering, { rows, storedRows, mapping, keep, work, newMapping, oldRows });
   });
   if (fault) throw explainId(fault, rows);
@@ -26,7 +26,7 @@ function renumber(keep, store) {
   function fill(target) {
     store.export(target.space(), 0, resultOf(oldRows));
     target.admit();
-    target.setMapping(input(Type_I32, resultOf(newMapping), 'mapping'));
+    target.setMapping(input(Type.I32, resultOf(newMapping), 'mapping'));
   }
   return { kept: oldRows.length, fill };
 }

@@ -1,5 +1,5 @@
 // Float results, in a fresh array or in the caller's.
-import { Type_F32 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import { checkLimit, typedArrayName } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
 import { hostArray } from '../wasm/arrays.js';
@@ -23,7 +23,7 @@ export function checkOut(out, length, subject = 'out') {
 /** @param {Float32Array | undefined} out @param {number} length */
 export function floatResult(out, length) {
   checkOut(out, length);
-  return hostArray(Type_F32, length, out);
+  return hostArray(Type.F32, length, out);
 }
 
 /** @param {ArrayBufferView} a @param {unknown} b */

@@ -1,12 +1,6 @@
 // What searches keep of a table, to be faster: its rows' norms and, if most ids are pruned, the others.
-import { Type_F32, Type_I32 } from '../../generated/bridge.js';
-import {
-  Listing_GIVEN_IDS,
-  Listing_LIVE_IDS,
-  Table_knownNorms,
-  writeCensus,
-  writeMeasuring,
-} from '../../generated/tables.js';
+import { Type } from '../../generated/bridge.js';
+import { Listing, Table, writeCensus, writeMeasuring } from '../../generated/tables.js';
 import { allocate } from '../arguments.js';
 import { arrayAt, hostArray } from '../wasm/arrays.js';
 
@@ -33,7 +27,7 @@ export const isMostlyPruned = ({ rows, storedRows, usedRows = storedRows, change
 /** @param {Store} store @returns {SearchCache} */
 function newCache(store) {
   const { kernels, address: table, rows, layout } = store;
-  const live = isMostlyPruned(store) ? hostArray(Type_I32, 0) : undefined;
+  const live = isMostlyPruned(store) ? hostArray(Type.I32, 0) : undefined;
   if (live) kernels.run('liveIds', writeCensus, { table, out: live });
   return { live, known: 0, outside: layout.norms ? undefined : allocate(Float32Array, rows) };
 }
@@ -41,8 +35,8 @@ function newCache(store) {
 /** @param {Store} store @param {SearchCache} cache @param {number} first @param {number} count */
 const normsOf = ({ address, layout }, { outside }, first, count) =>
   outside
-    ? hostArray(Type_F32, count, outside.subarray(first, first + count))
-    : arrayAt(Type_F32, count, address + layout.norms + 4 * first);
+    ? hostArray(Type.F32, count, outside.subarray(first, first + count))
+    : arrayAt(Type.F32, count, address + layout.norms + 4 * first);
 
 /** Finds the norms that are missing, up to a share of all. @param {Store} store @param {number} share */
 function extendCache(store, share) {
@@ -51,7 +45,7 @@ function extendCache(store, share) {
   const { kernels, address, block } = store;
   // Threads take up each other's work. Two that find the same norms write the same bytes.
   const isShared = block.arena.isShared && !cache.outside;
-  const knownAt = (address + Table_knownNorms) >>> 2;
+  const knownAt = (address + Table.knownNorms) >>> 2;
   if (isShared) cache.known = Math.max(cache.known, Atomics.load(kernels.words, knownAt));
   const { live, known } = cache;
   const total = live?.length ?? store.rows;
@@ -78,7 +72,7 @@ export function questionOf({ ids, query, cosine, bias }, store, ranks) {
     query,
     cosine,
     bias,
-    listing: Listing_GIVEN_IDS,
+    listing: Listing.GIVEN_IDS,
     norms: undefined,
   };
   const ranksAll = ranks && !ids;
@@ -88,7 +82,7 @@ export function questionOf({ ids, query, cosine, bias }, store, ranks) {
   // The norms of live ids serve only a search of just those, and a cosine needs all or none.
   if (!cache || (cache.live ? !ranksAll : cosine && cache.known < store.rows)) return question;
   question.ids ??= cache.live;
-  if (cache.live) question.listing = Listing_LIVE_IDS;
+  if (cache.live) question.listing = Listing.LIVE_IDS;
   question.norms = normsOf(store, cache, 0, cache.known);
   return question;
 }

@@ -1,13 +1,6 @@
 // Table.scores and Table.topK. As in pool.js, a call is read first and made afterwards.
-import { Type_F32, Type_I32, Type_U8, Type_U64 } from '../../generated/bridge.js';
-import {
-  Results_exponent,
-  Results_unrankedCount,
-  Search_results,
-  writeRanking,
-  writeScoring,
-  writeSearch,
-} from '../../generated/tables.js';
+import { Type } from '../../generated/bridge.js';
+import { Results, Search, writeRanking, writeScoring, writeSearch } from '../../generated/tables.js';
 import { checkChoice, checkOptions, typedArrayName } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
 import { hostArray, resultOf } from '../wasm/arrays.js';
@@ -138,7 +131,7 @@ export function readTopKCall(query, k, options, dim, readBias, known = TOP_K_OPT
     cosine: isCosine(metric),
     bias: bias === undefined || typeof bias === 'string' ? undefined : readBias(bias),
     biasName: typeof bias === 'string' ? bias : undefined,
-    mask: mask && input(Type_U8, mask, 'mask'),
+    mask: mask && input(Type.U8, mask, 'mask'),
     minScore,
     where: where === undefined ? undefined : readWhere(where),
     atMost: atMost === undefined ? undefined : readAtMost(atMost),
@@ -190,14 +183,14 @@ export function topK(call, store, paddingIndex) {
   const job = { question, excluded, mask, k, padding, leastScore: minScore, takesLeast, results };
   const fault = kernels.run('topK', writeSearch, job);
   if (fault) throw explainLookup(fault, store.rows);
-  return ranked(results, k, kernels, Search_results);
+  return ranked(results, k, kernels, Search.results);
 }
 
 /** The fields of an embag_results, for a kernel to fill. */
 export const newResults = () => ({
-  ids: hostArray(Type_I32, 0),
-  scores: hostArray(Type_F32, 0),
-  unranked: hostArray(Type_U64, 0),
+  ids: hostArray(Type.I32, 0),
+  scores: hostArray(Type.F32, 0),
+  unranked: hostArray(Type.U64, 0),
   unrankedCount: 0,
   exponent: 0,
 });
@@ -211,8 +204,8 @@ export const newResults = () => ({
  * @returns {Best}
  */
 export function ranked(results, k, searcher, offset) {
-  results.unrankedCount = searcher.field(offset + Results_unrankedCount);
-  results.exponent = searcher.field(offset + Results_exponent);
+  results.unrankedCount = searcher.field(offset + Results.unrankedCount);
+  results.exponent = searcher.field(offset + Results.exponent);
   const count = Math.min(k, results.unrankedCount);
   if (count > 0) {
     withKernels(RANKING_BYTES * count, (kernels, work) =>

@@ -1,5 +1,5 @@
 // A table in wasm memory. One block holds its embag_table, its rows, its mapping and its norms, with room for more.
-import { Type_I32, Type_U8 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import * as abi from '../../generated/tables.js';
 import { checkLimit } from '../arguments.js';
 import { LARGEST_ROOM } from '../wasm/arena.js';
@@ -47,7 +47,7 @@ export function layOut(shape, share, limit = LARGEST_ROOM) {
   // Growing takes time for each id too.
   const spare = Math.ceil(share * (storedRows + (4 * ids) / bytes));
   const [mostRows, mostIds] = share ? [storedRows + spare, ids + spare] : [0, 0];
-  const data = align(abi.Table_SIZE) + align(bytes);
+  const data = align(abi.Table.SIZE) + align(bytes);
   const mapping = data + align((storedRows + spare) * bytes + abi.TABLE_SLACK);
   const norms = mapping + align(4 * (mostIds || mappedIds));
   const users = norms + align(4 * (ids + spare));
@@ -195,8 +195,8 @@ export class Store {
    * @param {Int32Array} [rows]
    */
   export(into, first, rows) {
-    const listed = rows && hostArray(Type_I32, rows.length, rows);
-    const out = hostArray(Type_U8, into.length, into);
+    const listed = rows && hostArray(Type.I32, rows.length, rows);
+    const out = hostArray(Type.U8, into.length, into);
     this.kernels.run('exportRows', abi.writeExport, { table: this.address, first, listed, out });
     return into;
   }
@@ -205,7 +205,7 @@ export class Store {
   setMapping(mapping) {
     this.isMapped = !meansNoMapping(mapping.length, mapping.data[0]);
     if (this.isMapped) {
-      const out = arrayAt(Type_I32, mapping.length, this.address + this.layout.mapping);
+      const out = arrayAt(Type.I32, mapping.length, this.address + this.layout.mapping);
       const job = { ids: mapping, least: PRUNED, end: this.storedRows, out };
       const fault = this.kernels.run('copyIds', abi.writeIdCopy, job);
       if (fault) throw explainId(fault, this.storedRows, PRUNED);

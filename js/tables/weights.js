@@ -1,5 +1,5 @@
 // Rows of floats as callers give them, flat or nested.
-import { Type_F32 } from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 import { EmbagError, mustBe } from '../errors.js';
 import { checkDim } from './formats.js';
 import { floatList, floats, isNested, nested } from './inputs.js';
@@ -44,7 +44,7 @@ export function openWeights(weights, givenDim, name) {
 
   const dim = checkDim(givenDim === undefined ? floatList(weights[0], `${name}[0]`).length : givenDim);
   const read = (/** @type {number} */ first, /** @type {number} */ end) => {
-    const rows = nested(Type_F32, weights.slice(first, end), name, (row) => `${name}[${first + row}]`);
+    const rows = nested(Type.F32, weights.slice(first, end), name, (row) => `${name}[${first + row}]`);
     const wrong = rows.lengths.findIndex((length) => length !== dim);
     if (wrong < 0) return checkWhole(rows, (end - first) * dim);
     throw mustBe(`row ${first + wrong} of ${name}`, `${dim} numbers`, rows.given[wrong], undefined, {

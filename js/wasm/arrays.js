@@ -1,15 +1,5 @@
 // The arrays that kernels read and write: embag_array of src/bridge.h.
-import {
-  Type_BF16,
-  Type_F16,
-  Type_F32,
-  Type_I8,
-  Type_I32,
-  Type_I64,
-  Type_U8,
-  Type_U32,
-  Type_U64,
-} from '../../generated/bridge.js';
+import { Type } from '../../generated/bridge.js';
 
 /** @import { TensorData } from '../types/index.js' */
 
@@ -24,15 +14,15 @@ import {
 
 /** What holds each type's elements or, where JavaScript has nothing, their bits. @type {Record<number, any>} */
 export const ARRAY_OF = {
-  [Type_U8]: Uint8Array,
-  [Type_I8]: Int8Array,
-  [Type_F16]: Uint16Array,
-  [Type_BF16]: Uint16Array,
-  [Type_F32]: Float32Array,
-  [Type_I32]: Int32Array,
-  [Type_U32]: Uint32Array,
-  [Type_I64]: BigInt64Array,
-  [Type_U64]: BigUint64Array,
+  [Type.U8]: Uint8Array,
+  [Type.I8]: Int8Array,
+  [Type.F16]: Uint16Array,
+  [Type.BF16]: Uint16Array,
+  [Type.F32]: Float32Array,
+  [Type.I32]: Int32Array,
+  [Type.U32]: Uint32Array,
+  [Type.I64]: BigInt64Array,
+  [Type.U64]: BigUint64Array,
 };
 
 /**

@@ -1,14 +1,5 @@
 // The bridge to every module's kernels: the host's side of src/bridge.h.
-import {
-  ArrayStruct_data,
-  ArrayStruct_handle,
-  ArrayStruct_length,
-  ArrayStruct_type,
-  Status_OK,
-  Type_ABSENT,
-  Type_F32,
-  Type_I32,
-} from '../../generated/bridge.js';
+import { ArrayStruct, Status, Type } from '../../generated/bridge.js';
 import { allocate } from '../arguments.js';
 import { EmbagError } from '../errors.js';
 import { ARRAY_OF } from './arrays.js';
@@ -55,8 +46,8 @@ export class Instance {
    */
   constructor(module, memory, scratch, isShared = false) {
     for (const [type, array] of Object.entries(ARRAY_OF)) this.#views[Number(type)] = new array(memory.buffer);
-    this.words = /** @type {Int32Array} */ (this.#views[Type_I32]);
-    this.floats = /** @type {Float32Array} */ (this.#views[Type_F32]);
+    this.words = /** @type {Int32Array} */ (this.#views[Type.I32]);
+    this.floats = /** @type {Float32Array} */ (this.#views[Type.F32]);
     this.#piece = this.words;
     this.memory = memory;
 
@@ -104,7 +95,7 @@ export class Instance {
    */
   run(kernel, write, fields) {
     const status = this.call(kernel, write, fields);
-    if (status === Status_OK) return undefined;
+    if (status === Status.OK) return undefined;
     const fault = { status, array: this.#blamed, position: this.#blamedPosition };
     this.#blamed = undefined;
     return fault;
@@ -119,14 +110,14 @@ export class Instance {
   bind(address, array) {
     const { words } = this;
     const at = address >>> 2;
-    words[at + ArrayStruct_type / 4] = array === undefined ? Type_ABSENT : array.type;
+    words[at + ArrayStruct.type / 4] = array === undefined ? Type.ABSENT : array.type;
     if (array === undefined) return;
     if (array.data !== undefined && array.data.length !== array.length) {
       throw new EmbagError('EMBAG_ARGUMENT', 'an array was transferred or resized while the call read its arguments');
     }
-    words[at + ArrayStruct_length / 4] = array.length;
-    words[at + ArrayStruct_data / 4] = array.address;
-    words[at + ArrayStruct_handle / 4] = this.#arrayCount;
+    words[at + ArrayStruct.length / 4] = array.length;
+    words[at + ArrayStruct.data / 4] = array.address;
+    words[at + ArrayStruct.handle / 4] = this.#arrayCount;
     this.#arrays[this.#arrayCount++] = array;
   }
 
@@ -156,7 +147,7 @@ export class Instance {
 
   /** @param {number} struct the address of an embag_array */
   #arrayOf(struct) {
-    return /** @type {KernelArray} */ (this.#arrays[this.words[(struct >>> 2) + ArrayStruct_handle / 4]]);
+    return /** @type {KernelArray} */ (this.#arrays[this.words[(struct >>> 2) + ArrayStruct.handle / 4]]);
   }
 
   /** host_read. @param {number} struct @param {number} first @param {number} count @param {number} address */
@@ -182,7 +173,7 @@ export class Instance {
     const { type } = array;
     const piece = this.#viewOf(type, address, count);
     if (array.data === undefined) {
-      array.length = this.words[(struct >>> 2) + ArrayStruct_length / 4] >>> 0;
+      array.length = this.words[(struct >>> 2) + ArrayStruct.length / 4] >>> 0;
       array.data = allocate(ARRAY_OF[type], count === array.length ? piece : array.length);
       if (count === array.length) return;
     }

@@ -1,11 +1,33 @@
 import { EmbagError } from '../errors.js';
-import { bytesOf } from './inlined.js';
 
-/** @import { Inlined } from './inlined.js' */
+/**
+ * A module's builds, as tools/build/inline.js writes them. They differ in a few functions, and share the others.
+ * @typedef {object} Inlined
+ * @property {string[]} parts sections and functions, in hex
+ * @property {number[][]} builds the parts of the plain build, and then of the relaxed one if there is one
+ * @property {number} flagsAt the byte that says whether the imported memory is shared
+ */
+
+const SHARED_FLAG = 2;
 
 export const CACHE_LINE = 64;
 
 export const roundUp = (/** @type {number} */ size, /** @type {number} */ step) => Math.ceil(size / step) * step;
+
+/** @param {Inlined} inlined @param {boolean} isRelaxed @param {boolean} [isShared] */
+export function bytesOf({ parts, builds, flagsAt }, isRelaxed, isShared) {
+  const build = builds[isRelaxed ? builds.length - 1 : 0];
+  const hex = build.map((part) => parts[part]).join('');
+  const bytes = new Uint8Array(hex.length / 2);
+  for (let i = 0; i < bytes.length; i++) {
+    const high = hex.charCodeAt(2 * i);
+    const low = hex.charCodeAt(2 * i + 1);
+    // '0' is 48, and 'a' is 97. A call for each byte would add 2 ms to start-up.
+    bytes[i] = 16 * (high - (high < 97 ? 48 : 87)) + low - (low < 97 ? 48 : 87);
+  }
+  if (isShared) bytes[flagsAt] |= SHARED_FLAG;
+  return bytes;
+}
 
 /** Whether the engine takes a module of one function, from a v128 to a v128. @param {number[]} instructions */
 function accepts(instructions) {
@@ -38,7 +60,7 @@ function obstacleToSharing(isImported) {
 /** A wasm module from generated/, compiled on first use. */
 export class WasmModule {
   /**
-   * The entry point sets this: to the text of its builds or, where bytes may not be compiled, to a module that it imported.
+   * The entry point sets this: to its inlined builds or, where bytes may not be compiled, to a module that it imported.
    * @type {Inlined | WebAssembly.Module}
    */
   code = {};
@@ -56,9 +78,9 @@ export class WasmModule {
 
   compile(isShared = false) {
     const { code } = this;
-    const obstacle = isShared && obstacleToSharing(!('text' in code));
+    const obstacle = isShared && obstacleToSharing(!('parts' in code));
     if (obstacle) throw new EmbagError('EMBAG_ENGINE', `memory cannot be shared here. ${obstacle}`);
-    if (!('text' in code)) return code;
+    if (!('parts' in code)) return code;
     try {
       this.#compiled[Number(isShared)] ??= new WebAssembly.Module(bytesOf(code, accepts(RELAXED_DOT), isShared));
     } catch (cause) {

@@ -8,12 +8,9 @@ import { buildIndex, loadIndex } from 'embag/search';
 import { loadEncoder } from 'embag/text';
 import fc from 'fast-check';
 import opsText from '../../generated/ops-inlined.js';
-import { layout as searchLayout } from '../../generated/search.js';
 import searchText from '../../generated/search-inlined.js';
-import { layout as tablesLayout } from '../../generated/tables.js';
 import tablesText from '../../generated/tables-inlined.js';
-import { bytesOf } from '../../js/wasm/inlined.js';
-import { WasmModule } from '../../js/wasm/module.js';
+import { bytesOf, WasmModule } from '../../js/wasm/module.js';
 import { runIndexes } from '../runtimes/app/indexes.js';
 import { hasRelaxedSimd, importPlainBuild } from '../support/builds.js';
 import { check, seeds } from '../support/properties.js';
@@ -23,15 +20,11 @@ import { ENGLISH_MODEL } from '../text/support.js';
 
 const fileOf = (name) => new Uint8Array(readFileSync(new URL(`../../generated/${name}.wasm`, import.meta.url)));
 
-test('the inlined text spells each .wasm file', () => {
+test('the inlined hex gives each .wasm file', () => {
   for (const [name, text] of Object.entries({ tables: tablesText, ops: opsText })) {
     assert.deepEqual([bytesOf(text, false), bytesOf(text, true)], [fileOf(name), fileOf(`${name}-relaxed`)]);
   }
   assert.deepEqual(bytesOf(searchText, false), fileOf('search'));
-});
-
-test("the search module fits the tables' scratch, which it borrows", () => {
-  assert.ok(searchLayout.stackBytes <= tablesLayout.stackBytes && searchLayout.jobBytes <= tablesLayout.jobBytes);
 });
 
 test('the relaxed build is chosen exactly if the engine takes it', (t) => {

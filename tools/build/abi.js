@@ -80,15 +80,9 @@ const offsetsOf = ({ name, size, fields }) => ({
   values: [['SIZE', size], ...fields.map(({ name, offset }) => /** @type {[string, number]} */ ([name, offset]))],
 });
 
-/** `Mode_SUM` is `Mode.SUM` in a form that bundlers inline, which keeps the object out of the core. @param {Enum} declared */
-function constantsCode({ name, values }) {
-  const prefix = name ? `${pascal(name)}_` : '';
-  return values.map(([constant, value]) => `export const ${prefix}${constant} = ${value};`).join('\n');
-}
-
 /** @param {Enum} declared */
-function objectCode({ name, values }) {
-  if (!name) return [];
+function enumCode({ name, values }) {
+  if (!name) return values.map(([constant, value]) => `export const ${constant} = ${value};`).join('\n');
   return `export const ${pascal(name)} = /** @type {const} */ ({ ${values.map((pair) => pair.join(': ')).join(', ')} });`;
 }
 
@@ -108,16 +102,14 @@ function writerCode({ name, fields }, known) {
     if (type.endsWith('*')) return `${name}: { valueOf(): number }`;
     return `${name}: ${isStruct(type) ? `${pascal(type)}Fields` : 'number | boolean'}`;
   });
-  // Steps from one field to the next repeat, and so gzip far better than offsets do. The engine adds them up.
-  const statements = written.map(({ name, type, offset }, i) => {
-    const step = written[i + 1] ? ` at += ${written[i + 1].offset - offset};` : '';
-    if (type === ARRAY) return `to.bind(at, fields.${name});${step}`;
-    if (isStruct(type)) return `write${pascal(type)}(to, at, fields.${name});${step}`;
-    if (SHORT_LIST.test(type)) return `to.words.set(fields.${name}, at >>> 2);${step}`;
+  const statements = written.map(({ name, type, offset }) => {
+    const at = `at + ${offset}`;
+    if (type === ARRAY) return `to.bind(${at}, fields.${name});`;
+    if (isStruct(type)) return `write${pascal(type)}(to, ${at}, fields.${name});`;
+    if (SHORT_LIST.test(type)) return `to.words.set(fields.${name}, (${at}) >>> 2);`;
     if (/(double|64_t|16_t|8_t)$/.test(type)) throw new Error(`${name}: only fields of four bytes can be written`);
-    return `to.${type === 'float' ? 'floats' : 'words'}[at >>> 2] = fields.${name};${step}`;
+    return `to.${type === 'float' ? 'floats' : 'words'}[(${at}) >>> 2] = fields.${name};`;
   });
-  if (written[0]?.offset) statements.unshift(`at += ${written[0].offset};`);
   const title = pascal(name);
   return [
     `/** @typedef {{ ${types.join(', ')} }} ${title}Fields */`,
@@ -131,25 +123,24 @@ function writerCode({ name, fields }, known) {
 /**
  * The JavaScript for some headers, and the size of their largest struct.
  * @param {string[]} headers
- * @param {{ name: string, headers: string[] }} [used] a module whose structs theirs may hold
+ * @param {{ name: string, headers: string[] }[]} included the modules whose structs theirs may hold
  */
-export function translate(headers, used) {
+export function translate(headers, included = []) {
   const read = headers.map(readHeader);
-  const [enums, structs] = [read.flatMap((each) => each.enums), read.flatMap((each) => each.structs)];
-  const numbers = [...enums, ...structs.map(offsetsOf)];
-  const isHeld = (/** @type {Struct} */ { name }) =>
-    structs.some(({ fields }) => fields.some(({ type }) => type === name));
-  const held = used?.headers.flatMap((header) => readHeader(header).structs).filter(isHeld) ?? [];
-  const imports = held.flatMap(({ name }) => [
-    `import { write${pascal(name)} } from './${used?.name}.js';`,
-    `/** @import { ${pascal(name)}Fields } from './${used?.name}.js' */`,
-  ]);
-  // esbuild inlines only the constants that come before everything else in a file.
+  const enums = read.flatMap((header) => header.enums);
+  const structs = read.flatMap((header) => header.structs);
+  const fieldTypes = new Set(structs.flatMap(({ fields }) => fields.map(({ type }) => type)));
+  const imported = included.flatMap((module) =>
+    module.headers
+      .flatMap((header) => readHeader(header).structs)
+      .filter(({ name }) => fieldTypes.has(name))
+      .map((struct) => ({ ...struct, path: `./${module.name}.js` })),
+  );
   const parts = [
-    ...numbers.map(constantsCode),
-    ...numbers.flatMap(objectCode),
-    ...imports,
-    ...structs.flatMap((struct) => writerCode(struct, [...structs, ...held])),
+    ...imported.map(({ name, path }) => `import { write${pascal(name)} } from '${path}';`),
+    ...imported.map(({ name, path }) => `/** @import { ${pascal(name)}Fields } from '${path}' */`),
+    ...[...enums, ...structs.map(offsetsOf)].map(enumCode),
+    ...structs.flatMap((struct) => writerCode(struct, [...structs, ...imported])),
   ];
   return { code: parts.join('\n\n'), largestStruct: Math.max(0, ...structs.map(({ size }) => size)) };
 }

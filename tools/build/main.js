@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { translate } from './abi.js';
-import { inline } from './inline.js';
+import { inline, partsOf } from './inline.js';
 import {
   BRIDGE_HEADER,
   CONSTANTS_END,
@@ -12,14 +12,12 @@ import {
   RESERVED_BYTES,
   sourcesOf,
 } from './modules.js';
-import { partsOf } from './parts.js';
 import { measureStack } from './stack.js';
-import { tidy } from './tidy.js';
 import { emcc } from './toolchain.js';
 
 /** @import { Build, Module } from './modules.js' */
 
-const BUILDER = [...readdirSync('tools/build').map((name) => `tools/build/${name}`), 'js/wasm/inlined.js'];
+const BUILDER = readdirSync('tools/build').map((name) => `tools/build/${name}`);
 const LINK_MAP = '.cache/link.map';
 
 /**
@@ -60,15 +58,12 @@ function compile(module) {
     const path = wasmPath(module, build);
     emcc([...emccArguments(module, build), `-Wl,-Map=${LINK_MAP}`, '-o', path]);
     checkSegments(module);
-    return path;
-  });
-  tidy(paths);
-  for (const path of paths) {
     writeFileSync(path, Buffer.concat(partsOf(readFileSync(path))));
     chmodSync(path, 0o644);
-  }
-  const used = MODULES.find(({ name }) => name === module.uses);
-  const { code, largestStruct } = translate(module.headers, used);
+    return path;
+  });
+  const included = MODULES.filter(({ headers }) => headers.some((header) => module.shared.includes(header)));
+  const { code, largestStruct } = translate(module.headers, included);
   const stackBytes = Math.max(...paths.map(measureStack));
   const layout = `{ slot: ${module.slot}, stackBytes: ${stackBytes}, jobBytes: ${largestStruct} }`;
   return [`${code}\n\nexport const layout = ${layout};`, inline(paths.map((path) => readFileSync(path)))];

@@ -2,9 +2,8 @@
 import { readdirSync } from 'node:fs';
 
 /**
- * `headers` specify the kernels, and `shared` lists the files outside `folder` that they are built from. A job may hold the
- * structs of the module that it `uses`.
- * @typedef {{ name: string, folder: string, headers: string[], uses?: string, shared: string[], slot: number, builds: Build[],
+ * `headers` specify the kernels, and `shared` lists the files outside `folder` that they are built from.
+ * @typedef {{ name: string, folder: string, headers: string[], shared: string[], slot: number, builds: Build[],
  *   flags?: string[] }} Module
  * @typedef {{ suffix: string, flags: string[] }} Build
  */
@@ -59,7 +58,6 @@ export const MODULES = [
     name: 'search',
     folder: 'src/search',
     headers: ['src/search/search.h'],
-    uses: 'tables',
     shared: ROWS,
     slot: 3,
     builds: [PLAIN],
@@ -79,7 +77,7 @@ export const LANGUAGE_FLAGS = ['-std=c11', '-msimd128', '-mbulk-memory', '-mnont
 
 // Binaryen would otherwise inline any function with one caller, NOINLINE or not. It must not be told that traps
 // never happen, or it drops the loads that stand in for prefetches.
-export const SIZE_PASSES = ['--one-caller-inline-max-function-size=0', '--converge', '-Oz'];
+const BINARYEN_PASSES = ['--one-caller-inline-max-function-size=0', '--converge', '-Oz'];
 
 /** @param {Module} module @param {Build} build */
 export function emccArguments(module, { flags }) {
@@ -88,7 +86,7 @@ export function emccArguments(module, { flags }) {
     ...[...LANGUAGE_FLAGS, ...flags, ...(module.flags ?? []), '-Wall', '-Wextra', '-Werror', '-O2', '-flto'],
     // The kernels are vectorised and unrolled by hand; doing it again only adds bytes.
     ...['-fno-vectorize', '-fno-slp-vectorize', '-fno-unroll-loops', '-ffp-contract=off', '-fno-math-errno'],
-    `-sBINARYEN_EXTRA_PASSES=${SIZE_PASSES}`,
+    `-sBINARYEN_EXTRA_PASSES=${BINARYEN_PASSES}`,
     // Binaryen leaves named functions in their order, which is then the same in each build. The names are cut out later.
     '--profiling-funcs',
     ...['--no-entry', '-sSTANDALONE_WASM', '-sIMPORTED_MEMORY', '-sALLOW_MEMORY_GROWTH', '-sMAXIMUM_MEMORY=4GB'],

@@ -21,18 +21,8 @@ export function emcc(args) {
   return run(process.env.EMCC || 'emcc', args);
 }
 
-/** @param {string} program @param {string[]} args */
-function binaryen(program, args) {
-  const root = run((process.env.EMCC || 'emcc').replace(/emcc$/, 'em-config'), ['BINARYEN_ROOT']).trim();
-  return run(join(root, 'bin', program), args);
-}
-
 /** A module in the text format. @param {string} path */
-export const disassemble = (path) => binaryen('wasm-dis', ['--all-features', path]);
-
-/** Only these, or Binaryen might use instructions that an engine lacks. It never adds relaxed ones. */
-const FEATURES = ['simd', 'relaxed-simd', 'bulk-memory', 'nontrapping-float-to-int', 'sign-ext'];
-
-/** Runs wasm-opt, which keeps named functions in their order. @param {string[]} args */
-export const optimize = (args) =>
-  binaryen('wasm-opt', ['--debuginfo', ...FEATURES.map((name) => `--enable-${name}`), ...args]);
+export function disassemble(path) {
+  const root = run((process.env.EMCC || 'emcc').replace(/emcc$/, 'em-config'), ['BINARYEN_ROOT']).trim();
+  return run(join(root, 'bin', 'wasm-dis'), ['--all-features', path]);
+}
