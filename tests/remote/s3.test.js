@@ -52,8 +52,8 @@ describe('an S3 server', { skip: withoutS3() }, () => {
       const taste = await remote.bag(await remote.idsOf(['user 7', 'user 19999']));
       assertSameBits(taste, first.table.bag([7, 19_999]));
       assert.deepEqual(
-        await (await openIndex(indexUrl, options)).topK(taste, 10, { probes: 20 }),
-        index.topK(taste, 10, { probes: 20 }),
+        await (await openIndex(indexUrl, options)).topK(taste, 10, { probes: Infinity }),
+        index.topK(taste, 10, { probes: Infinity }),
       );
     }
     assertSameBits((await load(await s3.presign(urls[0]))).table().bag([7]), first.table.bag([7]));

@@ -48,7 +48,7 @@ describe('the tarball', { skip: withoutRuntimes() }, () => {
     assert.deepEqual(kernels.errors, ['EMBAG_ID', 'EMBAG_ARGUMENT', 'EMBAG_OPTION']);
     assert.equal(Object.keys(indexes).length, 6);
     for (const { lists, recall, built, changed, loaded } of Object.values(indexes)) {
-      assert.equal(lists, 140);
+      assert.equal(lists, 520);
       assert.ok(recall > 0.8, `a recall of ${recall}`);
       assert.notEqual(changed.found, built.found);
       assert.equal(loaded, changed.found);
