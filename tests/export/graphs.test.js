@@ -15,5 +15,5 @@ test('graphs from TorchRec', { skip: withoutTorchRec() }, () =>
   assert.doesNotThrow(() => runScript(TORCHREC_PYTHON, 'torchrec_graph_checks.py')),
 );
 
-test('the exporter has the limits of compile', () =>
+test('the exporter has the limits of the library', () =>
   assert.equal(readFileSync(LIMITS_FILE, 'utf8'), limitsInPython(), 'run node tools/write-limits.js'));

@@ -10,7 +10,7 @@ from unittest import mock
 
 import numpy
 import torch
-from embag_export.graphs import limits
+from embag_export import limits
 from graph_case import GraphCase, Lambda
 from torch import nn
 from torch.nn import functional
@@ -26,6 +26,11 @@ def in_thread(function, *args):
 def first_value(x: torch.Tensor) -> float:
     values: list[float] = x[0].tolist()
     return values[0]
+
+
+@torch.jit.script
+def upright(x: torch.Tensor) -> torch.Tensor:
+    return x if bool(x.sum() > 0) else -x
 
 
 def line_of(function):
@@ -44,6 +49,12 @@ class RefusalTest(GraphCase):
             except ValueError:
                 return x
 
+        def wrapping(m, x):
+            try:
+                return x * float(x[0, 0])
+            except ValueError as error:
+                raise RuntimeError("the layer failed") from error
+
         for forward in [
             lambda m, x: x if x.sum() > -1 else -x,
             lambda m, x: x * x[0, 0].item(),
@@ -60,9 +71,11 @@ class RefusalTest(GraphCase):
             lambda m, x: x * len(f"{x}"),
             lambda m, x: x * len(x.nonzero()),
             lambda m, x: functional.one_hot(x.long()),
+            lambda m, x: upright(x),
             forgiving,
+            wrapping,
         ]:
-            self.refused_forward(r"in module '0.0' \(Lambda\): Python reads a value", forward)
+            self.refused_forward(r"^\S+ cannot export .* in module '0.0' \(Lambda\): Python reads a value", forward)
 
     def test_a_tensor_may_be_printed(self):
         with redirect_stdout(StringIO()):

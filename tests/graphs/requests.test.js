@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { jagged, Model, quantize } from 'embag';
 import { compile } from 'embag/ops';
+import { FloatLayer } from '../../js/ops/graph/float-layer.js';
 import { refuses } from '../support/errors.js';
 import { REQUEST, SCORES, smallRanker } from './support.js';
 
@@ -28,7 +29,7 @@ describe('a request', () => {
     for (const sparse of forms) assert.deepEqual(ranker.run({ price: [[0.5], [0.5], [0.5]], sparse }).output, SCORES);
   });
 
-  test('may have more forms than plans are kept', () => {
+  test('may take turns among many forms and pack no weight again, or have more forms than plans are kept', (t) => {
     const names = Array.from({ length: 10 }, (_, i) => `x${i}`);
     const graph = compile({
       inputs: Object.fromEntries(names.map((name) => [name, { shape: [null, 1] }])),
@@ -38,10 +39,18 @@ describe('a request', () => {
       ],
       outputs: ['y'],
     });
-    for (let turn = 0; turn < 1024; turn++) {
-      const request = Object.fromEntries(names.map((name, i) => [name, i < 9 && (turn >> i) & 1 ? [1] : [1, 1]]));
-      assert.deepEqual([...graph.run(request).y], [45, 45]);
+    function runForms(count) {
+      for (let form = 0; form < count; form++) {
+        const request = Object.fromEntries(names.map((name, i) => [name, i < 9 && (form >> i) & 1 ? [1] : [1, 1]]));
+        assert.deepEqual([...graph.run(request).y], [45, 45]);
+      }
     }
+    runForms(100);
+    const pack = t.mock.method(FloatLayer.prototype, 'pack');
+    runForms(100);
+    assert.equal(pack.mock.callCount(), 0);
+    runForms(1024);
+    assert.ok(pack.mock.callCount() > 0);
   });
 
   test('may have no samples, and any of its inputs and keys once', () => {

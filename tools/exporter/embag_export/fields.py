@@ -13,10 +13,10 @@ from torch import Tensor
 
 from .errors import ExportError, about
 from .labels import as_json, is_column, plain
+from .limits import MAX_FIELDS
 
 Fields = Mapping[str, Iterable[Any]]
 
-MAX_FIELDS = 256
 MAX_EXACT_INTEGER = 2**53
 NULL = -1
 

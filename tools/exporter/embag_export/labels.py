@@ -15,12 +15,9 @@ from torch import Tensor
 from .errors import ExportError
 from .hashing import Integers
 from .label_index import label_index
+from .limits import MAX_LABEL_BYTES, MAX_LABELS
 
 Labels = Sequence[str | int] | NDArray[Any] | Tensor
-
-# What embag can load.
-MAX_LABELS = 2**24
-MAX_LABEL_BYTES = 500_000_000
 
 
 def is_column(values: object) -> bool:

@@ -6,14 +6,11 @@ import torch
 from torch import Tensor
 
 from .errors import ExportError
+from .limits import MAX_DIM, MAX_IDS, MAX_LOADED_BYTES
 from .rows import floats_of, pack
 from .table import Table
 from .tensors import cpu_copy
 
-MAX_ROWS = 2**31 - 1
-MAX_DIM = 65536
-# The room in a wasm memory for one table's rows and mapping, with its row of zeros.
-MAX_LOADED_BYTES = 2**32 - 2**16 - 5 * 2**20 - 320
 # Float tables are converted this many values at a time, so that no second float copy is ever held.
 CHUNK_VALUES = 2**20
 
@@ -23,8 +20,8 @@ def stored_rows(table: Table, bits: int) -> Tensor:
         raise ExportError(f"it is empty: {len(table.rows)} rows of dim {table.dim}")
     if table.dim > MAX_DIM:
         raise ExportError(f"its dim is {table.dim}, and the limit is {MAX_DIM}")
-    if len(table.rows) > MAX_ROWS:
-        raise ExportError(f"it has {len(table.rows):,} rows, and the limit is {MAX_ROWS:,}; split it")
+    if len(table.rows) > MAX_IDS:
+        raise ExportError(f"it has {len(table.rows):,} rows, and the limit is {MAX_IDS:,}; split it")
     if table.bits is None:
         return _pack_table(table, bits)
     if table.bits != bits:
@@ -34,7 +31,7 @@ def stored_rows(table: Table, bits: int) -> Tensor:
 
 
 def is_loadable(rows: Tensor, mapping: Tensor | None) -> bool:
-    """Whether `load` has room for stored rows. embag/remote reads any."""
+    """Whether `load` has room for stored rows, their mapping and a row of zeros. embag/remote reads any."""
     return rows.nbytes + rows[0].nbytes + (0 if mapping is None else mapping.nbytes) <= MAX_LOADED_BYTES
 
 

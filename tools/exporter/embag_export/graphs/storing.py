@@ -9,12 +9,11 @@ import torch
 from torch import Tensor
 
 from ..file import free_name
+from ..limits import LEAST_SCALE
 from ..state import plain_tensor
 from ..table import Table
 from ..tensors import cpu_copy, storage_of
 from .nodes import Weight
-
-LEAST_SCALE = 1e-30
 
 
 class TensorStore:

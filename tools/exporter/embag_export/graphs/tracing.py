@@ -72,7 +72,12 @@ def _follow(
             if tables := [table for table in weights.tables if table.owner == path != table.path]:
                 replace_forward(module, partial(_follow_collection, tracer, jagged, tables, module))
         with redirect_stdout(StringIO()) as printed, tracer, FunctionGuard(tracer) as guard:
-            outputs = signature.call(inputs)
+            try:
+                outputs = signature.call(inputs)
+            except Exception:
+                # TorchScript, or the model itself, may have wrapped the tracer's refusal in another error.
+                if not tracer.failure:
+                    raise
     if tracer.failure:
         raise tracer.failure
     for text, refusal in guard.texts.items():

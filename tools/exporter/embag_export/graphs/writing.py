@@ -9,9 +9,9 @@ from typing import Any
 
 from torch import Tensor
 
+from .. import limits
 from ..errors import ExportError
 from ..file import free_name
-from . import limits
 from .inputs import Form
 from .nodes import FLOAT, INTEGER, Node, Weight, ordered
 from .storing import TensorStore

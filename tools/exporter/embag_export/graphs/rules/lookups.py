@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from ...packing import MAX_DIM
+from ...limits import MAX_DIM
 from ...table import POOLINGS
 from .. import nodes
 from ..dispatch import BAG_OPERATORS
