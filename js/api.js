@@ -2,7 +2,7 @@ import { loadFrom } from './files/load.js';
 
 export { EmbagError } from './errors.js';
 export { save, saveStream } from './files/save.js';
-export { jagged } from './models/jagged.js';
+export { jagged } from './models/collection.js';
 export { attach, Model } from './models/model.js';
 export { fromCodes, fromPacked, fromTorchRec, quantize } from './tables/create.js';
 export { Table } from './tables/table.js';

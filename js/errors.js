@@ -113,3 +113,22 @@ export function needGlobal(name) {
   const advice = "Under Jest's jsdom, copy Node's to globalThis in a setup file";
   throw new EmbagError('EMBAG_ENGINE', `this environment has no ${name}. ${advice}`);
 }
+
+/**
+ * The promise's result, unless the signal fires first.
+ * @template T
+ * @param {PromiseLike<T>} promise
+ * @param {AbortSignal | undefined} signal
+ * @returns {Promise<T>}
+ */
+export function unlessAborted(promise, signal) {
+  if (!signal) return Promise.resolve(promise);
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(aborted(signal));
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort);
+    Promise.resolve(promise)
+      .then(resolve, reject)
+      .finally(() => signal.removeEventListener('abort', abort));
+  });
+}

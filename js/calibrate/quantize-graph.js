@@ -1,8 +1,8 @@
 // quantizeGraph: makes as many of a model's linear layers int8 as sample requests allow.
 import { checkChoice, checkOptions, isRecord } from '../arguments.js';
 import { EmbagError, mustBe, within } from '../errors.js';
+import { freeName } from '../models/contents.js';
 import { contentsOf, Model } from '../models/model.js';
-import { freeName } from '../models/names.js';
 import { isScale } from '../ops/encodings.js';
 import { compileRead, graphOf } from '../ops/graph/compile.js';
 import { constantResident } from '../ops/graph/float-layer.js';

@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { Command, CommanderError, Option } from 'commander';
 import { MAX_BUILT_LISTS } from '../../generated/search.js';
 import { EmbagError } from '../errors.js';
-import { MODES } from '../tables/settings.js';
+import { MODES } from '../tables/formats.js';
 import * as parse from './flags.js';
 import { READABLE } from './formats/detect.js';
 import { READERS } from './formats/open.js';

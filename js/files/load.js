@@ -1,27 +1,23 @@
 // Streams a file into a model. Rows go straight to their place in wasm memory.
 import { allocate, checkCallback, checkFlag, checkLimit, checkOptions, checkSignal } from '../arguments.js';
 import { show, within } from '../errors.js';
-import { tensorValues } from '../models/floats.js';
+import { measureTensor, OwnTensor, tensorValues } from '../models/contents.js';
 import { Model } from '../models/model.js';
-import { measureTensor, OwnTensor } from '../models/tensors.js';
+import { integers } from '../tables/arrays.js';
 import { layOutField } from '../tables/fields.js';
-import { checkBits, wantsLeastError } from '../tables/formats.js';
-import { integers } from '../tables/inputs.js';
+import { checkBits, checkPadding, wantsLeastError } from '../tables/formats.js';
 import { Labels, labelsSize } from '../tables/labels.js';
-import { checkPadding } from '../tables/settings.js';
 import { Store } from '../tables/store.js';
 import { Table } from '../tables/table.js';
 import { whilePinned } from '../wasm/heap.js';
 import { CACHE_LINE, roundUp } from '../wasm/module.js';
-import { userMetadata } from './manifest.js';
-import { checkCounts, planTables, readField, vectorsOf } from './plans.js';
-import { PIECE_BYTES, Reader } from './reader.js';
+import { checkCounts, planTables, readField, userMetadata, vectorsOf } from './manifest.js';
 import { checkSize, MAX_TENSOR_BYTES, readHeader } from './safetensors.js';
-import { openSource } from './sources.js';
+import { openSource, PIECE_BYTES, Reader } from './sources.js';
 
+/** @import { Form } from '../tables/labels.js' */
 /** @import { LoadOptions, Source, Tensor } from '../types/index.js' */
-/** @import { Form } from '../tables/label-lists.js' */
-/** @import { TablePlan } from './plans.js' */
+/** @import { TablePlan } from './manifest.js' */
 /** @import { Header, TensorInfo } from './safetensors.js' */
 /** @import { ByteSource, FileOpener } from './sources.js' */
 

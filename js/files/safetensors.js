@@ -2,7 +2,7 @@
 import { checkLimit, isRecord } from '../arguments.js';
 import { EmbagError, mustBe, show } from '../errors.js';
 import { checkJsonSize, encodeText, parseJson } from '../json.js';
-import { checkMetadata, DTYPES, isCount, measureTensor } from '../models/tensors.js';
+import { checkMetadata, DTYPES, isCount, measureTensor } from '../models/contents.js';
 
 /** `start` counts from the start of the file. @typedef {{ name: string, dtype: string, shape: number[], start: number, byteLength: number }} TensorInfo */
 /** `tensors` is in the file's order. @typedef {{ tensors: Map<string, TensorInfo>, metadata: Record<string, string>, dataStart: number, total: number }} Header */

@@ -1,8 +1,45 @@
 // Everything that `load` reads from, behind one interface.
 import { asBytes } from '../arguments.js';
-import { EmbagError, kindOf, mustBe, needGlobal, show } from '../errors.js';
-import { unlessAborted } from '../signals.js';
-import { passing, retrying } from './retries.js';
+import { aborted, EmbagError, kindOf, mustBe, needGlobal, show, unlessAborted } from '../errors.js';
+import { truncated } from './safetensors.js';
+
+/** @import { LoadOptions } from '../types/index.js' */
+
+// ---- Trying again after a failure that can pass, which is an error with `retryable: true`
+
+export const DEFAULT_RETRIES = 3;
+const FIRST_WAIT_MS = 100;
+const LONGEST_BACKOFF_MS = 4000;
+/** A server that asks for more time than this is not waited for. */
+const LONGEST_WAIT_MS = 60_000;
+
+/** @template {Error} T @param {T} error @param {number} [retryAfter] the ms that the server asked for */
+export const passing = (error, retryAfter) => Object.assign(error, { retryable: true, retryAfter });
+
+/** @param {number} ms @param {AbortSignal | undefined} signal */
+export function sleep(ms, signal) {
+  /** @type {any} */
+  let timer;
+  const slept = new Promise((wake) => {
+    timer = setTimeout(wake, ms);
+  });
+  return unlessAborted(slept, signal).finally(() => clearTimeout(timer));
+}
+
+/** @template T @param {() => Promise<T>} attempt @param {AbortSignal | undefined} signal */
+export async function retrying(attempt, signal, retries = DEFAULT_RETRIES) {
+  for (let backoff = FIRST_WAIT_MS; ; backoff = Math.min(2 * backoff, LONGEST_BACKOFF_MS)) {
+    try {
+      return await attempt();
+    } catch (/** @type {any} */ error) {
+      if (!error?.retryable || retries-- === 0 || error.retryAfter > LONGEST_WAIT_MS) throw error;
+      // The jitter keeps clients that failed together from coming back together.
+      await sleep(Math.max(error.retryAfter || 0, backoff) + Math.random() * backoff, signal);
+    }
+  }
+}
+
+// ---- Sources
 
 /**
  * @typedef {object} ByteSource
@@ -201,4 +238,81 @@ export async function openSource(source, signal, openFile) {
   if (source.ok) return body;
   body.close();
   throw httpError(source);
+}
+
+// ---- Reading one in order, while minding the signal, reporting progress and letting other work run
+
+/** Rows are read, then checked or packed, this many bytes at a time. Each read of a file waits for another thread. */
+export const PIECE_BYTES = 8 << 20;
+/** Bytes that are at hand never make a read wait, so after this long it waits on purpose. */
+const TURN_MS = 10;
+/** So that a loop of short loads waits too. */
+const TURN_BYTES = 4 * PIECE_BYTES;
+
+let bytesThisTurn = 0;
+
+/** Resolves once timers, input and painting have had their turn. A hidden page delays a timer by a second or more. */
+export function nextTask() {
+  return new Promise((resume) => {
+    if (typeof MessageChannel !== 'function') return void setTimeout(resume);
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => resume(port1.close());
+    port2.postMessage(0);
+  });
+}
+
+export class Reader {
+  #source;
+  #options;
+  #turnStart = Date.now();
+  loaded = 0;
+  /** 0 until the header is read. */
+  total = 0;
+
+  /** @param {ByteSource} source @param {LoadOptions} options */
+  constructor(source, options) {
+    this.#source = source;
+    this.#options = options;
+  }
+
+  /** Fills `into`, or as much of it as the source has left. @param {Uint8Array} into */
+  async readSome(into) {
+    let filled = 0;
+    while (filled < into.length) {
+      const count = await this.#readOnce(into.subarray(filled, filled + PIECE_BYTES));
+      if (count === 0) break;
+      filled += count;
+      this.loaded += count;
+      bytesThisTurn += count;
+      if (this.loaded <= this.total) this.report();
+    }
+    return into.subarray(0, filled);
+  }
+
+  /** @param {ArrayBufferView} into */
+  async read({ buffer, byteOffset, byteLength }) {
+    const { length } = await this.readSome(new Uint8Array(buffer, byteOffset, byteLength));
+    if (length < byteLength) throw truncated(this.loaded, this.total);
+  }
+
+  report() {
+    this.#options.onProgress?.({ loaded: this.loaded, total: this.total });
+  }
+
+  /** @param {Uint8Array} into */
+  async #readOnce(into) {
+    if (bytesThisTurn >= TURN_BYTES || Math.abs(Date.now() - this.#turnStart) >= TURN_MS) {
+      bytesThisTurn = 0;
+      await nextTask();
+      this.#turnStart = Date.now();
+    }
+    const { signal } = this.#options;
+    if (signal?.aborted) throw aborted(signal);
+    try {
+      return await this.#source.read(into);
+    } catch (error) {
+      if (error instanceof EmbagError) throw error;
+      throw ioError(`the file was cut short (truncated) after ${this.loaded} of ${this.total || 'its'} bytes`, error);
+    }
+  }
 }

@@ -1,18 +1,28 @@
+// A Model: named tables, tensors and graphs, on one thread or shared by several.
 import { checkOptions, DISPOSE, entriesOf } from '../arguments.js';
-import { EmbagError, show } from '../errors.js';
-import { OUT_OPTION } from '../tables/results.js';
+import { EmbagError, mustBe, show } from '../errors.js';
+import { OUT_OPTION } from '../tables/arrays.js';
+import { Field } from '../tables/fields.js';
+import { checkSettings } from '../tables/formats.js';
+import { Labels } from '../tables/labels.js';
 import { Store } from '../tables/store.js';
-import { storeOf } from '../tables/table.js';
-import { Collection, featuresOf } from './collection.js';
-import { widen } from './floats.js';
-import { graphTexts, parseGraphs } from './graph.js';
-import { BAG_FIELDS, GATHER_FIELDS, readJagged } from './jagged.js';
-import { checkTableCount, pick } from './names.js';
-import { handleOf, tablesOf } from './sharing.js';
-import { checkMetadata, copyTensor, ownTensor } from './tensors.js';
+import { settingsOf, storeOf, Table } from '../tables/table.js';
+import { SharedArena } from '../wasm/arena.js';
+import { Block } from '../wasm/heap.js';
+import { BAG_FIELDS, Collection, featuresOf, GATHER_FIELDS, readJagged } from './collection.js';
+import {
+  checkMetadata,
+  checkTableCount,
+  copyTensor,
+  graphTexts,
+  ownTensor,
+  parseGraphs,
+  pick,
+  widen,
+} from './contents.js';
 
 /** @import * as Public from '../types/index.js' */
-/** @import { Graphs } from './graph.js' */
+/** @import { Graphs } from './contents.js' */
 
 /**
  * @typedef {object} Contents
@@ -152,4 +162,71 @@ export function attach(given) {
   const handle = /** @type {any} */ (given);
   const tables = tablesOf(handle);
   return new Model(tables, { ...handle.options, graphs: parseGraphs(handle.options.graphs) });
+}
+
+// ---- A model as plain data and shared memories, which structured cloning can carry to another thread
+
+/** @param {Readonly<Contents>} contents */
+export function handleOf({ tables, ...options }) {
+  /** @type {SharedArena[]} */
+  const arenas = [];
+  /** @param {{ block: Block }} owner */
+  function placeOf({ block: { arena, address, size } }) {
+    const shared = /** @type {SharedArena} */ (arena);
+    if (!arenas.includes(shared)) arenas.push(shared);
+    return { number: arenas.indexOf(shared), address, size };
+  }
+  /** @param {Labels | undefined} labels */
+  const shareLabels = (labels) => labels && { ...labels.state, place: placeOf(labels) };
+  const sharedTables = [...tables].map(([name, table]) => {
+    const store = storeOf(table, `table ${show(name)}`);
+    if (!store.block.arena.isShared) {
+      throw new EmbagError(
+        'EMBAG_OPTION',
+        `table ${show(name)} is not in shared memory. Load it with { shared: true }`,
+      );
+    }
+    const { bits, dim, rows, storedRows, isMapped, layout, labels, fields } = store;
+    return {
+      name,
+      settings: settingsOf(table),
+      store: { bits, dim, rows, storedRows, isMapped, layout, place: placeOf(store) },
+      labels: shareLabels(labels),
+      fields: [...fields].map(([name, field]) => ({
+        name,
+        state: field.state,
+        place: placeOf(field),
+        strings: shareLabels(field.strings),
+      })),
+    };
+  });
+  // Bun garbles any object that is named twice after a memory, so those come last and once.
+  return { sharedTables, options, memories: arenas.map(({ leases, memory }) => ({ leases, memory })) };
+}
+
+/** @param {ReturnType<typeof handleOf>} handle */
+export function tablesOf(handle) {
+  const { sharedTables: given, options, memories } = handle ?? {};
+  if (!given || !options || !memories?.every?.(({ memory }) => memory instanceof WebAssembly.Memory)) {
+    throw mustBe(
+      'the handle',
+      'what model.share() gave, sent by postMessage or workerData (embag/search attaches an index)',
+      handle,
+    );
+  }
+  const arenas = memories.map(({ memory, leases }) => new SharedArena(memory, leases));
+  /** @param {(typeof given)[0]['store']['place']} place */
+  const blockOf = ({ number, address, size }) => new Block({ arena: arenas[number], address, size, isPinned: true });
+  /** @param {(typeof given)[0]['labels']} labels */
+  const attachLabels = (labels) => labels && new Labels(labels, blockOf(labels.place));
+  return new Map(
+    given.map(({ name, settings, store: state, labels, fields }) => {
+      const store = new Store(state, blockOf(state.place));
+      store.labels = attachLabels(labels);
+      for (const field of fields) {
+        store.fields.set(field.name, new Field(field.state, blockOf(field.place), attachLabels(field.strings)));
+      }
+      return [name, new Table(store, checkSettings(settings, store.rows))];
+    }),
+  );
 }

@@ -6,9 +6,8 @@ import { tablesEpoch } from '../tables/store.js';
 import { kernelsAt } from './kernels.js';
 import { PIECE_BYTES, sum } from './workspace.js';
 
-/** @import { Bags as BagsInput } from '../tables/bags.js' */
-/** @import { KernelArray } from '../wasm/arrays.js' */
-/** @import { Fault, Instance, Writer } from '../wasm/instance.js' */
+/** @import { Bags as BagsInput } from '../tables/lookups.js' */
+/** @import { Fault, Instance, KernelArray, Writer } from '../wasm/instance.js' */
 /** @import { Resident, Workspace } from './workspace.js' */
 
 /** The matrix kernel is at its best on a multiple of this many samples. */

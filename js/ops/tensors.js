@@ -3,7 +3,7 @@ import { Type } from '../../generated/bridge.js';
 import { MOST_AXES } from '../../generated/ops.js';
 import { allocate, checkLimit, isRecord, typedArrayName } from '../arguments.js';
 import { mustBe } from '../errors.js';
-import { hostArray } from '../wasm/arrays.js';
+import { hostArray } from '../wasm/instance.js';
 import { checkEncoding } from './encodings.js';
 import { MOST_VALUES } from './limits.js';
 

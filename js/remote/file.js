@@ -1,23 +1,22 @@
 // A remote file, as one version after another. A call keeps to the version that it began with.
-import { checkFlag, checkInteger, checkLimit, checkOptions, checkSignal } from '../arguments.js';
-import { EmbagError, show, within } from '../errors.js';
-import { userMetadata } from '../files/manifest.js';
-import { checkCounts, planTables, realMapping, vectorsOf } from '../files/plans.js';
-import { DEFAULT_RETRIES } from '../files/retries.js';
+import { checkCallback, checkFlag, checkInteger, checkLimit, checkOptions, checkSignal } from '../arguments.js';
+import { EmbagError, kindOf, mustBe, show, within } from '../errors.js';
+import { checkCounts, planTables, realMapping, userMetadata, vectorsOf } from '../files/manifest.js';
 import { checkSize, LENGTH_BYTES, readHeader } from '../files/safetensors.js';
-import { MAX_IDS } from '../tables/inputs.js';
-import { checkPadding } from '../tables/settings.js';
+import { DEFAULT_RETRIES, isBlob, readBlob } from '../files/sources.js';
+import { MAX_IDS } from '../tables/arrays.js';
+import { checkPadding } from '../tables/formats.js';
+import { Address, HttpReader, wholeUrl } from './http.js';
 import { Records } from './records.js';
-import { sourceOf } from './sources.js';
-import { Task } from './task.js';
-import { Turns } from './turns.js';
+import { ownSource } from './sources.js';
+import { Task, Turns } from './task.js';
 
-/** @import { FieldPlan, TablePlan } from '../files/plans.js' */
+/** @import { FieldPlan, TablePlan } from '../files/manifest.js' */
 /** @import { TensorInfo } from '../files/safetensors.js' */
 /** @import { Field } from '../tables/fields.js' */
 /** @import { OpenOptions } from '../types/remote.js' */
 /** @import { Overview } from './remote-index.js' */
-/** @import { Reader } from './reader.js' */
+/** @import { Reader, Source } from './sources.js' */
 /** @import { Joinable } from './task.js' */
 
 /** `rows` is the number of ids. @typedef {TablePlan & { rows: number }} RemotePlan */
@@ -35,6 +34,27 @@ const MOST_CACHE_BYTES = 2 ** 31;
 
 /** @param {unknown} ms @param {number} least @param {string} name */
 const checkTime = (ms, least, name) => (ms === Infinity ? ms : checkInteger(ms, least, 2 ** 53, name));
+
+/**
+ * @param {any} source
+ * @param {OpenOptions['fetch']} fetch
+ * @param {boolean} immutable
+ * @returns {Source}
+ */
+function sourceOf(source, fetch, immutable) {
+  checkCallback(fetch, 'fetch');
+  if (typeof source === 'string' || kindOf(source) === 'URL') {
+    const url = wholeUrl(String(source), fetch);
+    return () => new HttpReader(new Address(url, fetch), immutable);
+  }
+  if (fetch) throw new EmbagError('EMBAG_OPTION', 'the fetch option needs a URL as source');
+  if (typeof source?.read === 'function') return ownSource(source);
+  if (!isBlob(source)) {
+    throw mustBe('source', 'a URL, a Blob or { read }', source);
+  }
+  // A File throws once it has changed on disk.
+  return ownSource({ read: (offset, length) => readBlob(source, offset, length) }, source.size);
+}
 
 /**
  * @param {TablePlan} plan

@@ -3,21 +3,19 @@ import { AMBIGUOUS, UNKNOWN } from '../../generated/tables.js';
 import { checkOptions } from '../arguments.js';
 import { EmbagError } from '../errors.js';
 import { parseJson } from '../json.js';
-import { distinct, positionIn, renumber } from '../tables/ids.js';
-import { detached } from '../tables/inputs.js';
+import { detached } from '../tables/arrays.js';
+import { distinct, labelsIn, positionIn, readIds, readIdsOfCall, renumber, settleIds, withIds } from '../tables/ids.js';
 import { withKernels } from '../tables/kernels.js';
-import { labelsIn, readIds, readIdsOfCall, settleIds, withIds } from '../tables/keys.js';
-import { encodeLabels } from '../tables/label-lists.js';
-import { CHECKSUM, indexWords, Labels, SEED, SLOTS, slotCount } from '../tables/labels.js';
+import { CHECKSUM, encodeLabels, indexWords, Labels, SEED, SLOTS, slotCount } from '../tables/labels.js';
 import { heap } from '../wasm/heap.js';
 
 /** @import { TensorInfo } from '../files/safetensors.js' */
-/** @import { Input } from '../tables/inputs.js' */
-/** @import { Lookup } from '../tables/keys.js' */
-/** @import { Form, Label } from '../tables/label-lists.js' */
+/** @import { Input } from '../tables/arrays.js' */
+/** @import { Lookup } from '../tables/ids.js' */
+/** @import { Form, Label } from '../tables/labels.js' */
 /** @import { IdsOfOptions } from '../types/index.js' */
 /** @import { SignalOption } from '../types/remote.js' */
-/** @import { Caller, Scope } from './handles.js' */
+/** @import { Caller, Scope } from './table.js' */
 
 const MOST_PROBES = 128;
 /** A slot holds id + 1 below this flag, which says that other ids have the label too, and its fingerprint above it. */

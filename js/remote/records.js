@@ -1,14 +1,99 @@
-// Chosen parts of one version of a file, from the cache or in few requests.
+// Chosen parts of one version of a file, its records, from the cache or in few requests.
 import { allocate, checkLimit } from '../arguments.js';
 import { show } from '../errors.js';
 import { MAX_TENSOR_BYTES } from '../files/safetensors.js';
-import { measureTensor } from '../models/tensors.js';
-import { RecordCache } from './cache.js';
-import { wrongLength } from './reader.js';
+import { measureTensor } from '../models/contents.js';
+import { wrongLength } from './sources.js';
 
 /** @import { TensorInfo } from '../files/safetensors.js' */
-/** @import { Reader } from './reader.js' */
+/** @import { Reader } from './sources.js' */
 /** @import { Joinable, Task } from './task.js' */
+
+// ---- The cache
+//
+// An array for each record would cost several times a row's own size, so records are packed into pages. They are
+// dropped a generation at a time: when the young one is full it becomes the old one, and a hit there is copied back.
+
+const PAGE_BYTES = 1 << 16;
+/** An upper estimate of an entry in a Map, with its share of the Map's spare room. */
+const ENTRY_BYTES = 80;
+
+class Generation {
+  /** A place is its page's number · PAGE_BYTES + where it starts there. @type {Map<number, number>} */
+  #places = new Map();
+  /** @type {Uint8Array[]} */
+  #pages = [];
+  #freeInPage = 0;
+  #pageBytes;
+  #budget;
+
+  /** @param {number} budget in bytes */
+  constructor(budget) {
+    this.#budget = budget;
+    this.#pageBytes = Math.min(PAGE_BYTES, Math.floor(budget / 16));
+  }
+
+  /** @param {number} key @param {number} length */
+  get(key, length) {
+    const place = this.#places.get(key);
+    if (place === undefined) return undefined;
+    const start = place % PAGE_BYTES;
+    return this.#pages[(place - start) / PAGE_BYTES].subarray(start, start + length);
+  }
+
+  /** Copies a record in, and returns whether it fitted. @param {number} key @param {Uint8Array} record */
+  add(key, record) {
+    const newPageBytes = record.length > this.#freeInPage ? Math.max(this.#pageBytes, record.length) : 0;
+    if (newPageBytes + ENTRY_BYTES > this.#budget) return false;
+    if (newPageBytes > 0) {
+      this.#pages.push(allocate(Uint8Array, newPageBytes));
+      this.#freeInPage = newPageBytes;
+    }
+    const last = this.#pages.length - 1;
+    const start = this.#pages[last].length - this.#freeInPage;
+    this.#pages[last].set(record, start);
+    this.#places.set(key, last * PAGE_BYTES + start);
+    this.#freeInPage -= record.length;
+    this.#budget -= newPageBytes + ENTRY_BYTES;
+    return true;
+  }
+}
+
+export class RecordCache {
+  #half;
+  #young;
+  #old;
+
+  /** @param {number} bytes */
+  constructor(bytes) {
+    this.#half = bytes / 2;
+    this.#young = new Generation(this.#half);
+    this.#old = new Generation(0);
+  }
+
+  /** A view of the record, if it is here. @param {number} key @param {number} length */
+  get(key, length) {
+    const young = this.#young.get(key, length);
+    if (young) return young;
+    const old = this.#old.get(key, length);
+    if (old) this.add(key, old);
+    return old;
+  }
+
+  /** @param {number} key @param {Uint8Array} record */
+  add(key, record) {
+    if (this.#young.add(key, record)) return;
+    const next = new Generation(this.#half);
+    if (next.add(key, record)) [this.#old, this.#young] = [this.#young, next];
+  }
+
+  clear() {
+    this.#young = new Generation(this.#half);
+    this.#old = new Generation(0);
+  }
+}
+
+// ---- Reading
 
 /** `records` has three numbers for each: its offset in the file, its size, and its place in the result. @typedef {{ start: number, end: number, records: number[] }} Range */
 

@@ -1,28 +1,34 @@
 // A remote index. Its centroids are in memory, and each search fetches the lists that the kernel asks for.
 import { MAX_LISTS } from '../../generated/search.js';
 import { allocate, checkLimit, DISPOSE } from '../arguments.js';
-import { pick } from '../models/names.js';
+import { pick } from '../models/contents.js';
 import { checkTags, taggedFormat } from '../search/codes.js';
 import { checkLists, describe, inIndex, listAt, TABLE_NAMES, TENSOR_NAMES, upgradeTags } from '../search/file.js';
 import { beside, InvertedFile, tableOf } from '../search/inverted-file.js';
-import { checkLabels, checkShape, rankOnTable } from '../search/rerank.js';
-import { planSearch, readSearchCall, runSearch, SEARCH_OPTIONS, withoutLowScores } from '../search/search.js';
+import {
+  checkLabels,
+  checkShape,
+  planSearch,
+  rankOnTable,
+  readSearchCall,
+  runSearch,
+  SEARCH_OPTIONS,
+  withoutLowScores,
+} from '../search/search.js';
+import { detachAll } from '../tables/arrays.js';
 import { distinct, PRUNED, positionIn } from '../tables/ids.js';
-import { detachAll } from '../tables/inputs.js';
 import { checkQuery } from '../tables/search.js';
 import { withNewStore } from '../tables/store.js';
 import { storeOf } from '../tables/table.js';
-import { readRowNumbers, storeFrom, withStores } from './excerpt.js';
-import { searchRemote } from './fields.js';
-import { callerOf, handleOf } from './handles.js';
 import { outlineLabels } from './labels.js';
+import { callerOf, handleOf, readRowNumbers, searchRemote, storeFrom, withStores } from './table.js';
 
 /** @import { Plan, Progress, SearchCall } from '../search/search.js' */
 /** @import { Best } from '../tables/filters.js' */
 /** @import { Store } from '../tables/store.js' */
 /** @import * as Public from '../types/remote.js' */
 /** @import { RemoteFile, Version } from './file.js' */
-/** @import { Caller, Scope } from './handles.js' */
+/** @import { Caller, Scope } from './table.js' */
 /** @import { Task } from './task.js' */
 
 /** @typedef {{ index: InvertedFile, starts: Int32Array, hasOldTags: boolean, fields: Public.IndexFields }} Overview */

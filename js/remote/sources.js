@@ -1,14 +1,35 @@
-// Everything that `open` reads from.
-import { asBytes, checkCallback } from '../arguments.js';
-import { EmbagError, kindOf, mustBe } from '../errors.js';
-import { passing } from '../files/retries.js';
-import { ioError, isBlob, readBlob } from '../files/sources.js';
-import { Address, wholeUrl } from './address.js';
-import { HttpReader } from './http.js';
-import { changed, wrongLength } from './reader.js';
+// What every source of `open` gives, a reader of one version of a file, and the sources that are not HTTP.
+import { asBytes } from '../arguments.js';
+import { EmbagError, mustBe, show } from '../errors.js';
+import { ioError, passing } from '../files/sources.js';
 
-/** @import { OpenOptions, RangeReader } from '../types/remote.js' */
-/** @import { Source } from './reader.js' */
+/** @import { RangeReader } from '../types/remote.js' */
+/** @import { Task } from './task.js' */
+
+/**
+ * @typedef {object} Reader
+ * @property {(offset: number, length: number, task: Task, isCheck?: boolean) => Promise<Uint8Array>} read gives bytes of
+ *   the version that its first read saw, or throws. They are fewer than were asked for only at the file's end. With
+ *   `isCheck`, it takes no short cut that an old version could still answer
+ * @property {boolean} isStale whether that version may be gone
+ * @property {number} seenAt when a read last began that showed the version to be the current one
+ * @property {number} [size] of the file, once it is known
+ * @property {(task: Task) => Promise<void>} [checkRanges] throws if the source's ranges are not what they claim to be
+ */
+
+/** Gives a new reader, of whichever version is there now. @typedef {() => Reader} Source */
+
+/** @param {string} evidence */
+export const changed = (evidence) =>
+  new EmbagError('EMBAG_CHANGED', `the file has changed since it was opened: ${evidence}. Try again`);
+
+/** @param {number} count @param {number} offset @param {number} length */
+export function wrongLength(count, offset, length) {
+  const problem = count < length ? `short (truncated): it has ${count}` : 'too long: it has more';
+  return new EmbagError('EMBAG_IO', `the reply for ${length} bytes from offset ${offset} is ${problem}`);
+}
+
+// ---- A caller's own `read`
 
 /**
  * A caller's `read` reports a change by throwing, and may then go on to the new version. So any failure of it that is
@@ -17,7 +38,7 @@ import { changed, wrongLength } from './reader.js';
  * @param {number} [size]
  * @returns {Source}
  */
-function ownSource(own, size) {
+export function ownSource(own, size) {
   let failures = 0;
 
   /** @param {number} offset @param {number} length */
@@ -59,23 +80,32 @@ function ownSource(own, size) {
   };
 }
 
-/**
- * @param {any} source
- * @param {OpenOptions['fetch']} fetch
- * @param {boolean} immutable
- * @returns {Source}
- */
-export function sourceOf(source, fetch, immutable) {
-  checkCallback(fetch, 'fetch');
-  if (typeof source === 'string' || kindOf(source) === 'URL') {
-    const url = wholeUrl(String(source), fetch);
-    return () => new HttpReader(new Address(url, fetch), immutable);
+// ---- An object in Cloudflare's R2, through a Worker's binding
+
+/** R2's codes for an internal error and for being unavailable. workerd itself marks a lost connection as retryable. */
+const PASSING = /\((10001|10043)\)/;
+
+/** @type {typeof import('../types/remote.js').r2Reader} */
+export function r2Reader(bucket, key) {
+  if (typeof bucket?.get !== 'function') throw mustBe('bucket', 'an R2 binding, such as env.BUCKET', bucket);
+  if (typeof key !== 'string') throw mustBe('key', 'a string', key);
+  /** Of the version that is being read. @type {string | undefined} */
+  let etag;
+
+  /** @param {number} offset @param {number} length */
+  async function read(offset, length) {
+    const onlyIf = etag ? { etagMatches: etag } : undefined;
+    const object = await bucket.get(key, { range: { offset, length }, onlyIf });
+    etag ??= object?.etag;
+    if (object?.arrayBuffer && object.etag === etag) return object.arrayBuffer();
+    // The file is opened again after this error, so the next read may take whichever version it finds.
+    etag = undefined;
+    if (object) throw changed('the object has been replaced');
+    throw new EmbagError('EMBAG_IO', `the bucket has no object ${show(key)}`);
   }
-  if (fetch) throw new EmbagError('EMBAG_OPTION', 'the fetch option needs a URL as source');
-  if (typeof source?.read === 'function') return ownSource(source);
-  if (!isBlob(source)) {
-    throw mustBe('source', 'a URL, a Blob or { read }', source);
-  }
-  // A File throws once it has changed on disk.
-  return ownSource({ read: (offset, length) => readBlob(source, offset, length) }, source.size);
+
+  /** @param {any} error */
+  const mark = (error) => (PASSING.test(error?.message) ? passing(ioError('R2 failed', error)) : error);
+
+  return { read: (offset, length) => read(offset, length).catch((error) => Promise.reject(mark(error))) };
 }

@@ -1,10 +1,32 @@
 // Work that waits on requests: a call, one try of a request, or something that several calls need at once.
 // A task that fails or is aborted ends whatever it began, unless another task still waits for that.
-import { aborted, EmbagError } from '../errors.js';
-import { passing, retrying } from '../files/retries.js';
-import { unlessAborted } from '../signals.js';
+import { aborted, EmbagError, unlessAborted } from '../errors.js';
+import { passing, retrying } from '../files/sources.js';
 
-/** @import { Turns } from './turns.js' */
+export class Turns {
+  #free;
+  /** A queue as two stacks, since `shift` takes time in proportion to a long array. @type {(() => void)[]} */
+  #arrived = [];
+  /** @type {(() => void)[]} */
+  #due = [];
+
+  /** @param {number} limit */
+  constructor(limit) {
+    this.#free = limit;
+  }
+
+  /** @template T @param {() => Promise<T>} action */
+  async take(action) {
+    if (this.#free-- <= 0) await new Promise((resume) => this.#arrived.push(/** @type {() => void} */ (resume)));
+    try {
+      return await action();
+    } finally {
+      this.#free++;
+      if (this.#due.length === 0) this.#due = this.#arrived.splice(0).reverse();
+      this.#due.pop()?.();
+    }
+  }
+}
 
 /** @typedef {{ turns: Turns, concurrency: number, retries: number, timeout: number }} Policy */
 /** The tasks in progress that others may join, by what they are for. @typedef {Map<unknown, Task>} Joinable */

@@ -1,12 +1,13 @@
 // Builds an index in four steps: train centroids on a sample, encode the rows, make the lists, and measure the result.
 // Each of the first two reads the input once, a piece at a time, in tasks that a pool of threads may share.
-import { MAX_BUILT_LISTS, MAX_LISTS } from '../../generated/search.js';
+import { MATCHES, MAX_BUILT_LISTS, MAX_LISTS, Match, writeMatching } from '../../generated/search.js';
 import { allocate, checkInteger } from '../arguments.js';
-import { PRUNED } from '../tables/ids.js';
-import { floats, integers } from '../tables/inputs.js';
+import { floats, integers } from '../tables/arrays.js';
+import { countUp, PRUNED } from '../tables/ids.js';
 import { Labels } from '../tables/labels.js';
 import { layOut, Store } from '../tables/store.js';
 import {
+  assign,
   defaultLists,
   guideTo,
   KMeans,
@@ -14,20 +15,134 @@ import {
   pick,
   pointsOfRound,
   SAMPLE_PER_LIST,
+  spread,
   TRAINING_ROUNDS,
 } from './clustering.js';
-import { checkTags, restoreCodes, taggedFormat } from './codes.js';
+import {
+  checkTags,
+  encode,
+  fitUnit,
+  newSpace,
+  pointBytes,
+  pointsOf,
+  restoreCodes,
+  rotate,
+  taggedFormat,
+} from './codes.js';
 import { beside, centroidTable, checkSize, InvertedFile, roomForLists, tableOf } from './inverted-file.js';
-import { MOST_TRIALS, noteBest, runTrial, summarize } from './recall.js';
-import { fitUnit, newSpace, pointBytes, pointsOf } from './space.js';
-import { countUp, spread } from './vectors.js';
+import { owned, run } from './kernels.js';
+import { readSearchCall, searchLoaded } from './search.js';
 
+/** @import { Input } from '../tables/arrays.js' */
+/** @import { Fields } from '../tables/fields.js' */
+/** @import { Origin } from '../tables/kernels.js' */
+/** @import { LabelParts } from '../tables/labels.js' */
 /** @import { IndexBits } from '../types/search.js' */
 /** @import { Guide } from './clustering.js' */
-/** @import { Trial } from './recall.js' */
-/** @import { Space } from './space.js' */
-/** @import { TASKS } from './tasks.js' */
-/** @import { Piece, Vectors } from './vectors.js' */
+/** @import { Space } from './codes.js' */
+
+// ---- Tasks, which any thread can do. One that needs a piece of the input is given its values
+
+/**
+ * @param {{ space: Space, sampled: Int32Array, asked: Int32Array }} task the rows to make points of, and those to copy
+ * @param {Input} values
+ * @param {Origin} origin
+ */
+function pickRows({ space, sampled, asked }, values, origin) {
+  const { dim } = space;
+  const data = /** @type {Float32Array} */ (values.data);
+  const queries = Array.from(asked, (row) => Float32Array.from(data.subarray(row * dim, (row + 1) * dim)));
+  return { points: pointsOf(space, values, origin, sampled), queries };
+}
+
+/** @param {{ guide: Guide, points: Uint8Array, width: number }} task */
+const assignPoints = ({ guide, points, width }) => assign(guide, points, width, 1);
+
+/**
+ * The rows as the index stores them, and each query's truly best rows as embag_match structs.
+ * @param {{ space: Space, bits: IndexBits, centroids: Uint8Array, guide: Guide, ids: Int32Array, queries: Uint8Array }}
+ *   task with the centroids as stored rows, and the queries as points
+ * @param {Input} values
+ * @param {Origin} origin
+ */
+function encodeRows({ space, bits, centroids, guide, ids, queries }, values, origin) {
+  const { width } = space;
+  const rows = allocate(Float32Array, ids.length * width);
+  const points = allocate(Uint8Array, ids.length * pointBytes(width));
+  rotate(space, values, { rows, points }, origin);
+  const matches = new Uint8Array((queries.length / pointBytes(width)) * MATCHES * Match.SIZE);
+  run('match', writeMatching, { width, ...owned({ queries, points, matches }) });
+  const lists = assign(guide, points, width, 2);
+  return { bytes: encode({ space, bits, centroids }, { rows, ids, lists }, origin), matches };
+}
+
+export const TASKS = { pickRows, assignPoints, encodeRows };
+
+// ---- Trials: how much of a sample query's true top ten a search finds, and in how many lists
+
+/** `own` is the query's id, if it is one of the rows. @typedef {{ query: Float32Array, own: number[], best: Match[] }} Trial */
+/** @typedef {{ id: number, score: number }} Match */
+/** @typedef {{ found: number, wanted: number, lists: number }} Outcome */
+
+export const MOST_TRIALS = 200;
+/** Of the other matches, one may be the query's own row, and one shows whether the last is tied. */
+const TOP = MATCHES - 2;
+
+/**
+ * Adds the best rows of a piece of the input to each trial's.
+ * @param {Trial[]} trials
+ * @param {Uint8Array} matches
+ * @param {Int32Array} ids of the piece's rows
+ */
+export function noteBest(trials, { buffer }, ids) {
+  const [scores, rows] = [new Float32Array(buffer), new Int32Array(buffer)];
+  for (const [trial, { best, own }] of trials.entries()) {
+    for (let at = 2 * MATCHES * trial; at < 2 * MATCHES * (trial + 1); at += 2) {
+      const [score, id] = [scores[at], ids[rows[at + 1]]];
+      if (score <= (best[TOP]?.score ?? -Infinity)) break;
+      if (id === own[0]) continue;
+      best.push({ id, score });
+      best.sort((a, b) => b.score - a.score).splice(TOP + 1);
+    }
+  }
+}
+
+/**
+ * Rows that tie with the eleventh do not count, since any of them would do, unless all do. With no eleventh, there is
+ * nothing to miss.
+ * @param {InvertedFile} index
+ * @param {Trial} trial
+ * @param {number} [probes]
+ * @returns {Outcome}
+ */
+export function runTrial(index, { query, own, best }, probes) {
+  const searched = searchLoaded(readSearchCall(query, TOP, { exclude: own, probes }, query.length), index);
+  const areAllTied = best[0]?.score === best[TOP]?.score;
+  const wanted = areAllTied ? best.slice(0, TOP) : best.filter(({ score }) => score > best[TOP]?.score);
+  const found = wanted.filter(({ id }) => searched.best.ids.includes(id));
+  return { found: found.length, wanted: wanted.length, lists: searched.lists };
+}
+
+/**
+ * The recall of some trials, if they had anything to find, and their mean number of lists.
+ * @param {Outcome[]} outcomes
+ */
+export function summarize(outcomes) {
+  const total = (/** @type {keyof Outcome} */ name) => outcomes.reduce((sum, outcome) => sum + outcome[name], 0);
+  return {
+    recall: total('wanted') > 0 ? total('found') / total('wanted') : undefined,
+    probes: Math.round(total('lists') / outcomes.length) || 1,
+  };
+}
+
+// ---- The build
+
+/** @typedef {{ firstRow: number, rows: number }} Piece */
+/**
+ * `ids` has the id of each row, and `idCount` counts those without a row too. `fields` makes new ones.
+ * @typedef {{ dim: number, ids: Int32Array, idCount: number, pieces: Piece[], labels?: () => LabelParts | undefined,
+ *   fields?: () => Fields, read: (piece: Piece) => [Input, Origin] }} Vectors
+ */
 
 /** @template {keyof typeof TASKS} Name @typedef {Parameters<(typeof TASKS)[Name]>[0]} Task */
 /** @template {keyof typeof TASKS} Name @typedef {ReturnType<(typeof TASKS)[Name]>} Result */

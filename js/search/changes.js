@@ -5,20 +5,18 @@
 import { MAX_LISTS } from '../../generated/search.js';
 import { allocate } from '../arguments.js';
 import { changeable, commit, makeRoomFor } from '../tables/changes.js';
-import { distinct, positionIn } from '../tables/ids.js';
+import { countUp, distinct, positionIn } from '../tables/ids.js';
 import { withNewStore } from '../tables/store.js';
-import { asPoints, assign, defaultLists, guideTo, KMeans, merge, pick, SAMPLE_PER_LIST } from './clustering.js';
-import { encode, taggedFormat } from './codes.js';
-import { fitUnit, pointBytes, pointsOf, rotate } from './space.js';
-import { countUp, spread } from './vectors.js';
+import { asPoints, assign, defaultLists, guideTo, KMeans, merge, pick, SAMPLE_PER_LIST, spread } from './clustering.js';
+import { encode, fitUnit, pointBytes, pointsOf, rotate, taggedFormat } from './codes.js';
 
+/** @import { Input } from '../tables/arrays.js' */
 /** @import { ChangeCall } from '../tables/changes.js' */
-/** @import { Origin } from '../tables/faults.js' */
-/** @import { Input } from '../tables/inputs.js' */
+/** @import { Origin } from '../tables/kernels.js' */
+/** @import { Vectors } from './build.js' */
 /** @import { Centroids } from './clustering.js' */
+/** @import { Space } from './codes.js' */
 /** @import { InvertedFile } from './inverted-file.js' */
-/** @import { Space } from './space.js' */
-/** @import { Vectors } from './vectors.js' */
 
 /**
  * Where new rows go. `lists` has two for each of them, and `movedLists` two for each id that a split moves.

@@ -9,14 +9,14 @@ import {
 } from '../../generated/search.js';
 import { allocate } from '../arguments.js';
 import { quantize } from '../tables/create.js';
-import { gather } from '../tables/gather.js';
+import { countUp } from '../tables/ids.js';
+import { gather } from '../tables/lookups.js';
 import { storeOf } from '../tables/table.js';
+import { pointBytes } from './codes.js';
 import { owned, run, withCopy } from './kernels.js';
-import { pointBytes } from './space.js';
-import { countUp, spread } from './vectors.js';
 
 /** @import { Store } from '../tables/store.js' */
-/** @import { Space } from './space.js' */
+/** @import { Space } from './codes.js' */
 
 /** As the stored rows of an 8-bit table, and as points. @typedef {{ rows: Uint8Array, points: Uint8Array }} Centroids */
 /**
@@ -44,6 +44,17 @@ const SUM_EXTRA = 4;
 export function defaultLists(rows, isRemote) {
   const perRoot = isRemote ? REMOTE_LISTS_PER_ROOT : LISTS_PER_ROOT;
   return Math.ceil(Math.min(perRoot * Math.sqrt(rows), rows / LEAST_ROWS_PER_LIST, MAX_BUILT_LISTS));
+}
+
+/**
+ * So many distinct numbers below `total`, in order: one from each equal stretch, and the same every time.
+ * @param {number} count
+ * @param {number} total
+ */
+export function spread(count, total, phase = 0) {
+  const startOf = (/** @type {number} */ stretch) => Math.floor((stretch * total) / count);
+  // Steps of the golden ratio fall in with no period that the rows may have.
+  return new Int32Array(count).map((_, i) => startOf(i) + ((phase + 0.618034 * i) % 1) * (startOf(i + 1) - startOf(i)));
 }
 
 /**

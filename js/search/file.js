@@ -4,23 +4,20 @@ import { MAX_INDEX_DIM, MAX_LISTS, TAG_BYTES } from '../../generated/search.js';
 import { allocate, checkChoice, checkFlag, checkInteger } from '../arguments.js';
 import { mustBe, within } from '../errors.js';
 import { INDEX_KEY } from '../files/manifest.js';
-import { nextTask } from '../files/reader.js';
 import { planFile } from '../files/save.js';
+import { nextTask } from '../files/sources.js';
 import { checkJsonSize, encodeText, parseJson } from '../json.js';
+import { integers } from '../tables/arrays.js';
 import { rowBytes } from '../tables/formats.js';
-import { PRUNED } from '../tables/ids.js';
-import { integers } from '../tables/inputs.js';
+import { countUp, PRUNED } from '../tables/ids.js';
 import { Labels } from '../tables/labels.js';
-import { compact } from '../tables/prune.js';
 import { isCosine } from '../tables/search.js';
-import { withNewStore } from '../tables/store.js';
+import { compact, withNewStore } from '../tables/store.js';
 import { storeOf } from '../tables/table.js';
-import { checkTags, taggedFormat } from './codes.js';
+import { checkTags, newSpace, taggedFormat } from './codes.js';
 import { beside, centroidTable, InvertedFile, roomForLists, tableOf } from './inverted-file.js';
-import { newSpace } from './space.js';
-import { countUp } from './vectors.js';
 
-/** @import { TablePlan } from '../files/plans.js' */
+/** @import { TablePlan } from '../files/manifest.js' */
 /** @import { Store } from '../tables/store.js' */
 /** @import { Bits, Model, TensorData } from '../types/index.js' */
 /** @import { IndexBits } from '../types/search.js' */

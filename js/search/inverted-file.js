@@ -3,26 +3,24 @@
 import * as abi from '../../generated/search.js';
 import { allocate, checkLimit } from '../arguments.js';
 import { EmbagError } from '../errors.js';
-import { rowBytes } from '../tables/formats.js';
-import { floatResult } from '../tables/results.js';
-import { checkSettings } from '../tables/settings.js';
+import { floatResult } from '../tables/arrays.js';
+import { checkSettings, rowBytes } from '../tables/formats.js';
+import { countUp } from '../tables/ids.js';
 import { withNewStore } from '../tables/store.js';
 import { storeOf, Table } from '../tables/table.js';
-import { LARGEST_ROOM } from '../wasm/arena.js';
-import { resultOf } from '../wasm/arrays.js';
+import { LARGEST_ROOM, LARGEST_SHARED_ROOM } from '../wasm/arena.js';
 import { heap } from '../wasm/heap.js';
+import { resultOf } from '../wasm/instance.js';
 import { CACHE_LINE, roundUp } from '../wasm/module.js';
-import { LARGEST_SHARED_ROOM } from '../wasm/shared-arena.js';
 import { centroidsIn } from './clustering.js';
 import { kernelsAt, own, owned } from './kernels.js';
-import { countUp } from './vectors.js';
 
 /** @import { Store } from '../tables/store.js' */
 /** @import * as Public from '../types/index.js' */
 /** @import { IndexBits } from '../types/search.js' */
 /** @import { Block, Wishes } from '../wasm/heap.js' */
 /** @import { Centroids } from './clustering.js' */
-/** @import { Space } from './space.js' */
+/** @import { Space } from './codes.js' */
 
 /**
  * `isRemote` says that its file is laid out for `openIndex`, with each row in both of its lists.

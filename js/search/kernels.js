@@ -4,13 +4,11 @@ import { Type } from '../../generated/bridge.js';
 import { layout } from '../../generated/search.js';
 import { layout as tablesLayout } from '../../generated/tables.js';
 import { tablesModule, withKernels } from '../tables/kernels.js';
-import { arrayAt, hostArray } from '../wasm/arrays.js';
-import { Instance } from '../wasm/instance.js';
+import { arrayAt, hostArray, Instance } from '../wasm/instance.js';
 import { WasmModule } from '../wasm/module.js';
 
 /** @import { Store } from '../tables/store.js' */
-/** @import { KernelArray } from '../wasm/arrays.js' */
-/** @import { Writer } from '../wasm/instance.js' */
+/** @import { KernelArray, Writer } from '../wasm/instance.js' */
 
 export const searchModule = new WasmModule({ ...tablesLayout, slot: layout.slot });
 

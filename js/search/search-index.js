@@ -3,42 +3,45 @@ import { writeIndexScoring } from '../../generated/search.js';
 import { checkCallback, checkFlag, checkOptions, checkSignal, DISPOSE } from '../arguments.js';
 import { aborted, EmbagError, mustBe } from '../errors.js';
 import { loadFrom } from '../files/load.js';
-import { nextTask } from '../files/reader.js';
 import { streamFile, writeFile } from '../files/save.js';
+import { nextTask } from '../files/sources.js';
 import { attach as attachModel, Model } from '../models/model.js';
-import { checkApartFromBags } from '../tables/bags.js';
+import { checkApart, checkOut, checkWhole, floatResult, floats, OUT_OPTION, openWeights } from '../tables/arrays.js';
 import { changeable, readAddCall, readSetCall, readUpsertCall, remove } from '../tables/changes.js';
-import { checkColumns, readColumns } from '../tables/columns.js';
-import { explainLookup } from '../tables/faults.js';
-import { newFields } from '../tables/fields.js';
-import { copyIds, localPadding, renumber } from '../tables/ids.js';
-import { floats } from '../tables/inputs.js';
-import { idsIn, idsOf, readIds, readIdsOfCall } from '../tables/keys.js';
-import { checkCount, encodeLabels, readLabels } from '../tables/label-lists.js';
-import { checkBagCall, findBagIds, pool, readBagCall } from '../tables/pool.js';
-import { checkApart, checkOut, floatResult, OUT_OPTION } from '../tables/results.js';
+import { checkColumns, copyFields, newFields, readColumns } from '../tables/fields.js';
+import {
+  copyIds,
+  countUp,
+  idsIn,
+  idsOf,
+  localPadding,
+  PRUNED,
+  readIds,
+  readIdsOfCall,
+  renumber,
+} from '../tables/ids.js';
+import { explainLookup } from '../tables/kernels.js';
+import { checkCount, encodeLabels, readLabels } from '../tables/labels.js';
+import { checkApartFromBags, checkBagCall, findBagIds, pool, readBagCall } from '../tables/lookups.js';
 import { checkOneEach, findScored, isCosine, readScoresCall, searchCatalogue } from '../tables/search.js';
 import { withNewStore } from '../tables/store.js';
-import { freezeWithGetters, readBias, storeOf } from '../tables/table.js';
-import { resultOf } from '../wasm/arrays.js';
+import { freezeWithGetters, readBias, storeOf, Table } from '../tables/table.js';
 import { Block } from '../wasm/heap.js';
-import { build } from './build.js';
+import { resultOf } from '../wasm/instance.js';
+import { build, MOST_TRIALS, TASKS } from './build.js';
 import { change } from './changes.js';
+import { spread } from './clustering.js';
+import { newSpace, pointsOf } from './codes.js';
 import { checkIndexBits, indexOf, planIndexFile, roomForIndex, TABLE_NAMES } from './file.js';
 import { InvertedFile } from './inverted-file.js';
 import { own } from './kernels.js';
-import { MOST_TRIALS } from './recall.js';
-import { rerank } from './rerank.js';
-import { checkMetric, readSearchCall, searchLoaded, withoutLowScores } from './search.js';
-import { newSpace, pointsOf } from './space.js';
-import { TASKS } from './tasks.js';
-import { countUp, openVectors, spread } from './vectors.js';
+import { checkMetric, readSearchCall, rerank, searchLoaded, withoutLowScores } from './search.js';
 
 /** @import { FileOpener } from '../files/sources.js' */
-/** @import { IdsOfOptions, Metric, Source } from '../types/index.js' */
+/** @import { Input } from '../tables/arrays.js' */
+/** @import { IdsOfOptions, Metric, Source, Table as PublicTable } from '../types/index.js' */
 /** @import * as Public from '../types/search.js' */
-/** @import { Runner } from './build.js' */
-/** @import { Vectors } from './vectors.js' */
+/** @import { Runner, Vectors } from './build.js' */
 
 const BUILD_OPTIONS = [
   'dim',
@@ -337,4 +340,64 @@ export function attach(handle) {
   return new Index(
     Object.assign(new InvertedFile(about, centroids, table), { entries, meanSize, lists: { block, layout } }),
   );
+}
+
+// ---- The vectors that a caller gives, as pieces for tasks on this thread
+
+const PIECE_FLOATS = 1 << 19;
+const MOST_PIECE_ROWS = 2048;
+
+/**
+ * @param {PublicTable} table which has the ids and the labels
+ * @param {Pick<PublicTable, 'dim' | 'gather'>} owner gives the rows: the table, or the index that it belongs to
+ * @param {string} name
+ */
+function openStored(table, owner, name) {
+  const store = storeOf(table, name);
+  const { changes } = store;
+  const mapping = store.mapping();
+  const ids = countUp(table.rows).filter((id) => mapping[id] !== PRUNED && id !== table.paddingIndex);
+  function unchanged() {
+    if (storeOf(table, name).changes === changes) return store;
+    throw new EmbagError('EMBAG_CHANGED', `${name} was changed while its index was being built`);
+  }
+  /** @type {(first: number, end: number) => Input} */
+  const read = (first, end) => unchanged() && floats(owner.gather(ids.subarray(first, end)), name);
+  const labels = () => unchanged().labels?.parts;
+  return { dim: owner.dim, ids, idCount: table.rows, read, labels, fields: () => copyFields(unchanged().fields) };
+}
+
+/**
+ * @param {any} given
+ * @param {unknown} givenDim
+ * @param {string} name
+ */
+function openFloats(given, givenDim, name) {
+  const { dim, storedRows, read } = openWeights(given, givenDim, name);
+  /** @type {(first: number, end: number) => Input} */
+  const view = (first, end) => checkWhole(floats(given.subarray(first * dim, end * dim), name), (end - first) * dim);
+  return { dim, ids: countUp(storedRows), idCount: storedRows, read: ArrayBuffer.isView(given) ? view : read };
+}
+
+/**
+ * @param {any} given
+ * @param {unknown} givenDim
+ * @param {string} name
+ * @param {PublicTable} [table] that of `given`, if it is an index
+ * @returns {Vectors}
+ */
+export function openVectors(given, givenDim, name, table = given instanceof Table ? given : undefined) {
+  const opened = table ? openStored(table, given, name) : openFloats(given, givenDim, name);
+  const { dim, ids, read } = opened;
+  if ((givenDim ?? dim) !== dim) throw new EmbagError('EMBAG_ARGUMENT', `${name} has dim ${dim}, not ${givenDim}`);
+  const step = Math.min(Math.ceil(PIECE_FLOATS / dim), MOST_PIECE_ROWS);
+  const pieces = Array.from({ length: Math.ceil(ids.length / step) }, (_, i) => ({
+    firstRow: i * step,
+    rows: Math.min(step, ids.length - i * step),
+  }));
+  return {
+    ...opened,
+    pieces,
+    read: ({ firstRow, rows }) => [read(firstRow, firstRow + rows), { rowOf: (row) => ids[firstRow + row] }],
+  };
 }

@@ -4,24 +4,20 @@ import { Type } from '../../generated/bridge.js';
 import * as abi from '../../generated/tables.js';
 import { allocate, checkOptions } from '../arguments.js';
 import { EmbagError, mustBe, show } from '../errors.js';
-import { hostArray } from '../wasm/arrays.js';
 import { heap } from '../wasm/heap.js';
-import { checkColumns, readColumns } from './columns.js';
-import { prepareFields } from './fields.js';
+import { hostArray } from '../wasm/instance.js';
+import { openWeights, packWeights } from './arrays.js';
+import { checkColumns, prepareFields, readColumns } from './fields.js';
 import { wantsLeastError } from './formats.js';
-import { copyIds, distinct, lowerBound, PRUNED } from './ids.js';
-import { idsIn, idsOf, labelsIn, readIds, readIdsOfCall } from './keys.js';
-import { checkCount, encodeLabels, readLabels } from './label-lists.js';
-import { Labels } from './labels.js';
-import { compact } from './prune.js';
-import { isMostlyPruned } from './search-cache.js';
-import { layOut, withNewStore } from './store.js';
-import { openWeights, packWeights } from './weights.js';
+import { copyIds, distinct, idsIn, idsOf, labelsIn, lowerBound, PRUNED, readIds, readIdsOfCall } from './ids.js';
+import { checkCount, encodeLabels, Labels, readLabels } from './labels.js';
+import { isMostlyPruned } from './search.js';
+import { compact, layOut, withNewStore } from './store.js';
 
 /** @import { Bits, ChangeOptions, Fields } from '../types/index.js' */
-/** @import { Columns } from './columns.js' */
-/** @import { Input } from './inputs.js' */
-/** @import { LabelList } from './label-lists.js' */
+/** @import { Input } from './arrays.js' */
+/** @import { Columns } from './fields.js' */
+/** @import { LabelList } from './labels.js' */
 /** @import { Store } from './store.js' */
 
 /**

@@ -5,20 +5,16 @@ import { writeCodePacking, writeTorchrecPacking } from '../../generated/tables.j
 import { asBytes, checkChoice, checkInteger, checkOptions, typedArrayName } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
 import { roundUp } from '../wasm/module.js';
-import { checkColumns, readColumns } from './columns.js';
-import { explainRows } from './faults.js';
-import { newFields } from './fields.js';
-import { checkBits, checkDim, codeBytes, rowBytes, wantsLeastError } from './formats.js';
-import { floats, input, integers, MAX_IDS } from './inputs.js';
-import { checkCount, encodeLabels, readLabels } from './label-lists.js';
-import { Labels } from './labels.js';
-import { checkSettings, SETTING_NAMES } from './settings.js';
+import { checkWhole, countRows, floats, input, integers, MAX_IDS, openWeights, packWeights } from './arrays.js';
+import { checkColumns, newFields, readColumns } from './fields.js';
+import { checkBits, checkDim, checkSettings, codeBytes, rowBytes, SETTING_NAMES, wantsLeastError } from './formats.js';
+import { explainRows } from './kernels.js';
+import { checkCount, encodeLabels, Labels, readLabels } from './labels.js';
 import { withNewStore } from './store.js';
 import { Table } from './table.js';
-import { checkWhole, countRows, openWeights, packWeights } from './weights.js';
 
 /** @import * as Public from '../types/index.js' */
-/** @import { Input } from './inputs.js' */
+/** @import { Input } from './arrays.js' */
 /** @import { Store, StoreShape } from './store.js' */
 
 const QUANTIZE_OPTIONS = ['dim', 'bits', 'range', ...SETTING_NAMES];

@@ -4,13 +4,12 @@ import { Type } from '../../generated/bridge.js';
 import { MAX_FILTER_KEYS } from '../../generated/tables.js';
 import { allocate, checkInteger, checkLimit, entriesOf, isRecord, typedArrayName } from '../arguments.js';
 import { EmbagError, kindOf, mustBe, show } from '../errors.js';
-import { KINDS } from './columns.js';
-import { fieldNamed } from './fields.js';
+import { floats, input, integers, MAX_IDS } from './arrays.js';
+import { fieldNamed, KINDS } from './fields.js';
 import { copyIds } from './ids.js';
-import { floats, input, integers, MAX_IDS } from './inputs.js';
 
+/** @import { Input } from './arrays.js' */
 /** @import { Field, Fields, KeyTest } from './fields.js' */
-/** @import { Input } from './inputs.js' */
 
 /** A test of one field. With `isRange`, its values are the least and the greatest number that pass. @typedef {{ name: string, path: string, values: any[], isRange: boolean, isNegated: boolean }} Test */
 /** @typedef {Test | { all: Condition[] } | { any: Condition[] }} Condition */

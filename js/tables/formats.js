@@ -1,8 +1,9 @@
-// The row formats, and the limits on a table's shape.
+// What describes a table: its row format, its shape and its settings.
 import { MAX_DIM } from '../../generated/tables.js';
-import { checkChoice, checkInteger, checkLimit } from '../arguments.js';
+import { checkChoice, checkDistinct, checkFlag, checkInteger, checkLimit, checkStrings } from '../arguments.js';
+import { EmbagError } from '../errors.js';
 
-/** @import { Bits } from '../types/index.js' */
+/** @import { Bits, Pooling } from '../types/index.js' */
 
 /** For each width: the bytes of scale and bias after a row's codes, and its tensor's type in a file. */
 export const FORMATS = {
@@ -31,4 +32,36 @@ export const wantsLeastError = (range = 'minmax') => checkChoice(range, ['minmax
 export function checkDim(dim) {
   if (Number.isInteger(dim)) checkLimit(Number(dim), MAX_DIM, 'dim: a row', 'columns');
   return checkInteger(dim, 1, MAX_DIM, 'dim');
+}
+
+// ---- Settings: what a table carries besides its rows, labels and fields
+
+/** @typedef {{ pooling: Pooling, paddingIndex?: number, features?: readonly string[], weighted?: boolean }} Settings */
+
+export const SETTING_NAMES = ['pooling', 'paddingIndex', 'labels', 'fields', 'features', 'weighted'];
+/** @type {readonly Pooling[]} */
+export const MODES = ['sum', 'mean', 'max'];
+
+/** @param {unknown} paddingIndex @param {number} rows */
+export const checkPadding = (paddingIndex, rows) =>
+  paddingIndex === undefined ? undefined : checkInteger(paddingIndex, 0, rows - 1, 'paddingIndex');
+
+/**
+ * @param {{ pooling?: unknown, paddingIndex?: unknown, features?: unknown, weighted?: unknown }} options
+ * @param {number} rows
+ * @returns {Settings}
+ */
+export function checkSettings({ pooling = 'sum', paddingIndex, features, weighted }, rows) {
+  if (checkFlag(weighted, 'weighted') && pooling === 'max') {
+    throw new EmbagError('EMBAG_OPTION', "a weighted table cannot have 'max' pooling, which takes no weights");
+  }
+  return {
+    pooling: checkChoice(pooling, MODES, 'pooling'),
+    paddingIndex: checkPadding(paddingIndex, rows),
+    features:
+      features === undefined
+        ? undefined
+        : Object.freeze([...checkDistinct(checkStrings(features, 'features'), 'features')]),
+    weighted: /** @type {boolean | undefined} */ (weighted),
+  };
 }

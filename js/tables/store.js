@@ -1,24 +1,25 @@
 // A table in wasm memory. One block holds its embag_table, its rows, its mapping and its norms, with room for more.
 import { Type } from '../../generated/bridge.js';
 import * as abi from '../../generated/tables.js';
+import { writeRenumbering } from '../../generated/tables.js';
 import { checkLimit } from '../arguments.js';
-import { LARGEST_ROOM } from '../wasm/arena.js';
-import { arrayAt, hostArray } from '../wasm/arrays.js';
+import { LARGEST_ROOM, LARGEST_SHARED_ROOM } from '../wasm/arena.js';
 import { heap } from '../wasm/heap.js';
+import { arrayAt, hostArray, resultOf } from '../wasm/instance.js';
 import { CACHE_LINE, roundUp } from '../wasm/module.js';
-import { LARGEST_SHARED_ROOM } from '../wasm/shared-arena.js';
-import { explainId, explainRows } from './faults.js';
+import { input } from './arrays.js';
+import { copyFields } from './fields.js';
 import { rowBytes } from './formats.js';
 import { meansNoMapping, PRUNED } from './ids.js';
-import { tablesModule } from './kernels.js';
+import { explainId, explainRows, tablesModule, withKernels } from './kernels.js';
+import { Labels } from './labels.js';
 
 /** @import { Bits } from '../types/index.js' */
-/** @import { Fields } from './fields.js' */
-/** @import { Labels } from './labels.js' */
 /** @import { Block, Wishes } from '../wasm/heap.js' */
-/** @import { Origin } from './faults.js' */
-/** @import { Input } from './inputs.js' */
-/** @import { SearchCache } from './search-cache.js' */
+/** @import { Input } from './arrays.js' */
+/** @import { Fields } from './fields.js' */
+/** @import { Origin } from './kernels.js' */
+/** @import { SearchCache } from './search.js' */
 
 /** @typedef {{ bits: Bits, dim: number, storedRows: number, mappedIds?: number }} StoreShape */
 
@@ -264,4 +265,51 @@ export function withNewStore(shape, fill, wishes) {
     store.release();
     throw error;
   }
+}
+
+// ---- Dropping stored rows: into a new store, or in place
+
+/** @param {Input | undefined} keep every id, if absent @param {Store} store */
+function renumber(keep, store) {
+  const { rows, storedRows } = store;
+  const newMapping = hostArray(Type.I32, rows);
+  const oldRows = hostArray(Type.I32, 0);
+  const fault = withKernels(4 * (rows + storedRows), (kernels, work) => {
+    const mapping = store.isMapped ? hostArray(Type.I32, rows, store.mapping()) : undefined;
+    return kernels.run('renumber', writeRenumbering, { rows, storedRows, mapping, keep, work, newMapping, oldRows });
+  });
+  if (fault) throw explainId(fault, rows);
+  /** No row moves up, so the target may be the store itself. @param {Store} target */
+  function fill(target) {
+    store.export(target.space(), 0, resultOf(oldRows));
+    target.admit();
+    target.setMapping(input(Type.I32, resultOf(newMapping), 'mapping'));
+  }
+  return { kept: oldRows.length, fill };
+}
+
+/**
+ * A new store with only the rows of the ids in `keep`. Ids that shared a row still do.
+ * @param {Input} keep
+ * @param {Store} store
+ */
+export function prune(keep, store) {
+  const { bits, dim, rows, labels } = store;
+  const { kept, fill } = renumber(keep, store);
+  return withNewStore({ bits, dim, storedRows: kept, mappedIds: rows }, (pruned) => {
+    fill(pruned);
+    pruned.labels = labels && Labels.from(labels.parts);
+    pruned.fields = copyFields(store.fields);
+    return pruned;
+  });
+}
+
+/** Closes the gaps that changes have left among the stored rows. @param {Store} store */
+export function compact(store) {
+  if ((store.usedRows ?? store.storedRows) === store.storedRows) return store;
+  const { kept, fill } = renumber(undefined, store);
+  store.storedRows = kept;
+  store.usedRows = undefined;
+  fill(store);
+  return store;
 }

@@ -1,21 +1,15 @@
 import { allocate, checkOptions, checkStrings, DISPOSE } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
+import { floats, OUT_OPTION } from './arrays.js';
 import { change, changeable, readAddCall, readSetCall, readUpsertCall, remove, setFields } from './changes.js';
-import { readColumns } from './columns.js';
-import { valuesIn } from './fields.js';
-import { gather } from './gather.js';
-import { copyIds } from './ids.js';
-import { floats } from './inputs.js';
-import { idsIn, idsOf, labelsIn, readIds, readIdsOfCall } from './keys.js';
-import { poolOneBag } from './one-bag.js';
-import { findBagIds, pool, readBagCall } from './pool.js';
-import { compact, prune } from './prune.js';
-import { OUT_OPTION } from './results.js';
+import { readColumns, valuesIn } from './fields.js';
+import { copyIds, idsIn, idsOf, labelsIn, readIds, readIdsOfCall } from './ids.js';
+import { findBagIds, gather, pool, poolOneBag, readBagCall } from './lookups.js';
 import { findScored, readScoresCall, readTopKCall, scores, searchCatalogue, topK } from './search.js';
-import { Store } from './store.js';
+import { compact, prune, Store } from './store.js';
 
 /** @import * as Public from '../types/index.js' */
-/** @import { Settings } from './settings.js' */
+/** @import { Settings } from './formats.js' */
 
 /**
  * A table's insides, for models and files. `storeOf` throws unless it is given a live table.

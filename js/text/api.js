@@ -1,4 +1,4 @@
-import { loadEncoderFrom } from './load.js';
+import { loadEncoderFrom } from './encoder.js';
 
 export { EmbagError } from '../errors.js';
 

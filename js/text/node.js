@@ -1,6 +1,6 @@
 // The entry point under Node, Deno and Bun, where `loadEncoder` also takes a folder's path.
 import { openFile } from '../files/node-file.js';
-import { loadEncoderFrom } from './load.js';
+import { loadEncoderFrom } from './encoder.js';
 
 export * from './index.js';
 

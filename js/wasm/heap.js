@@ -5,10 +5,17 @@
 // moves out. Nothing here uses a WeakRef, which would hold its memory until the program yields.
 import { checkLimit } from '../arguments.js';
 import { EmbagError, outOfMemory } from '../errors.js';
-import { Arena, LARGEST_ROOM } from './arena.js';
-import { hasHeadroom, isJavaScriptCore, newRegistry, promptCollection } from './engine.js';
+import {
+  Arena,
+  hasHeadroom,
+  isJavaScriptCore,
+  LARGEST_ROOM,
+  LARGEST_SHARED_ROOM,
+  newRegistry,
+  promptCollection,
+  SharedArena,
+} from './arena.js';
 import { CACHE_LINE, roundUp } from './module.js';
-import { LARGEST_SHARED_ROOM, SharedArena } from './shared-arena.js';
 
 /** @import { Place } from './arena.js' */
 

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { fromPacked, load, Model, saveStream } from 'embag';
 import fc from 'fast-check';
-import { FreeList } from '../../js/wasm/free-list.js';
+import { FreeList } from '../../js/wasm/arena.js';
 import { check, seeds } from '../support/properties.js';
 import { seeded, times } from '../support/random.js';
 import { pick } from './oracle.js';

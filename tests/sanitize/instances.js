@@ -1,7 +1,7 @@
 // Gives each memory a shadow, and each instance of a sanitized module its part of that.
 import { ArrayStruct, CONSTANTS_END } from '../../generated/bridge.js';
 import { Arena } from '../../js/wasm/arena.js';
-import { ARRAY_OF } from '../../js/wasm/arrays.js';
+import { ARRAY_OF } from '../../js/wasm/instance.js';
 import { withRegions } from './cli-regions.js';
 import { Shadow } from './shadow.js';
 

@@ -9,10 +9,10 @@ import { layout as searchLayout } from '../../generated/search.js';
 import { Layout, Mode } from '../../generated/tables.js';
 import { opsModule } from '../../js/ops/kernels.js';
 import { tablesModule } from '../../js/tables/kernels.js';
-import { writePoolingJob } from '../../js/tables/pool.js';
+import { writePoolingJob } from '../../js/tables/lookups.js';
 import { storeOf } from '../../js/tables/table.js';
-import { arrayAt } from '../../js/wasm/arrays.js';
 import { heap } from '../../js/wasm/heap.js';
+import { arrayAt } from '../../js/wasm/instance.js';
 import { WasmModule } from '../../js/wasm/module.js';
 
 test('every memory has room for an instance of every module', () => {

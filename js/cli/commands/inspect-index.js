@@ -1,6 +1,6 @@
 // What `embag inspect` shows of an index. The header has all of it.
 import { EmbagError } from '../../errors.js';
-import { planTables, vectorsOf } from '../../files/plans.js';
+import { planTables, vectorsOf } from '../../files/manifest.js';
 import { describe, inIndex, TABLE_NAMES } from '../../search/file.js';
 import { headerOf } from '../formats/source.js';
 

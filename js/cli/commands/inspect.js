@@ -2,10 +2,9 @@
 import { tmpdir } from 'node:os';
 import { MAX_DIM } from '../../../generated/tables.js';
 import { show } from '../../errors.js';
-import { INDEX_KEY, MANIFEST_KEY } from '../../files/manifest.js';
-import { defaultTables, planTables, realMapping, vectorsOf } from '../../files/plans.js';
-import { asInManifest } from '../../models/graph.js';
-import { hasStrings, KINDS } from '../../tables/columns.js';
+import { defaultTables, INDEX_KEY, MANIFEST_KEY, planTables, realMapping, vectorsOf } from '../../files/manifest.js';
+import { asInManifest } from '../../models/contents.js';
+import { hasStrings, KINDS } from '../../tables/fields.js';
 import { isLoadable, tooLargeToLoad } from '../convert/table-size.js';
 import { about } from '../errors.js';
 import { openSource } from '../formats/open.js';
@@ -15,8 +14,8 @@ import { piecesOf, readPiece } from '../work/pieces.js';
 import { Workspace } from '../workspace.js';
 import { describeGraph, formatGraph } from './inspect-graph.js';
 
-/** @import { TablePlan } from '../../files/plans.js' */
-/** @import { Settings } from '../../tables/settings.js' */
+/** @import { TablePlan } from '../../files/manifest.js' */
+/** @import { Settings } from '../../tables/formats.js' */
 /** @import { ReadOptions, Source, SourceTensor } from '../formats/source.js' */
 
 /** @param {TablePlan['fields']} fields */

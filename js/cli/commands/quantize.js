@@ -1,5 +1,5 @@
 // `embag quantize`.
-import { layOutTables } from '../../files/layout.js';
+import { layOutTables } from '../../files/save.js';
 import { rowBytes, wantsLeastError } from '../../tables/formats.js';
 import { indexCommand } from '../convert/index-advice.js';
 import { measureErrors, writeTensors } from '../convert/passes.js';

@@ -2,14 +2,13 @@
 import { isUtf8 } from 'node:buffer';
 import { checkLimit } from '../../arguments.js';
 import { EmbagError } from '../../errors.js';
-import { measureTensor } from '../../models/tensors.js';
-import { MAX_LABELS } from '../../tables/label-lists.js';
-import { Labels, labelsSize } from '../../tables/labels.js';
+import { measureTensor } from '../../models/contents.js';
+import { Labels, labelsSize, MAX_LABELS } from '../../tables/labels.js';
 import { heap } from '../../wasm/heap.js';
-// This gives the table kernels their code.
-import '../../index.js';
 import { bytesOf, readInto } from '../disk.js';
 import { piecesOf, readPiece } from '../work/pieces.js';
+// This gives the table kernels their code.
+import '../../index.js';
 
 /** @import { FoundLabels, SourceTensor } from '../formats/source.js' */
 /** @import { Workspace } from '../workspace.js' */

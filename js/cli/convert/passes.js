@@ -4,7 +4,7 @@ import { PIECE_BYTES, piecesOf } from '../work/pieces.js';
 import { isWorthSearching, queriesFor, RecallMeter } from './recall.js';
 import { WIDTHS } from './widths.js';
 
-/** @import { layOutTables } from '../../files/layout.js' */
+/** @import { layOutTables } from '../../files/save.js' */
 /** @import { SourceTensor } from '../formats/source.js' */
 /** @import { Squares } from '../work/pack.js' */
 /** @import { Workspace } from '../workspace.js' */

@@ -2,13 +2,19 @@
 import { existsSync } from 'node:fs';
 import { allocate } from '../../arguments.js';
 import { EmbagError, show, showList, within } from '../../errors.js';
-import { INDEX_KEY, MANIFEST_KEY, userMetadata } from '../../files/manifest.js';
-import { defaultTables, planTables, readField, vectorsOf } from '../../files/plans.js';
-import { graphTexts } from '../../models/graph.js';
-import { measureTensor } from '../../models/tensors.js';
+import {
+  defaultTables,
+  INDEX_KEY,
+  MANIFEST_KEY,
+  planTables,
+  readField,
+  userMetadata,
+  vectorsOf,
+} from '../../files/manifest.js';
+import { graphTexts, measureTensor } from '../../models/contents.js';
+import { integers } from '../../tables/arrays.js';
+import { checkPadding } from '../../tables/formats.js';
 import { copyIds, meansNoMapping, PRUNED } from '../../tables/ids.js';
-import { integers } from '../../tables/inputs.js';
-import { checkPadding } from '../../tables/settings.js';
 import { bytesOf, readInto } from '../disk.js';
 import { about, ask } from '../errors.js';
 import { headerOf } from '../formats/source.js';
@@ -19,10 +25,10 @@ import { toIntegers } from './integer-labels.js';
 import { indexLabels, loadLabels } from './label-index.js';
 import { checkRows } from './table-size.js';
 
-/** @import { Graphs } from '../../models/graph.js' */
+/** @import { TablePlan } from '../../files/manifest.js' */
+/** @import { TableOutline } from '../../files/save.js' */
+/** @import { Graphs } from '../../models/contents.js' */
 /** @import { Labels } from '../../tables/labels.js' */
-/** @import { TableOutline } from '../../files/layout.js' */
-/** @import { TablePlan } from '../../files/plans.js' */
 /** @import { TableEntry } from '../../types/index.js' */
 /** @import { QuantizeOptions } from '../commands/quantize.js' */
 /** @import { FoundLabels, Source, SourceTensor } from '../formats/source.js' */

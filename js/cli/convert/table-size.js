@@ -1,7 +1,7 @@
 // Tables that a file can hold and `load` cannot.
 import { checkLimit } from '../../arguments.js';
 import { EmbagError, show } from '../../errors.js';
-import { MAX_IDS } from '../../tables/inputs.js';
+import { MAX_IDS } from '../../tables/arrays.js';
 import { layOut } from '../../tables/store.js';
 
 /** @import { StoreShape } from '../../tables/store.js' */

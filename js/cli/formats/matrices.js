@@ -1,7 +1,6 @@
 // Arrays that are tables but for their form: those of integers, and those with spare axes of length 1.
-import { MANIFEST_KEY } from '../../files/manifest.js';
-import { defaultTables } from '../../files/plans.js';
-import { measureTensor } from '../../models/tensors.js';
+import { defaultTables, MANIFEST_KEY } from '../../files/manifest.js';
+import { measureTensor } from '../../models/contents.js';
 import { append } from '../disk.js';
 import { piecesOf, readPiece } from '../work/pieces.js';
 import { sourceTensor } from './source.js';

@@ -1,5 +1,5 @@
 // What every format is read into.
-import { measureTensor } from '../../models/tensors.js';
+import { measureTensor } from '../../models/contents.js';
 
 /** @import { Header, TensorInfo } from '../../files/safetensors.js' */
 /** @import { OpenFile } from '../disk.js' */

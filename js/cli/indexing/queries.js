@@ -1,8 +1,8 @@
 // `--queries`: the sample of typical queries that an index is measured with.
 import { EmbagError } from '../../errors.js';
-import { MOST_TRIALS } from '../../search/recall.js';
-import { newSpace } from '../../search/space.js';
-import { spread } from '../../search/vectors.js';
+import { MOST_TRIALS } from '../../search/build.js';
+import { spread } from '../../search/clustering.js';
+import { newSpace } from '../../search/codes.js';
 import { about } from '../errors.js';
 import { withMatrices } from '../formats/matrices.js';
 import { openSource } from '../formats/open.js';

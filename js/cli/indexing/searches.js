@@ -1,5 +1,5 @@
 // Tries a new index at a few values of `probes`, to show what a faster search than the default loses.
-import { runTrial, summarize } from '../../search/recall.js';
+import { runTrial, summarize } from '../../search/build.js';
 
 /** @import { build } from '../../search/build.js' */
 /** @import { Workspace } from '../workspace.js' */

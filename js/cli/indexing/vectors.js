@@ -1,9 +1,7 @@
 // One table of an input, as the vectors of an index. They stay in the file, and each task reads its own.
 import { EmbagError, show, showList } from '../../errors.js';
-import { MANIFEST_KEY } from '../../files/manifest.js';
-import { defaultTables, planTables } from '../../files/plans.js';
-import { countUp } from '../../search/vectors.js';
-import { PRUNED } from '../../tables/ids.js';
+import { defaultTables, MANIFEST_KEY, planTables } from '../../files/manifest.js';
+import { countUp, PRUNED } from '../../tables/ids.js';
 import { checkNotIndex, selectTensors } from '../convert/select.js';
 import { headerOf } from '../formats/source.js';
 import { piecesOf } from '../work/pieces.js';

@@ -1,6 +1,6 @@
 // Labels on their way to the output.
 import { checkLimit } from '../../arguments.js';
-import { MAX_LABEL_BYTES, MAX_LABELS } from '../../tables/label-lists.js';
+import { MAX_LABEL_BYTES, MAX_LABELS } from '../../tables/labels.js';
 import { append } from '../disk.js';
 
 /** @import { SourceTensor } from '../formats/source.js' */

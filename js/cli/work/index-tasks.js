@@ -1,7 +1,7 @@
 // The tasks of building an index, on pieces of a file.
 import '../../search/index.js';
-import { TASKS } from '../../search/tasks.js';
-import { floats } from '../../tables/inputs.js';
+import { TASKS } from '../../search/build.js';
+import { floats } from '../../tables/arrays.js';
 import { collectYoung } from './garbage.js';
 import { originOf, readVectors } from './rows.js';
 

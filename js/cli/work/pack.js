@@ -1,9 +1,7 @@
 // The tasks that turn a piece of a tensor into bytes of the output.
 import { EmbagError, show, within } from '../../errors.js';
-import { tensorValues } from '../../models/floats.js';
-import { DTYPES } from '../../models/tensors.js';
-import { rowBytes } from '../../tables/formats.js';
-import { checkSettings } from '../../tables/settings.js';
+import { DTYPES, tensorValues } from '../../models/contents.js';
+import { checkSettings, rowBytes } from '../../tables/formats.js';
 import { Store } from '../../tables/store.js';
 import { Table } from '../../tables/table.js';
 import { writeAt } from '../disk.js';

@@ -1,6 +1,6 @@
 // A tensor's bytes as a file holds them, and how to get plain rows from them a piece at a time.
 import { EmbagError } from '../../errors.js';
-import { DTYPES } from '../../models/tensors.js';
+import { DTYPES } from '../../models/contents.js';
 import { readInto } from '../disk.js';
 
 /** Whole rows that lie together. @typedef {{ start: number, length: number, rows: number }} Run */

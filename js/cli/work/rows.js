@@ -1,11 +1,10 @@
 // The rows of a piece as float32, whatever the file holds.
-import { widen } from '../../models/floats.js';
-import { DTYPES } from '../../models/tensors.js';
-import { gather } from '../../tables/gather.js';
+import { DTYPES, widen } from '../../models/contents.js';
+import { gather } from '../../tables/lookups.js';
 import { withNewStore } from '../../tables/store.js';
 import { elementBytes, Reused, readPiece, rowsOf } from './pieces.js';
 
-/** @import { Origin } from '../../tables/faults.js' */
+/** @import { Origin } from '../../tables/kernels.js' */
 /** @import { Bits } from '../../types/index.js' */
 /** @import { Piece } from './pieces.js' */
 

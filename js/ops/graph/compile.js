@@ -1,9 +1,9 @@
 import { checkChoice, checkOptions, DISPOSE, isRecord } from '../../arguments.js';
 import { EmbagError, mustBe, show, showList, within } from '../../errors.js';
+import { pick } from '../../models/contents.js';
 import { contentsOf, Model } from '../../models/model.js';
-import { pick } from '../../models/names.js';
-import { checkApartFromBags } from '../../tables/bags.js';
-import { checkApart, checkOut } from '../../tables/results.js';
+import { checkApart, checkOut } from '../../tables/arrays.js';
+import { checkApartFromBags } from '../../tables/lookups.js';
 import { runner } from '../runner.js';
 import { arrayOf, countOf, newResult, tensorOf } from '../tensors.js';
 import { explainFailure } from './failures.js';

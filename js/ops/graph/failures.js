@@ -3,12 +3,12 @@ import { Status } from '../../../generated/bridge.js';
 import { Kernel, MOST_LIST_VALUES } from '../../../generated/ops.js';
 import { EmbagError, inContext, showList } from '../../errors.js';
 import { explainBound } from '../../models/collection.js';
-import { explainBags } from '../../tables/faults.js';
+import { explainBags } from '../../tables/kernels.js';
 import { countOf } from '../tensors.js';
 import { unreshaped, withAncestors } from './node.js';
 import { wrongElement } from './values.js';
 
-/** @import { Input } from '../../tables/inputs.js' */
+/** @import { Input } from '../../tables/arrays.js' */
 /** @import { Failure } from '../program.js' */
 /** @import { Node } from './node.js' */
 /** @import { Request } from './request.js' */

@@ -1,8 +1,7 @@
 // What a graph's nodes may name: the tables and the tensors of its model.
 import { allocate, isRecord, typedArrayName } from '../../arguments.js';
 import { EmbagError, mustBe, show, within } from '../../errors.js';
-import { widen } from '../../models/floats.js';
-import { pick } from '../../models/names.js';
+import { pick, widen } from '../../models/contents.js';
 import { storeOf } from '../../tables/table.js';
 import { checkShape } from '../tensors.js';
 

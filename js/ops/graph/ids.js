@@ -1,7 +1,7 @@
 // Inputs of ids that are given as { labels } or { ids }: which table the labels belong to, and padding.
 import { allocate, checkChoice, checkOptions, isRecord } from '../../arguments.js';
 import { EmbagError, mustBe } from '../../errors.js';
-import { idsOf, readIdsOfCall } from '../../tables/keys.js';
+import { idsOf, readIdsOfCall } from '../../tables/ids.js';
 import { storeOf } from '../../tables/table.js';
 import { showBatch } from '../operators.js';
 import { withAncestors } from './node.js';

@@ -3,7 +3,7 @@ import * as abi from '../../../generated/ops.js';
 import { Mode } from '../../../generated/tables.js';
 import { within } from '../../errors.js';
 import { takesWeights } from '../../models/collection.js';
-import { modeNumber } from '../../tables/pool.js';
+import { modeNumber } from '../../tables/lookups.js';
 import { storeOf } from '../../tables/table.js';
 import { step } from '../code-steps.js';
 import { countOf } from '../tensors.js';

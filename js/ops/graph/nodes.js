@@ -1,7 +1,7 @@
 // The graph language of docs/graphs.md: what each kind of node takes, and the form of its result.
 import { checkChoice, checkFlag, checkInteger, checkLimit } from '../../arguments.js';
 import { EmbagError, mustBe, show, showList, within } from '../../errors.js';
-import { modeNumber } from '../../tables/pool.js';
+import { modeNumber } from '../../tables/lookups.js';
 import { checkEncoding, checkQType, isList, QTYPES } from '../encodings.js';
 import { MOST_CHANNELS } from '../limits.js';
 import { checkAdd, checkUpsample, defineConv2d, defineLinear, OPTIONS, showBatch } from '../operators.js';

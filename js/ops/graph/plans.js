@@ -5,7 +5,7 @@ import { Workspace } from '../workspace.js';
 import { plan } from './planner.js';
 import { serverOf } from './tables.js';
 
-/** @import { KernelArray } from '../../wasm/arrays.js' */
+/** @import { KernelArray } from '../../wasm/instance.js' */
 /** @import { Resident } from '../workspace.js' */
 /** @import { Node } from './node.js' */
 /** @import { Graph } from './read.js' */

@@ -3,17 +3,17 @@ import { Type } from '../../../generated/bridge.js';
 import { Layout } from '../../../generated/tables.js';
 import { checkOptions, isRecord } from '../../arguments.js';
 import { EmbagError, inContext, mustBe, show, showList, within } from '../../errors.js';
-import { BAG_FIELDS, numberKeys, readJagged } from '../../models/jagged.js';
-import { flatBags, nestedBags } from '../../tables/bags.js';
-import { input, integers, isNested, nested } from '../../tables/inputs.js';
+import { BAG_FIELDS, numberKeys, readJagged } from '../../models/collection.js';
+import { input, integers, isNested, nested } from '../../tables/arrays.js';
+import { flatBags, nestedBags } from '../../tables/lookups.js';
 import { sameEncoding } from '../encodings.js';
 import { showBatch } from '../operators.js';
 import { checkTensor, countOf, sameShape, showShape } from '../tensors.js';
 import { idsReader } from './ids.js';
 import { isLists, readValues } from './values.js';
 
-/** @import { Bags } from '../../tables/bags.js' */
-/** @import { Input } from '../../tables/inputs.js' */
+/** @import { Input } from '../../tables/arrays.js' */
+/** @import { Bags } from '../../tables/lookups.js' */
 /** @import { Encoding } from '../encodings.js' */
 /** @import { Node } from './node.js' */
 /** @import { Graph } from './read.js' */

@@ -2,8 +2,8 @@
 import { ArrayStruct, Type } from '../../../generated/bridge.js';
 import { Service } from '../../../generated/ops.js';
 import { Bags, Feature, Listing, Pooling, Question, Scoring, writeScoring } from '../../../generated/tables.js';
-import { writePoolingJob } from '../../tables/pool.js';
-import { ARRAY_OF, hostArray } from '../../wasm/arrays.js';
+import { writePoolingJob } from '../../tables/lookups.js';
+import { ARRAY_OF, hostArray } from '../../wasm/instance.js';
 
 /** @import { Store } from '../../tables/store.js' */
 /** @import { Instance } from '../../wasm/instance.js' */

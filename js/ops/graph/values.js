@@ -2,12 +2,12 @@
 import { Type } from '../../../generated/bridge.js';
 import { allocate, typedArrayName } from '../../arguments.js';
 import { mustBe } from '../../errors.js';
-import { elementOf, floats, input, integers, isNested, nested } from '../../tables/inputs.js';
+import { elementOf, floats, input, integers, isNested, nested } from '../../tables/arrays.js';
 import { isList } from '../encodings.js';
 import { showBatch } from '../operators.js';
 import { countOf } from '../tensors.js';
 
-/** @import { Input } from '../../tables/inputs.js' */
+/** @import { Input } from '../../tables/arrays.js' */
 
 /** Whether it has a list for each sample, of which there may be none. @param {unknown} value @returns {value is readonly unknown[]} */
 export const isLists = (value) => isNested(value) || (Array.isArray(value) && value.length === 0);

@@ -1,14 +1,17 @@
-// The arrays that callers pass, as arrays that a kernel can read.
+// The arrays that callers pass, as arrays that a kernel can read or fill.
 //
 // A plain array can run its owner's code whenever an element is read, so it is copied before the call uses any state.
 // An element of the wrong kind becomes one that every kernel refuses, so that all are reported by one route.
 import { Type } from '../../generated/bridge.js';
 import { allocate, checkLimit, typedArrayName } from '../arguments.js';
-import { kindOf, mustBe } from '../errors.js';
+import { EmbagError, kindOf, mustBe } from '../errors.js';
+import { hostArray } from '../wasm/instance.js';
+import { checkDim } from './formats.js';
 
 /** @import { TensorData } from '../types/index.js' */
-/** @import { KernelArray } from '../wasm/arrays.js' */
-/** @import { Lookup } from './keys.js' */
+/** @import { KernelArray } from '../wasm/instance.js' */
+/** @import { Lookup } from './ids.js' */
+/** @import { Store } from './store.js' */
 
 /** @typedef {readonly unknown[] | TensorData} List */
 
@@ -200,4 +203,116 @@ export function elementOf({ given, name, lengths, nameList }, position) {
   let list = 0;
   while (position >= lengths[list]) position -= lengths[list++];
   return { value: /** @type {List} */ (given[list])[position], name: `${nameList(list)}[${position}]` };
+}
+
+// ---- Rows of floats, flat or nested
+
+/** Plain arrays are converted this many values at a time, so that no second copy of them is held. */
+const PIECE_VALUES = 1 << 15;
+
+/**
+ * @param {string} name
+ * @param {number} length
+ * @param {number} rowLength
+ * @param {string} why
+ */
+export function countRows(name, length, rowLength, why) {
+  if (length % rowLength !== 0) throw mustBe(`the length of ${name}`, `a multiple of ${rowLength} (${why})`, length);
+  return length / rowLength;
+}
+
+/**
+ * The weights' shape, and a way to read some rows of them.
+ * @param {unknown} weights
+ * @param {unknown} givenDim
+ * @param {string} name
+ * @returns {{ dim: number, storedRows: number, step: number, read: (first: number, end: number) => Input }}
+ */
+export function openWeights(weights, givenDim, name) {
+  if (!isNested(weights)) {
+    const list = floatList(weights, name);
+    const dim = checkDim(givenDim);
+    const storedRows = countRows(name, list.length, dim, 'dim');
+    if (ArrayBuffer.isView(list)) {
+      const values = floats(list, name);
+      return { dim, storedRows, step: storedRows, read: () => values };
+    }
+    const read = (/** @type {number} */ first, /** @type {number} */ end) =>
+      checkWhole(floats(list.slice(first * dim, end * dim), name), (end - first) * dim);
+    return { dim, storedRows, step: Math.ceil(PIECE_VALUES / dim), read };
+  }
+
+  const dim = checkDim(givenDim === undefined ? floatList(weights[0], `${name}[0]`).length : givenDim);
+  const read = (/** @type {number} */ first, /** @type {number} */ end) => {
+    const rows = nested(Type.F32, weights.slice(first, end), name, (row) => `${name}[${first + row}]`);
+    const wrong = rows.lengths.findIndex((length) => length !== dim);
+    if (wrong < 0) return checkWhole(rows, (end - first) * dim);
+    throw mustBe(`row ${first + wrong} of ${name}`, `${dim} numbers`, rows.given[wrong], undefined, {
+      row: first + wrong,
+    });
+  };
+  return { dim, storedRows: weights.length, step: Math.ceil(PIECE_VALUES / dim), read };
+}
+
+/** Rows that were never written would show another table's bytes. @param {Input} piece @param {number} length */
+export function checkWhole(piece, length) {
+  if (piece.length === length) return piece;
+  throw new EmbagError('EMBAG_ARGUMENT', `${piece.name} changed its length while the call read its arguments`);
+}
+
+/** @param {ReturnType<typeof openWeights>} weights @param {Store} store @param {boolean} leastError */
+export function packWeights({ storedRows, step, read }, store, leastError) {
+  for (let first = 0; first < storedRows; first += step) {
+    store.pack(read(first, Math.min(first + step, storedRows)), first, leastError);
+  }
+}
+
+// ---- Results, in a fresh array or in the caller's
+
+export const OUT_OPTION = ['out'];
+
+export const checkResultLength = (/** @type {number} */ length) =>
+  checkLimit(length, MAX_FLOATS, 'the result', 'floats');
+
+/** @param {Float32Array | undefined} out @param {number} length */
+export function checkOut(out, length, subject = 'out') {
+  checkResultLength(length);
+  if (out !== undefined && (typedArrayName(out) !== 'Float32Array' || out.length !== length)) {
+    throw mustBe(subject, `a Float32Array of length ${length}`, out);
+  }
+}
+
+/** @param {Float32Array | undefined} out @param {number} length */
+export function floatResult(out, length) {
+  checkOut(out, length);
+  return hostArray(Type.F32, length, out);
+}
+
+/** @param {ArrayBufferView} a @param {unknown} b */
+function overlap(a, b) {
+  if (!ArrayBuffer.isView(b)) return false;
+  const { buffer } = a;
+  if (buffer !== b.buffer && buffer instanceof ArrayBuffer) return false;
+  const first = Math.max(a.byteOffset, b.byteOffset);
+  if (first >= Math.min(a.byteOffset + a.byteLength, b.byteOffset + b.byteLength)) return false;
+  // Two SharedArrayBuffers may be one memory, and only a write tells.
+  const [written, read] = [buffer, b.buffer].map((each) => new Uint8Array(each, first, 1));
+  const before = read[0];
+  written[0] ^= 1;
+  const isChanged = read[0] !== before;
+  written[0] ^= 1;
+  return isChanged;
+}
+
+/**
+ * A result is written while the input is still being read.
+ * @param {Float32Array | undefined} out
+ * @param {Pick<Input, 'given' | 'name' | 'lengths'> | undefined} input
+ */
+export function checkApart(out, input) {
+  if (input === undefined || !ArrayBuffer.isView(out)) return;
+  const { given, name, lengths } = input;
+  if (lengths ? given.some((list) => overlap(out, list)) : overlap(out, given)) {
+    throw new EmbagError('EMBAG_ARGUMENT', `out must not overlap ${name}: give it an array of its own`);
+  }
 }
