@@ -167,7 +167,7 @@ async function rerank(scope, call, found, signal) {
     const ids = distinct(found);
     checkLabels(ids, await own.labelsOf(ids), await call.rerank.labelsOf(ids, { signal }));
   }
-  return rankOnTable(call, index, found, signal);
+  return rankOnTable(call, index, found, store ? undefined : signal);
 }
 
 /** @type {(makeCall: Caller, query: any, k: number, options: any) => Promise<Best>} */

@@ -273,7 +273,6 @@ export class Field {
       this.state.rows = rows;
       if (column?.kind === 'null') this.clear(ids);
       else if (column) this.#write(ids, column, /** @type {Int32Array} */ (codes));
-      else this.#sign(ids);
     };
   }
 
@@ -336,11 +335,11 @@ export class Field {
     if (this.block.arena.isShared) this.strings?.index();
   }
 
-  /** @param {Int32Array} [ids] */
+  /** @param {Int32Array} [ids] by default all, with the null cells that there is room to grow into */
   #sign(ids) {
     if (this.kind !== 'list') return;
     this.#kernels.run('signLists', abi.writeSigning, {
-      field: this.#struct,
+      field: { ...this.#struct, rows: this.state.mostRows },
       ids: ids && hostArray(Type.I32, ids.length, ids),
     });
   }

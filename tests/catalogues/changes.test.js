@@ -139,6 +139,16 @@ for (const [kind, form] of Object.entries(CHANGEABLE)) {
       });
     });
 
+    test('a field of lists that a change brings is null in the other rows', async () => {
+      const items = await sample();
+      const found = (where) => items.labelsOf(items.topK(ROW, 9, { where }).ids).sort();
+      items.setFields({ labels: ['b'] }, { tags: [['sale']] });
+      assert.deepEqual([found({ tags: null }), found({ tags: 'sale' })], [['a', 'c'], ['b']]);
+      items.upsert(['d'], [ROW], { fields: { sizes: [['L']] } });
+      assert.deepEqual(found({ tags: { $ne: null } }), ['b']);
+      assert.deepEqual(found({ sizes: null }), ['a', 'b', 'c']);
+    });
+
     test('a saved file has nothing of what was removed or replaced', async () => {
       const items = await sample();
       items.upsert(['secret 1', 'c'], [ROW, ROW], {

@@ -84,7 +84,9 @@ test('it reranks on a remote table, unless that has other labels', async () => {
   const opened = async (table) => (await open(recording(save({ table })))).table();
   const expected = index.topK(QUERY, 5, { rerank: finer(labels) });
   for (const rerank of [finer(labels), await opened(finer(labels)), await opened(finer())]) {
-    assert.deepEqual(await remote.topK(QUERY, 5, { rerank }), expected);
+    for (const signal of [undefined, new AbortController().signal]) {
+      assert.deepEqual(await remote.topK(QUERY, 5, { rerank, signal }), expected);
+    }
   }
   const reversed = finer(labels.toReversed());
   for (const rerank of [reversed, await opened(reversed)]) {
