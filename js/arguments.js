@@ -177,3 +177,15 @@ export function checkDistinct(names, what) {
     throw new EmbagError('EMBAG_ARGUMENT', `${what} must be distinct, got ${show(repeated)} twice`);
   return names;
 }
+
+/** @param {Uint8Array[]} pieces */
+export function concatenate(pieces) {
+  const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
+  const whole = allocate(Uint8Array, length);
+  let at = 0;
+  for (const piece of pieces) {
+    whole.set(piece, at);
+    at += piece.length;
+  }
+  return whole;
+}

@@ -82,6 +82,11 @@ export function aborted({ reason }) {
   return error;
 }
 
+/** @param {AbortSignal | undefined} signal */
+export function throwIfAborted(signal) {
+  if (signal?.aborted) throw aborted(signal);
+}
+
 /**
  * Runs `action`, and puts `context` before the message of an EmbagError that it throws.
  * @template T

@@ -21,7 +21,7 @@ import { checkCount, MAX_LABEL_BYTES, MAX_LABELS } from '../tables/labels.js';
 /** @import { Graphs } from '../models/contents.js' */
 /** @import { Kind } from '../tables/fields.js' */
 /** @import { Settings } from '../tables/formats.js' */
-/** @import { Bits, LoadOptions, TableEntry } from '../types/index.js' */
+/** @import { Bits, ErrorCode, LoadOptions, TableEntry } from '../types/index.js' */
 /** @import { Wishes } from '../wasm/heap.js' */
 /** @import { Header, TensorInfo } from './safetensors.js' */
 
@@ -68,8 +68,10 @@ export function parseManifest(text) {
       { ...withoutFields(entry, null), bits: checkBits(entry.bits), dim: checkDim(entry.dim) },
     ]),
   );
-  // Earlier versions gave these fields no meaning.
-  const graphs = (version > 2 ? named : null) ?? (version > 1 && (graph ?? null) !== null ? { [FORWARD]: graph } : {});
+  // Version 2 brought `graph`, and version 3 `graphs`. Earlier ones gave those fields no meaning.
+  const hasLoneGraph = version >= 2 && graph !== undefined && graph !== null;
+  let graphs = hasLoneGraph ? { [FORWARD]: graph } : {};
+  if (version >= 3) graphs = named ?? graphs;
   if (!isRecord(graphs)) throw mustBe('graphs', 'an object', graphs);
   for (const each of Object.values(graphs)) if (!isRecord(each)) throw mustBe('each graph', 'an object', each);
   return { version, entries, graphs, indexes };
@@ -154,17 +156,18 @@ export function defaultTables(tensors) {
  */
 function findTensor({ tensors }, name, role) {
   const tensor = tensors.get(/** @type {string} */ (name));
-  if (!tensor)
-    throw new EmbagError(
-      'EMBAG_NAME',
-      `${role} is ${show(name)}, but the file has only ${showList([...tensors.values()].sort((a, b) => b.byteLength - a.byteLength).map((other) => other.name))}`,
-    );
-  return tensor;
+  if (tensor) return tensor;
+  const largestFirst = [...tensors.values()].sort((a, b) => b.byteLength - a.byteLength).map((other) => other.name);
+  throw new EmbagError('EMBAG_NAME', `${role} is ${show(name)}, but the file has only ${showList(largestFirst)}`);
 }
 
-/** @param {TensorInfo} tensor @param {string} expected */
-const wrongTensor = ({ name, dtype, shape }, expected) =>
-  new EmbagError('EMBAG_ARGUMENT', `tensor ${show(name)} must be ${expected}, got ${dtype} [${showList(shape)}]`);
+/**
+ * @param {TensorInfo} tensor
+ * @param {string} expected
+ * @param {ErrorCode} code
+ */
+export const wrongTensor = ({ name, dtype, shape }, expected, code = 'EMBAG_ARGUMENT') =>
+  new EmbagError(code, `tensor ${show(name)} must be ${expected}, got ${dtype} [${showList(shape)}]`);
 
 /**
  * @param {Header} header

@@ -1,6 +1,6 @@
 // Everything that `load` reads from, behind one interface.
 import { asBytes } from '../arguments.js';
-import { aborted, EmbagError, kindOf, mustBe, needGlobal, show, unlessAborted } from '../errors.js';
+import { EmbagError, kindOf, mustBe, needGlobal, show, throwIfAborted, unlessAborted } from '../errors.js';
 import { truncated } from './safetensors.js';
 
 /** @import { LoadOptions } from '../types/index.js' */
@@ -244,9 +244,8 @@ export async function openSource(source, signal, openFile) {
 
 /** Rows are read, then checked or packed, this many bytes at a time. Each read of a file waits for another thread. */
 export const PIECE_BYTES = 8 << 20;
-/** Bytes that are at hand never make a read wait, so after this long it waits on purpose. */
 const TURN_MS = 10;
-/** So that a loop of short loads waits too. */
+/** A turn also ends after this many bytes, so that a loop of short loads lets other work run too. */
 const TURN_BYTES = 4 * PIECE_BYTES;
 
 let bytesThisTurn = 0;
@@ -261,10 +260,24 @@ export function nextTask() {
   });
 }
 
+/** Work on data that is at hand never has to wait, so it must stop on purpose now and then to let other work run. */
+export class Turn {
+  #start = Date.now();
+
+  get isOver() {
+    return Math.abs(Date.now() - this.#start) >= TURN_MS;
+  }
+
+  async next() {
+    await nextTask();
+    this.#start = Date.now();
+  }
+}
+
 export class Reader {
   #source;
   #options;
-  #turnStart = Date.now();
+  #turn = new Turn();
   loaded = 0;
   /** 0 until the header is read. */
   total = 0;
@@ -301,13 +314,11 @@ export class Reader {
 
   /** @param {Uint8Array} into */
   async #readOnce(into) {
-    if (bytesThisTurn >= TURN_BYTES || Math.abs(Date.now() - this.#turnStart) >= TURN_MS) {
+    if (bytesThisTurn >= TURN_BYTES || this.#turn.isOver) {
       bytesThisTurn = 0;
-      await nextTask();
-      this.#turnStart = Date.now();
+      await this.#turn.next();
     }
-    const { signal } = this.#options;
-    if (signal?.aborted) throw aborted(signal);
+    throwIfAborted(this.#options.signal);
     try {
       return await this.#source.read(into);
     } catch (error) {

@@ -1,12 +1,12 @@
 // A remote table's labels, found through their index. docs/file-format.md describes it.
-import { AMBIGUOUS, UNKNOWN } from '../../generated/tables.js';
+import { AMBIGUOUS, FINGERPRINT_SHIFT, IndexWord, MOST_PROBES, REPEATED, UNKNOWN } from '../../generated/tables.js';
 import { checkOptions } from '../arguments.js';
 import { EmbagError } from '../errors.js';
 import { parseJson } from '../json.js';
 import { detached } from '../tables/arrays.js';
 import { distinct, labelsIn, positionIn, readIds, readIdsOfCall, renumber, settleIds, withIds } from '../tables/ids.js';
 import { withKernels } from '../tables/kernels.js';
-import { CHECKSUM, encodeLabels, indexWords, Labels, SEED, SLOTS, slotCount } from '../tables/labels.js';
+import { encodeLabels, indexWords, Labels, slotCount } from '../tables/labels.js';
 import { heap } from '../wasm/heap.js';
 
 /** @import { TensorInfo } from '../files/safetensors.js' */
@@ -17,19 +17,21 @@ import { heap } from '../wasm/heap.js';
 /** @import { SignalOption } from '../types/remote.js' */
 /** @import { Caller, Scope } from './table.js' */
 
-const MOST_PROBES = 128;
-/** A slot holds id + 1 below this flag, which says that other ids have the label too, and its fingerprint above it. */
-const REPEATED = 1 << 25;
-const FINGERPRINT_SHIFT = 26;
+const { CHECKSUM, SEED, SLOTS } = IndexWord;
 
-/** The hash of a label. One that the form cannot hold gets any. @param {Label} label @param {Form} form @param {number} seed */
-function hashOf(label, form, seed) {
+/**
+ * The word of the index from which a label is looked for, and its fingerprint. One that the form cannot hold gets any.
+ * @param {Label} label
+ * @param {{ form: Form, seed: number, slots: number }} index
+ */
+function locate(label, { form, seed, slots }) {
   const { labels } = encodeLabels([label], form === 'U8' ? [] : [form]);
   const key = form === 'U8' ? labels.subarray(1, -1) : labels;
-  return withKernels(key.length + 8, ({ memory, exports }, address) => {
+  const located = withKernels(key.length + 8, ({ memory, exports }, address) => {
     new Uint8Array(memory.buffer, address).set(key);
-    return BigInt.asUintN(64, /** @type {any} */ (exports).hash(address, key.length, BigInt(seed)));
+    return exports.locateLabel(address, key.length, seed, slots) >>> 0;
   });
+  return { home: SLOTS + (located % 2 ** FINGERPRINT_SHIFT), fingerprint: located >>> FINGERPRINT_SHIFT };
 }
 
 const idIn = (/** @type {number} */ slot) => (slot % REPEATED) - 1;
@@ -96,12 +98,11 @@ function openLabels({ records, plan, task }, owner) {
 
   /** For each label, the slots from its home to the next free one that have its fingerprint. @param {Label[]} list @param {number} seed */
   async function slotsOf(list, seed) {
-    const hashes = list.map((label) => hashOf(label, form, seed));
-    const homes = hashes.map((hash) => SLOTS + Number(((hash >> 32n) * BigInt(count)) >> 32n));
+    const places = list.map((label) => locate(label, { form, seed, slots: count }));
     const countOf = (/** @type {number} */ first) => Math.min(MOST_PROBES, SLOTS + count - first);
-    const firsts = distinct(
-      Int32Array.from(homes.flatMap((home) => (countOf(home) < MOST_PROBES ? [SLOTS, home] : home))),
-    );
+    // Probing goes round from the last slot to the first.
+    const wrapped = places.flatMap(({ home }) => (countOf(home) < MOST_PROBES ? [SLOTS, home] : home));
+    const firsts = distinct(Int32Array.from(wrapped));
     const words = await records.read(index, firsts, task, countOf);
     const windows = new Map();
     let at = 0;
@@ -109,13 +110,14 @@ function openLabels({ records, plan, task }, owner) {
       windows.set(first, words.subarray(at, at + countOf(first)));
       at += countOf(first);
     }
-    return hashes.map((hash, i) => {
+    return places.map(({ home, fingerprint }) => {
       const slots = [];
-      const own = windows.get(homes[i]);
+      const own = windows.get(home);
       for (let probe = 0; probe < MOST_PROBES; probe++) {
         const slot = own[probe] ?? windows.get(SLOTS)[probe - own.length];
         if (!slot) break;
-        if (slot >>> FINGERPRINT_SHIFT === Number(hash % 64n) && idIn(slot) >>> 0 < rows) slots.push(slot);
+        const isId = idIn(slot) >= 0 && idIn(slot) < rows;
+        if (isId && slot >>> FINGERPRINT_SHIFT === fingerprint) slots.push(slot);
       }
       return slots;
     });

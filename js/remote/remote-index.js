@@ -2,7 +2,7 @@
 import { MAX_LISTS } from '../../generated/search.js';
 import { allocate, checkLimit, DISPOSE } from '../arguments.js';
 import { pick } from '../models/contents.js';
-import { checkTags, taggedFormat } from '../search/codes.js';
+import { checkTags, metricOf, taggedFormat } from '../search/codes.js';
 import { checkLists, describe, inIndex, listAt, TABLE_NAMES, TENSOR_NAMES, upgradeTags } from '../search/file.js';
 import { beside, InvertedFile, tableOf } from '../search/inverted-file.js';
 import {
@@ -52,9 +52,8 @@ export async function readOverview({ records, tables, tensors, metadata }, task)
   const index = new InvertedFile(about, tableOf(inIndex(() => storeFrom(centroids, packed)))).outline(lists);
 
   const { space, bits, probes, recall } = about;
-  const metric = space.cosine ? 'cosine' : 'dot';
-  const fields = { rows: plan.rows, dim: space.dim, bits, metric, lists: index.count, probes, recall };
-  return { index, starts: lists.starts, hasOldTags, fields: /** @type {Public.IndexFields} */ (fields) };
+  const fields = { rows: plan.rows, dim: space.dim, bits, metric: metricOf(space), lists: index.count, probes, recall };
+  return { index, starts: lists.starts, hasOldTags, fields };
 }
 
 const overviewOf = (/** @type {Version} */ { overview }) => /** @type {Overview} */ (overview);

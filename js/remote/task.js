@@ -1,6 +1,6 @@
 // Work that waits on requests: a call, one try of a request, or something that several calls need at once.
 // A task that fails or is aborted ends whatever it began, unless another task still waits for that.
-import { aborted, EmbagError, unlessAborted } from '../errors.js';
+import { aborted, EmbagError, throwIfAborted, unlessAborted } from '../errors.js';
 import { passing, retrying } from '../files/sources.js';
 
 export class Turns {
@@ -58,7 +58,7 @@ export class Task {
   /** @template T @param {(task: Task) => Promise<T>} work @param {AbortSignal} [signal] */
   async run(work, signal) {
     try {
-      if (signal?.aborted) throw aborted(signal);
+      throwIfAborted(signal);
       return await unlessAborted(work(this), signal);
     } catch (error) {
       this.#end(error);

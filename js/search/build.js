@@ -8,11 +8,11 @@ import { Labels } from '../tables/labels.js';
 import { layOut, Store } from '../tables/store.js';
 import {
   assign,
+  coarseOf,
   defaultLists,
-  guideTo,
   KMeans,
   merge,
-  pick,
+  pickRecords,
   pointsOfRound,
   SAMPLE_PER_LIST,
   spread,
@@ -38,7 +38,7 @@ import { readSearchCall, searchLoaded } from './search.js';
 /** @import { Origin } from '../tables/kernels.js' */
 /** @import { LabelParts } from '../tables/labels.js' */
 /** @import { IndexBits } from '../types/search.js' */
-/** @import { Guide } from './clustering.js' */
+/** @import { Coarse } from './clustering.js' */
 /** @import { Space } from './codes.js' */
 
 // ---- Tasks, which any thread can do. One that needs a piece of the input is given its values
@@ -55,24 +55,24 @@ function pickRows({ space, sampled, asked }, values, origin) {
   return { points: pointsOf(space, values, origin, sampled), queries };
 }
 
-/** @param {{ guide: Guide, points: Uint8Array, width: number }} task */
-const assignPoints = ({ guide, points, width }) => assign(guide, points, width, 1);
+/** @param {{ coarse: Coarse, points: Uint8Array, width: number }} task */
+const assignPoints = ({ coarse, points, width }) => assign(coarse, points, width, 1);
 
 /**
  * The rows as the index stores them, and each query's truly best rows as embag_match structs.
- * @param {{ space: Space, bits: IndexBits, centroids: Uint8Array, guide: Guide, ids: Int32Array, queries: Uint8Array }}
+ * @param {{ space: Space, bits: IndexBits, centroids: Uint8Array, coarse: Coarse, ids: Int32Array, queries: Uint8Array }}
  *   task with the centroids as stored rows, and the queries as points
  * @param {Input} values
  * @param {Origin} origin
  */
-function encodeRows({ space, bits, centroids, guide, ids, queries }, values, origin) {
+function encodeRows({ space, bits, centroids, coarse, ids, queries }, values, origin) {
   const { width } = space;
   const rows = allocate(Float32Array, ids.length * width);
   const points = allocate(Uint8Array, ids.length * pointBytes(width));
   rotate(space, values, { rows, points }, origin);
   const matches = new Uint8Array((queries.length / pointBytes(width)) * MATCHES * Match.SIZE);
   run('match', writeMatching, { width, ...owned({ queries, points, matches }) });
-  const lists = assign(guide, points, width, 2);
+  const lists = assign(coarse, points, width, 2);
   return { bytes: encode({ space, bits, centroids }, { rows, ids, lists }, origin), matches };
 }
 
@@ -274,9 +274,9 @@ async function train(progress, space, points, count) {
   );
   const kMeans = new KMeans(points, count, space);
   for (let round = 0; round < TRAINING_ROUNDS; round++) {
-    const guide = guideTo(kMeans.nextMeans(), space, pointCount);
+    const coarse = coarseOf(kMeans.nextMeans(), space, pointCount);
     const used = parts.map((part) => pointsOfRound(part, round, width, pointCount / count));
-    const tasks = used.map((part) => ({ guide, points: part, width }));
+    const tasks = used.map((part) => ({ coarse, points: part, width }));
     let next = 0;
     for await (const lists of progress.runner.map('assignPoints', tasks)) {
       kMeans.add(used[next++], lists);
@@ -301,7 +301,7 @@ function canKeepCodes(earlier, { bits, cosine, lists }, count) {
 }
 
 /**
- * The centroids of the index, and the guide to those that rows may join.
+ * The centroids of the index, and the coarse quantizer of those that rows may join.
  * @param {Progress} progress
  * @param {Space} space
  * @param {{ sample: Int32Array, trialRows: Int32Array, count: number }} plan
@@ -311,28 +311,28 @@ async function findCentroids(progress, space, { sample, trialRows, count }, sour
   const { points, picked } = await readSample(progress, space, sample, trialRows);
   if (!source) space.unit = fitUnit(points, space.width);
   const trained = await train(progress, space, points, count);
-  const { lists: order = countUp(count), ...guide } = guideTo(
+  const { lists: order = countUp(count), ...coarse } = coarseOf(
     trained.points,
     space,
     progress.runner.vectors.ids.length,
   );
-  // In the guide's order, lists that one search needs are often neighbours in the file, and share a request.
-  const ordered = { rows: pick(trained.rows, order, trained.rows.length / count), points: guide.centroids };
-  if (!source) return { centroids: ordered.rows, guide, picked };
+  // In the order of their groups, lists that one search needs are often neighbours in the file, and share a request.
+  const ordered = { rows: pickRecords(trained.rows, order, trained.rows.length / count), points: coarse.centroids };
+  if (!source) return { centroids: ordered.rows, coarse, picked };
   const anchored = source.view('anchored').slice();
   const { centroids, places } = merge(source.centroids, ordered, space, (list) => anchored[list] > 0);
-  return { centroids: centroids.rows, guide: { ...guide, lists: places }, picked };
+  return { centroids: centroids.rows, coarse: { ...coarse, lists: places }, picked };
 }
 
 /**
  * Fills the index's table, and notes each trial's truly best rows.
  * @param {Progress} progress
  * @param {InvertedFile} index
- * @param {{ centroids: Uint8Array, guide: Guide }} found
+ * @param {{ centroids: Uint8Array, coarse: Coarse }} found
  * @param {Trial[]} trials
  * @param {InvertedFile} [source] whose codes are kept
  */
-async function encodeAll(progress, { about: { space, bits }, store }, { centroids, guide }, trials, source) {
+async function encodeAll(progress, { about: { space, bits }, store }, { centroids, coarse }, trials, source) {
   const { ids, idCount, labels, fields } = progress.runner.vectors;
   const values = floats(Float32Array.from(trials.flatMap(({ query }) => [...query])), 'queries');
   const queries = pointsOf({ ...space, cosine: true }, values, {});
@@ -340,7 +340,7 @@ async function encodeAll(progress, { about: { space, bits }, store }, { centroid
     space,
     bits,
     centroids,
-    guide,
+    coarse,
     queries,
     ids: ids.slice(first, end),
   }));

@@ -3,11 +3,21 @@
 // Lists that grow too long are split: their rows are clustered, and then put in the nearest of all lists, old and new.
 // That moves only entries. A row's codes stay as they are, so no other row's score ever changes.
 import { MAX_LISTS } from '../../generated/search.js';
-import { allocate } from '../arguments.js';
+import { allocate, concatenate } from '../arguments.js';
 import { changeable, commit, makeRoomFor } from '../tables/changes.js';
 import { countUp, distinct, positionIn } from '../tables/ids.js';
 import { withNewStore } from '../tables/store.js';
-import { asPoints, assign, defaultLists, guideTo, KMeans, merge, pick, SAMPLE_PER_LIST, spread } from './clustering.js';
+import {
+  asPoints,
+  assign,
+  coarseOf,
+  defaultLists,
+  KMeans,
+  merge,
+  pickRecords,
+  SAMPLE_PER_LIST,
+  spread,
+} from './clustering.js';
 import { encode, fitUnit, pointBytes, pointsOf, rotate, taggedFormat } from './codes.js';
 
 /** @import { Input } from '../tables/arrays.js' */
@@ -28,20 +38,6 @@ import { encode, fitUnit, pointBytes, pointsOf, rotate, taggedFormat } from './c
 const MOST_CROWDING = 2;
 const NONE = new Int32Array(0);
 
-/** @param {Uint8Array[]} parts */
-function joined(parts) {
-  const whole = allocate(
-    Uint8Array,
-    parts.reduce((sum, { length }) => sum + length, 0),
-  );
-  let at = 0;
-  for (const part of parts) {
-    whole.set(part, at);
-    at += part.length;
-  }
-  return whole;
-}
-
 /**
  * @param {Uint8Array} points
  * @param {Int32Array} chosen the points to cluster
@@ -50,7 +46,7 @@ function joined(parts) {
  */
 function cluster(points, chosen, count, space) {
   const sampled = spread(Math.min(count * SAMPLE_PER_LIST, chosen.length), chosen.length).map((i) => chosen[i]);
-  return KMeans.of(pick(points, sampled, pointBytes(space.width)), count, space).finish();
+  return KMeans.of(pickRecords(points, sampled, pointBytes(space.width)), count, space).finish();
 }
 
 /**
@@ -60,8 +56,8 @@ function cluster(points, chosen, count, space) {
  * @param {Space} space
  */
 function listsOf(centroids, points, space) {
-  const guide = guideTo(centroids.points, space, points.length / pointBytes(space.width));
-  return assign(guide, points, space.width, 2);
+  const coarse = coarseOf(centroids.points, space, points.length / pointBytes(space.width));
+  return assign(coarse, points, space.width, 2);
 }
 
 /**
@@ -86,7 +82,7 @@ function countEntries(count, ...placements) {
  */
 function placeFirstRows({ about }, pieces, rows) {
   const space = { ...about.space, unit: 1 };
-  const points = joined(pieces.map((piece) => pointsOf(space, ...piece)));
+  const points = concatenate(pieces.map((piece) => pointsOf(space, ...piece)));
   space.unit = fitUnit(points, space.width);
   const count = defaultLists(rows, about.isRemote);
   const centroids = cluster(points, countUp(rows), count, space);
@@ -103,7 +99,7 @@ function placeFirstRows({ about }, pieces, rows) {
 function placeRows(index, pieces, ids) {
   const { about, count, groupedSizes, centroids: own } = index;
   const { space } = about;
-  const points = joined(pieces.map((piece) => pointsOf(space, ...piece)));
+  const points = concatenate(pieces.map((piece) => pointsOf(space, ...piece)));
   const lists = listsOf(own, points, space);
 
   const rows = index.liveRows + ids.length;
@@ -123,7 +119,7 @@ function placeRows(index, pieces, ids) {
   const isInCrowd = (/** @type {number} */ i) => i >= newRows || isCrowded(lists[2 * i]) || isCrowded(lists[2 * i + 1]);
   const chosen = countUp(newRows + moved.length).filter(isInCrowd);
   const clusters = Math.min(newCount, chosen.length);
-  const found = cluster(joined([points, movedPoints]), chosen, clusters, space);
+  const found = cluster(concatenate([points, movedPoints]), chosen, clusters, space);
   const anchored = index.view('anchored');
   const { centroids, places } = merge(own, found, space, (list) => sizes[list] + anchored[list] > 0);
   const [newLists, movedLists] = [points, movedPoints].map((some) => listsOf(centroids, some, space));

@@ -20,8 +20,8 @@ import { owned, run, withCopy } from './kernels.js';
 
 /** As the stored rows of an 8-bit table, and as points. @typedef {{ rows: Uint8Array, points: Uint8Array }} Centroids */
 /**
- * An embag_guide. `lists`, if present, has the list of each of its centroids.
- * @typedef {{ centroids: Uint8Array, groups?: Uint8Array, starts?: Int32Array, lists?: Int32Array }} Guide
+ * An embag_coarse. `lists`, if present, has the list of each of its centroids.
+ * @typedef {{ centroids: Uint8Array, groups?: Uint8Array, starts?: Int32Array, lists?: Int32Array }} Coarse
  */
 
 export const TRAINING_ROUNDS = 4;
@@ -63,7 +63,7 @@ export function spread(count, total, phase = 0) {
  * @param {Int32Array} numbers
  * @param {number} size of each
  */
-export function pick(records, numbers, size) {
+export function pickRecords(records, numbers, size) {
   const picked = allocate(Uint8Array, numbers.length * size);
   for (let i = 0; i < numbers.length; i++)
     picked.set(records.subarray(numbers[i] * size, (numbers[i] + 1) * size), i * size);
@@ -82,23 +82,23 @@ export function pointsOfRound(points, round, width, pointsPerCluster) {
   const earlyRounds = TRAINING_ROUNDS - 1;
   if (round === earlyRounds || pointsPerCluster < (2 / 3) * SAMPLE_PER_LIST) return points;
   const numbers = countUp(points.length / pointBytes(width)).filter((number) => number % earlyRounds === round);
-  return pick(points, numbers, pointBytes(width));
+  return pickRecords(points, numbers, pointBytes(width));
 }
 
 /**
  * The first list of each point, or its first and its second.
- * @param {Guide} guide
+ * @param {Coarse} coarse
  * @param {Uint8Array} points
  * @param {number} width
  * @param {1 | 2} listsEach
  */
-export function assign({ lists: numbers, ...guide }, points, width, listsEach) {
+export function assign({ lists: numbers, ...coarse }, points, width, listsEach) {
   const lists = allocate(Int32Array, (listsEach * points.length) / pointBytes(width));
   const nearGroups = listsEach === 1 ? NEAR_GROUPS_IN_TRAINING : MATCHES;
-  const job = { guide: owned(guide), width, nearGroups, listsEach, ...owned({ points, lists }) };
+  const job = { coarse: owned(coarse), width, nearGroups, listsEach, ...owned({ points, lists }) };
   // With many points, the kernel reads the centroids so often that a copy in its own memory pays.
-  withCopy(guide.groups && guide.centroids, (kernels, copy) => {
-    job.guide.centroids = copy ?? job.guide.centroids;
+  withCopy(coarse.groups && coarse.centroids, (kernels, copy) => {
+    job.coarse.centroids = copy ?? job.coarse.centroids;
     kernels.run('assign', writeAssignment, job);
   });
   return numbers ? lists.map((position) => numbers[position]) : lists;
@@ -108,9 +108,9 @@ export function assign({ lists: numbers, ...guide }, points, width, listsEach) {
  * @param {Uint8Array} centroids as points
  * @param {Space} space
  * @param {number} pointCount how many are to be assigned
- * @returns {Guide}
+ * @returns {Coarse}
  */
-export function guideTo(centroids, space, pointCount) {
+export function coarseOf(centroids, space, pointCount) {
   const { width } = space;
   const count = centroids.length / pointBytes(width);
   if (Math.min(count, pointCount) <= LEAST_GROUPED) return { centroids };
@@ -121,7 +121,7 @@ export function guideTo(centroids, space, pointCount) {
   const starts = new Int32Array(groupCount + 1);
   for (const group of groupOf) starts[group + 1]++;
   for (let group = 0; group < groupCount; group++) starts[group + 1] += starts[group];
-  return { centroids: pick(centroids, lists, pointBytes(width)), groups, starts, lists };
+  return { centroids: pickRecords(centroids, lists, pointBytes(width)), groups, starts, lists };
 }
 
 /**
@@ -185,7 +185,7 @@ export class KMeans {
     const pointCount = points.length / pointBytes(space.width);
     for (let round = 0; round < TRAINING_ROUNDS; round++) {
       const used = pointsOfRound(points, round, space.width, pointCount / count);
-      kMeans.add(used, assign(guideTo(kMeans.nextMeans(), space, pointCount), used, space.width, 1));
+      kMeans.add(used, assign(coarseOf(kMeans.nextMeans(), space, pointCount), used, space.width, 1));
     }
     return kMeans;
   }

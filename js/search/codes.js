@@ -12,12 +12,14 @@ import { allocate, checkLimit } from '../arguments.js';
 import { EmbagError } from '../errors.js';
 import { explainRows } from '../tables/kernels.js';
 import { withNewStore } from '../tables/store.js';
+import { own } from '../wasm/instance.js';
 import { roundUp } from '../wasm/module.js';
-import { kernelsAt, own, owned, run } from './kernels.js';
+import { kernelsAt, owned, run } from './kernels.js';
 
 /** @import { Input } from '../tables/arrays.js' */
 /** @import { Origin } from '../tables/kernels.js' */
 /** @import { Store } from '../tables/store.js' */
+/** @import { Metric } from '../types/index.js' */
 /** @import { IndexBits } from '../types/search.js' */
 
 // ---- The rotated space of src/search/search.h
@@ -41,6 +43,9 @@ export const newSpace = (dim, cosine, unit = 1) => ({
   cosine,
   unit,
 });
+
+/** @type {(space: Space) => Metric} */
+export const metricOf = ({ cosine }) => (cosine ? 'cosine' : 'dot');
 
 export const pointBytes = (/** @type {number} */ width) => Point.SIZE + 2 * width;
 

@@ -9,12 +9,12 @@ import { nextTask } from '../files/sources.js';
 import { checkJsonSize, encodeText, parseJson } from '../json.js';
 import { integers } from '../tables/arrays.js';
 import { rowBytes } from '../tables/formats.js';
-import { countUp, PRUNED } from '../tables/ids.js';
+import { countUp, lowerBound, PRUNED } from '../tables/ids.js';
 import { Labels } from '../tables/labels.js';
 import { isCosine } from '../tables/search.js';
 import { compact, withNewStore } from '../tables/store.js';
 import { storeOf } from '../tables/table.js';
-import { checkTags, newSpace, taggedFormat } from './codes.js';
+import { checkTags, metricOf, newSpace, taggedFormat } from './codes.js';
 import { beside, centroidTable, InvertedFile, roomForLists, tableOf } from './inverted-file.js';
 
 /** @import { TablePlan } from '../files/manifest.js' */
@@ -89,15 +89,7 @@ export function checkLists([starts, reaches], count, storedRows) {
  * @param {Int32Array} starts
  * @param {number} row
  */
-export function listAt(starts, row) {
-  let list = 0;
-  for (let end = starts.length; end - list > 1; ) {
-    const middle = (list + end) >>> 1;
-    if (starts[middle] <= row) list = middle;
-    else end = middle;
-  }
-  return list;
-}
+export const listAt = (starts, row) => lowerBound(starts, row + 1) - 1;
 
 /**
  * Gives rows of version 2 the tags of today. The list that a row lies in is its anchor, and its only list.
@@ -227,8 +219,8 @@ export function planIndexFile(index, owner) {
     reaches: { dtype: 'F32', shape: [count], data: index.view('reaches').slice() },
   };
   const { space, probes, recall, isRemote } = about;
-  const { dim, cosine, unit } = space;
-  const fields = { dim, metric: cosine ? 'cosine' : 'dot', unit, probes, recall, remote: isRemote || undefined };
+  const { dim, unit } = space;
+  const fields = { dim, metric: metricOf(space), unit, probes, recall, remote: isRemote || undefined };
   const options = { tensors, metadata: { [INDEX_KEY]: JSON.stringify(fields) } };
   return planFile({ rows: table, centres: centroidTable }, options, owner, new Map([[table, { rows, mapping }]]));
 }

@@ -10,10 +10,10 @@ import { withNewStore } from '../tables/store.js';
 import { storeOf, Table } from '../tables/table.js';
 import { LARGEST_ROOM, LARGEST_SHARED_ROOM } from '../wasm/arena.js';
 import { heap } from '../wasm/heap.js';
-import { resultOf } from '../wasm/instance.js';
+import { own, resultOf } from '../wasm/instance.js';
 import { CACHE_LINE, roundUp } from '../wasm/module.js';
 import { centroidsIn } from './clustering.js';
-import { kernelsAt, own, owned } from './kernels.js';
+import { kernelsAt, owned } from './kernels.js';
 
 /** @import { Store } from '../tables/store.js' */
 /** @import * as Public from '../types/index.js' */

@@ -4,7 +4,7 @@ import { Type } from '../../generated/bridge.js';
 import { layout } from '../../generated/search.js';
 import { layout as tablesLayout } from '../../generated/tables.js';
 import { tablesModule, withKernels } from '../tables/kernels.js';
-import { arrayAt, hostArray, Instance } from '../wasm/instance.js';
+import { arrayAt, Instance, own } from '../wasm/instance.js';
 import { WasmModule } from '../wasm/module.js';
 
 /** @import { Store } from '../tables/store.js' */
@@ -47,16 +47,7 @@ export const withCopy = (bytes, action) =>
     action(borrowerOf(lender), bytes && arrayAt(Type.U8, bytes.length, address));
   });
 
-/** An array of our own, for a kernel to read or fill. @param {Float32Array | Int32Array | Uint8Array | undefined} data */
-export const own = (data) =>
-  data &&
-  hostArray(
-    data instanceof Float32Array ? Type.F32 : data instanceof Int32Array ? Type.I32 : Type.U8,
-    data.length,
-    data,
-  );
-
-/** @template {string} Name @param {Partial<Record<Name, Parameters<typeof own>[0]>>} arrays */
+/** `own`, for each of a job's arrays. @template {string} Name @param {Partial<Record<Name, Parameters<typeof own>[0]>>} arrays */
 export const owned = (arrays) =>
   /** @type {Record<Name, ReturnType<typeof own>>} */ (
     Object.fromEntries(Object.entries(arrays).map(([name, data]) => [name, own(/** @type {any} */ (data))]))

@@ -1,10 +1,10 @@
 // The Index that users hold, and the three ways to one: buildIndex, loadIndex and attach.
 import { writeIndexScoring } from '../../generated/search.js';
 import { checkCallback, checkFlag, checkOptions, checkSignal, DISPOSE } from '../arguments.js';
-import { aborted, EmbagError, mustBe } from '../errors.js';
+import { EmbagError, mustBe, throwIfAborted } from '../errors.js';
 import { loadFrom } from '../files/load.js';
 import { streamFile, writeFile } from '../files/save.js';
-import { nextTask } from '../files/sources.js';
+import { Turn } from '../files/sources.js';
 import { attach as attachModel, Model } from '../models/model.js';
 import { checkApart, checkOut, checkWhole, floatResult, floats, OUT_OPTION, openWeights } from '../tables/arrays.js';
 import { changeable, readAddCall, readSetCall, readUpsertCall, remove } from '../tables/changes.js';
@@ -27,19 +27,18 @@ import { checkOneEach, findScored, isCosine, readScoresCall, searchCatalogue } f
 import { withNewStore } from '../tables/store.js';
 import { freezeWithGetters, readBias, storeOf, Table } from '../tables/table.js';
 import { Block } from '../wasm/heap.js';
-import { resultOf } from '../wasm/instance.js';
+import { own, resultOf } from '../wasm/instance.js';
 import { build, MOST_TRIALS, TASKS } from './build.js';
 import { change } from './changes.js';
 import { spread } from './clustering.js';
-import { newSpace, pointsOf } from './codes.js';
+import { metricOf, newSpace, pointsOf } from './codes.js';
 import { checkIndexBits, indexOf, planIndexFile, roomForIndex, TABLE_NAMES } from './file.js';
 import { InvertedFile } from './inverted-file.js';
-import { own } from './kernels.js';
 import { checkMetric, readSearchCall, rerank, searchLoaded, withoutLowScores } from './search.js';
 
 /** @import { FileOpener } from '../files/sources.js' */
 /** @import { Input } from '../tables/arrays.js' */
-/** @import { IdsOfOptions, Metric, Source, Table as PublicTable } from '../types/index.js' */
+/** @import { IdsOfOptions, Source, Table as PublicTable } from '../types/index.js' */
 /** @import * as Public from '../types/search.js' */
 /** @import { Runner, Vectors } from './build.js' */
 
@@ -56,7 +55,6 @@ const BUILD_OPTIONS = [
   'signal',
 ];
 const LOAD_OPTIONS = ['signal', 'onProgress', 'shared'];
-const TURN_MS = 10;
 const SUMMED = /** @type {const} */ ({ pooling: 'sum' });
 
 /** The insides of an Index, or undefined for anything else. @type {(value: unknown) => InvertedFile | undefined} */
@@ -79,8 +77,7 @@ export class Index {
     this.#index = index;
     this.dim = space.dim;
     this.bits = bits;
-    /** @type {Metric} */
-    this.metric = space.cosine ? 'cosine' : 'dot';
+    this.metric = metricOf(space);
     this.probes = probes;
     this.recall = recall;
     freezeWithGetters(this, Index.prototype, ['rows', 'lists', 'byteLength']);
@@ -250,11 +247,6 @@ function readQueries(given, dim) {
   return queries;
 }
 
-/** @param {AbortSignal | undefined} signal */
-function checkNotAborted(signal) {
-  if (signal?.aborted) throw aborted(signal);
-}
-
 /**
  * Runs a build's tasks on this thread, and lets other work run now and then.
  * @param {Vectors} vectors
@@ -262,7 +254,7 @@ function checkNotAborted(signal) {
  * @returns {Runner}
  */
 function runnerHere(vectors, { onProgress, signal }) {
-  let turnStart = Date.now();
+  const turn = new Turn();
   return {
     vectors,
     async *map(name, inputs) {
@@ -271,11 +263,8 @@ function runnerHere(vectors, { onProgress, signal }) {
     },
     async report(loaded, total) {
       onProgress?.({ loaded, total });
-      if (Math.abs(Date.now() - turnStart) >= TURN_MS) {
-        await nextTask();
-        turnStart = Date.now();
-      }
-      checkNotAborted(signal);
+      if (turn.isOver) await turn.next();
+      throwIfAborted(signal);
     },
   };
 }
@@ -286,7 +275,7 @@ export async function buildIndex(given, options) {
   const {
     dim,
     bits = earlier?.about.bits ?? 4,
-    metric = earlier?.about.space.cosine ? 'cosine' : 'dot',
+    metric = earlier && metricOf(earlier.about.space),
     remote = earlier?.about.isRemote,
     labels,
     fields,
@@ -327,7 +316,7 @@ export async function buildIndex(given, options) {
 export async function loadIndexFrom(source, given, openFile) {
   const options = checkOptions(given, LOAD_OPTIONS, 'loadIndex');
   const model = await loadFrom(source, options, openFile, roomForIndex);
-  return new Index(await indexOf(model, () => checkNotAborted(options.signal)));
+  return new Index(await indexOf(model, () => throwIfAborted(options.signal)));
 }
 
 /** @type {(handle: any) => any} */

@@ -8,8 +8,9 @@ import { copyIds, countUp, distinct } from '../tables/ids.js';
 import { explainLookup } from '../tables/kernels.js';
 import { newResults, ranked, readTopKCall, TOP_K_OPTIONS } from '../tables/search.js';
 import { readBias, storeOf } from '../tables/table.js';
-import { hostArray, resultOf } from '../wasm/instance.js';
-import { kernelsAt, own } from './kernels.js';
+import { hostArray, own, resultOf } from '../wasm/instance.js';
+import { metricOf } from './codes.js';
+import { kernelsAt } from './kernels.js';
 
 /** @import { Input } from '../tables/arrays.js' */
 /** @import { Best } from '../tables/filters.js' */
@@ -57,7 +58,7 @@ export function readSearchCall(query, k, options, dim, known = SEARCH_OPTIONS) {
  * @param {InvertedFile} index
  */
 export function checkMetric(metric, { about }) {
-  const own = about.space.cosine ? 'cosine' : 'dot';
+  const own = metricOf(about.space);
   if (metric !== undefined && metric !== own) {
     throw mustBe('metric', `'${own}', as the index was built`, metric, 'EMBAG_OPTION');
   }
@@ -276,7 +277,7 @@ function compareLabels(store, finer, found) {
  * @param {AbortSignal} [signal]
  */
 export function rankOnTable({ query, k, bias, minScore, rerank: table }, { about }, candidates, signal) {
-  const metric = about.space.cosine ? 'cosine' : 'dot';
+  const metric = metricOf(about.space);
   return table.topK(query.data, k, { candidates, metric, bias: bias?.data, minScore, signal });
 }
 

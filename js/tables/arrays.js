@@ -289,13 +289,14 @@ export function floatResult(out, length) {
 }
 
 /** @param {ArrayBufferView} a @param {unknown} b */
-function overlap(a, b) {
+export function overlap(a, b) {
   if (!ArrayBuffer.isView(b)) return false;
   const { buffer } = a;
   if (buffer !== b.buffer && buffer instanceof ArrayBuffer) return false;
   const first = Math.max(a.byteOffset, b.byteOffset);
   if (first >= Math.min(a.byteOffset + a.byteLength, b.byteOffset + b.byteLength)) return false;
-  // Two SharedArrayBuffers may be one memory, and only a write tells.
+  if (buffer === b.buffer) return true;
+  // Two SharedArrayBuffers may be one memory. JavaScript has no way to ask, so this flips a bit of `a` and flips it back.
   const [written, read] = [buffer, b.buffer].map((each) => new Uint8Array(each, first, 1));
   const before = read[0];
   written[0] ^= 1;

@@ -1,15 +1,25 @@
 // Changes to a table or an index: set, add, upsert, setFields and remove. All that can fail comes first. The call is read,
 // its rows are packed apart from the table, a plan finds and checks its ids, and room is made.
-import { Type } from '../../generated/bridge.js';
 import * as abi from '../../generated/tables.js';
-import { allocate, checkOptions } from '../arguments.js';
+import { checkOptions } from '../arguments.js';
 import { EmbagError, mustBe, show } from '../errors.js';
 import { heap } from '../wasm/heap.js';
-import { hostArray } from '../wasm/instance.js';
+import { own } from '../wasm/instance.js';
 import { openWeights, packWeights } from './arrays.js';
 import { checkColumns, prepareFields, readColumns } from './fields.js';
 import { wantsLeastError } from './formats.js';
-import { copyIds, distinct, idsIn, idsOf, labelsIn, lowerBound, PRUNED, readIds, readIdsOfCall } from './ids.js';
+import {
+  copyIds,
+  countUp,
+  distinct,
+  idsIn,
+  idsOf,
+  labelsIn,
+  lowerBound,
+  PRUNED,
+  readIds,
+  readIdsOfCall,
+} from './ids.js';
 import { checkCount, encodeLabels, Labels, readLabels } from './labels.js';
 import { isMostlyPruned } from './search.js';
 import { compact, layOut, withNewStore } from './store.js';
@@ -60,8 +70,8 @@ function apply(store, ids, packed) {
   const keepsNorms = cache && !cache.live && !cache.outside;
   kernels.run('change', abi.writeChange, {
     table: address,
-    ids: hostArray(Type.I32, ids.length, ids),
-    rows: packed && hostArray(Type.U8, packed.byteLength, packed.space()),
+    ids: own(ids),
+    rows: own(packed?.space()),
     users: address + layout.users,
     usedRows: store.usedRows ?? 0,
     countsUsers: isMapped && store.usedRows === undefined,
@@ -108,7 +118,9 @@ function checkNew(labels, store) {
   const seen = new Set();
   for (let position = 0; position < labels.length; position++) {
     const isThere = found !== undefined && found[position] !== abi.UNKNOWN;
-    if (!isThere && seen.size < seen.add(`${labels[position]}`).size) continue;
+    const isRepeated = seen.has(`${labels[position]}`);
+    seen.add(`${labels[position]}`);
+    if (!isThere && !isRepeated) continue;
     const problem = isThere ? 'is in the table already' : 'is given twice';
     const message = `labels[${position}], ${show(labels[position])}, ${problem}. To replace a label's row, use upsert`;
     throw new EmbagError('EMBAG_NAME', message, { position });
@@ -122,12 +134,12 @@ export function readAddCall(options) {
   const columns = readColumns(fields);
   /** @type {ChangeCall['plan']} */
   function plan(store, count) {
-    if (labels ? !store.labels && store.rows > 0 : store.labels) {
-      const problem = labels ? 'no labels, so add takes none' : 'labels, so add needs them';
-      throw new EmbagError('EMBAG_OPTION', `the table has ${problem}`);
+    if (store.labels && !labels) throw new EmbagError('EMBAG_OPTION', 'the table has labels, so add needs them');
+    if (!store.labels && labels && store.rows > 0) {
+      throw new EmbagError('EMBAG_OPTION', 'the table has no labels, so add takes none');
     }
     if (labels) checkNew(checkCount(labels, count), store);
-    const ids = allocate(Int32Array, count).map((_, i) => store.rows + i);
+    const ids = countUp(count, store.rows);
     return { ids, addedIds: count, labels, columns: checkColumns(columns, count, store.fields) };
   }
   return { leastError: wantsLeastError(range), plan };

@@ -1,12 +1,12 @@
 // A table's fields. Each is a column in a block of wasm memory, laid out as a file holds it but with room for more.
 // Its strings are kept once each, as labels are, and the column has their numbers, the codes.
-import { Type } from '../../generated/bridge.js';
 import * as abi from '../../generated/tables.js';
 import { allocate, bytesOf, checkLimit, entriesOf, typedArrayName } from '../arguments.js';
 import { EmbagError, mustBe, show, showList, within } from '../errors.js';
 import { heap } from '../wasm/heap.js';
-import { hostArray } from '../wasm/instance.js';
+import { own } from '../wasm/instance.js';
 import { CACHE_LINE, roundUp } from '../wasm/module.js';
+import { countUp } from './ids.js';
 import { tablesModule } from './kernels.js';
 import { encodeLabels, Labels, MAX_LABELS } from './labels.js';
 
@@ -59,9 +59,13 @@ export function encodeColumn(values, kind) {
   /** @type {Map<string, number>} */
   const codes = new Map();
   /** @param {string} string */
-  const codeOf = (string) =>
-    codes.get(string) ??
-    codes.set(string, checkLimit(codes.size + 1, MAX_LABELS, 'it', 'or more strings') - 1).size - 1;
+  function codeOf(string) {
+    const code = codes.get(string) ?? codes.size;
+    if (code < codes.size) return code;
+    checkLimit(code + 1, MAX_LABELS, 'it', 'or more strings');
+    codes.set(string, code);
+    return code;
+  }
   const itemCount = kind === 'list' ? values.reduce((sum, list) => sum + (list?.length ?? 0), 0) : 0;
   const items = allocate(Int32Array, checkLimit(itemCount, MAX_ITEMS, 'it', 'strings in its lists'));
   for (let i = 0, used = 0; i < values.length; i++) {
@@ -89,10 +93,10 @@ function readColumn(given, name) {
     let value = given[position];
     if (Array.isArray(value)) value = [...value];
     else if (typeof value === 'bigint' && Number.isSafeInteger(Number(value))) value = Number(value);
-    const own = kindOfValue(value);
-    if (kind === 'null' && own) kind = own;
-    if (own !== kind && own !== 'null') {
-      const expected = own
+    const found = kindOfValue(value);
+    if (kind === 'null' && found) kind = found;
+    if (found !== kind && found !== 'null') {
+      const expected = found
         ? `null or one of its ${KINDS[kind].noun}`
         : 'a number, a boolean, a string, a list of strings or null';
       throw mustBe(`${name}[${position}]`, expected, value, undefined, { position });
@@ -249,14 +253,14 @@ export class Field {
   filter({ keys, isRange = false, takesNull = false, isNegated = false }, { ids, among, out, joins }) {
     this.#kernels.run('filter', abi.writeFiltering, {
       field: this.#struct,
-      ids: ids && hostArray(Type.I32, ids.length, ids),
-      keys: hostArray(Type.U8, keys.byteLength, bytesOf(keys)),
+      ids: own(ids),
+      keys: own(bytesOf(keys)),
       isRange,
       takesNull,
       isNegated,
-      among: among && hostArray(Type.U8, among.length, among),
+      among: own(among),
       joins,
-      out: hostArray(Type.U8, out.length, out),
+      out: own(out),
     });
   }
 
@@ -340,7 +344,7 @@ export class Field {
     if (this.kind !== 'list') return;
     this.#kernels.run('signLists', abi.writeSigning, {
       field: { ...this.#struct, rows: this.state.mostRows },
-      ids: ids && hostArray(Type.I32, ids.length, ids),
+      ids: own(ids),
     });
   }
 
@@ -357,13 +361,13 @@ export class Field {
     const heldBytes = 4 * itemCount + (this.strings?.state.keyBytes ?? 0);
     if (heldBytes > 2 * packedBytes + 4 * rows + LEAST_GARBAGE) this.#repack();
 
-    const own = /** @type {Labels} */ (this.strings);
+    const known = /** @type {Labels} */ (this.strings);
     const codes = this.#codesOf(strings);
     const added = strings.filter((_, i) => codes[i] === abi.UNKNOWN);
-    let next = own.state.count;
+    let next = known.state.count;
     checkLimit(next + added.length, MAX_LABELS, 'it', 'strings');
     this.#isChanged = true;
-    if (added.length > 0) own.add(added);
+    if (added.length > 0) known.add(added);
     return codes.map((code) => (code === abi.UNKNOWN ? next++ : code));
   }
 
@@ -412,7 +416,7 @@ export class Field {
 
   /** Drops the strings and items that no id has. */
   #repack() {
-    const ids = allocate(Int32Array, this.state.rows).map((_, id) => id);
+    const ids = countUp(this.state.rows);
     const { state, block, strings } = Field.of(encodeColumn(this.valuesOf(ids), this.kind));
     this.free();
     Object.assign(this, { state, block, strings });

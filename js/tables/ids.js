@@ -82,7 +82,7 @@ export function renumber(ids, rows, positionOf) {
   return { wanted, places, local: input(Type.I32, places, ids.name) };
 }
 
-export const countUp = (/** @type {number} */ count, first = 0) => new Int32Array(count).map((_, i) => first + i);
+export const countUp = (/** @type {number} */ count, first = 0) => allocate(Int32Array, count).map((_, i) => first + i);
 
 // ---- From labels to ids
 //

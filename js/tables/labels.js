@@ -6,7 +6,7 @@ import { allocate, checkLimit, checkStrings, typedArrayName } from '../arguments
 import { EmbagError, mustBe, needGlobal, within } from '../errors.js';
 import { checkJsonSize, encodeText, MAX_JSON_VALUES, parseJson } from '../json.js';
 import { heap } from '../wasm/heap.js';
-import { hostArray } from '../wasm/instance.js';
+import { hostArray, own } from '../wasm/instance.js';
 import { roundUp } from '../wasm/module.js';
 import { tablesModule } from './kernels.js';
 
@@ -138,7 +138,7 @@ export function wantedKeys(list, first, form, misfits) {
  */
 /**
  * The index is made for `base` labels. `isOwn` says that it was made here and not read, and `isStringified` that the JSON
- * is known to be spelled as JSON.stringify spells it.
+ * is known to be canonical, which is as JSON.stringify writes it.
  * @typedef {{ form: Form, count: number, keyBytes: number, base: number, isIndexed?: boolean, isOwn?: boolean,
  *   isStringified?: boolean, isChanged?: boolean }} LabelState
  */
@@ -152,10 +152,7 @@ const LEAST_MERGED = 256;
 const SLACK_BYTES = 16;
 const [COMMA, OPENING_BRACKET, CLOSING_BRACKET] = [44, 91, 93];
 const PARSED_AT_ONCE = 1024;
-/** The words of an index before its slots. */
-export const CHECKSUM = 0;
-export const SEED = 1;
-export const SLOTS = 2;
+const { CHECKSUM, SEED, SLOTS } = abi.IndexWord;
 
 export const slotCount = (/** @type {number} */ base) => 2 * base + 1;
 
@@ -166,9 +163,9 @@ export const indexWords = (form, count) => SLOTS + slotCount(count) + (form === 
 function layOut(base) {
   const capacity = Math.floor(base * OVERFILL);
   const starts = 4 * (SLOTS + slotCount(base));
-  const namesakes = starts + 4 * (capacity + 1);
-  const forgotten = namesakes + 4 * capacity;
-  return { capacity, starts, namesakes, forgotten, keys: roundUp(forgotten + capacity, 8) };
+  const duplicates = starts + 4 * (capacity + 1);
+  const forgotten = duplicates + 4 * capacity;
+  return { capacity, starts, duplicates, forgotten, keys: roundUp(forgotten + capacity, 8) };
 }
 
 /** @param {number} count @param {number} keyBytes */
@@ -353,11 +350,11 @@ export class Labels {
     this.#build(count);
   }
 
-  /** @param {Int32Array} given which must exist */
+  /** @param {Int32Array} given ids, which must exist */
   forget(given) {
     this.index();
-    const ids = hostArray(Type.I32, given.length, given);
-    while (!this.#call('forgetLabels', abi.writeForgetting, { ids, hasNamesakes: this.state.isOwn })) {
+    const ids = own(given);
+    while (!this.#call('forgetLabels', abi.writeForgetting, { ids, knowsDuplicates: this.state.isOwn })) {
       this.state.isIndexed = false;
       this.index();
     }
@@ -372,10 +369,10 @@ export class Labels {
   /** Makes the index, if there is none. */
   index() {
     if (this.state.isIndexed || this.#build(0)) return;
-    // No spelling is shorter than this one, so it fits.
-    const respelled = encodeText(JSON.stringify(this.#parse()));
-    this.block.bytes(this.layout.keys).set(respelled);
-    Object.assign(this.state, { keyBytes: respelled.length, isStringified: true });
+    // Canonical JSON is the shortest, so it fits where the file's was.
+    const canonical = encodeText(JSON.stringify(this.#parse()));
+    this.block.bytes(this.layout.keys).set(canonical);
+    Object.assign(this.state, { keyBytes: canonical.length, isStringified: true });
     this.#build(0);
   }
 
@@ -431,14 +428,14 @@ export class Labels {
     return within('the file', read, 'EMBAG_FORMAT');
   }
 
-  /** Indexes the labels from `first` on, unless their JSON may be misspelled. @param {number} first */
+  /** Indexes the labels from `first` on, unless their JSON may not be canonical. @param {number} first */
   #build(first) {
     const { state } = this;
     const header = this.#view(0, Int32Array);
     if (!state.isIndexed) header[SEED] = 0;
     const outcome = this.#call('indexLabels', abi.writeIndexing, { first, isStringified: state.isStringified });
     state.keyBytes = this.block.arena.instanceOf(tablesModule).field(abi.Indexing.labels + abi.Labels.keyBytes);
-    state.isIndexed = outcome !== abi.Indexed.MISSPELLED;
+    state.isIndexed = outcome !== abi.Indexed.NOT_CANONICAL;
     if (outcome === abi.Indexed.CROWDED) {
       // Labels that collide by design cannot do so for a seed that nobody knows.
       header[SEED] = Math.random() * 2 ** 32;
@@ -463,14 +460,14 @@ export class Labels {
   #call(kernel, write, job) {
     const { form, count, base, keyBytes } = this.state;
     const { arena, address: index } = this.block;
-    const { namesakes, forgotten, keys } = this.layout;
+    const { duplicates, forgotten, keys } = this.layout;
     job.labels = {
       areIntegers: form !== 'U8',
       count,
       slotCount: slotCount(base),
       keyBytes,
       index,
-      namesakes: index + namesakes,
+      duplicates: index + duplicates,
       forgotten: index + forgotten,
       keys: index + keys,
     };

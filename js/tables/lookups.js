@@ -16,7 +16,18 @@ import {
 import { allocate, checkChoice, checkFlag, checkOptions, isRecord, typedArrayName } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
 import { hostArray, resultOf } from '../wasm/instance.js';
-import { checkApart, checkOut, floatResult, floats, input, integers, isNested, nested, recycle } from './arrays.js';
+import {
+  checkApart,
+  checkOut,
+  floatResult,
+  floats,
+  input,
+  integers,
+  isNested,
+  nested,
+  overlap,
+  recycle,
+} from './arrays.js';
 import { checkPadding, MODES } from './formats.js';
 import { idsIn, isKeys, readKeys } from './ids.js';
 import { explainBags, explainLookup, withKernels } from './kernels.js';
@@ -250,22 +261,21 @@ const isWhole = (list, only) =>
   list === undefined ||
   ((Array.isArray(list) || typedArrayName(list) === 'Int32Array') && list.length === 1 && list[0] === only);
 
+const asFloat = new Float32Array(1);
+const asInteger = new Int32Array(asFloat.buffer);
+
 /**
- * Whether writing to `out` changes the integers. Only a write tells quickly, and it is undone.
+ * Whether `out` overlaps some integers. Asking an array for its buffer takes about as long as a short bag does. So this
+ * first reads the place where they would meet through both arrays: if the bits differ, they are not one memory.
  * @param {Float32Array} out
- * @param {any} integers an Int32Array, or what is no typed array
+ * @param {any} integers undefined, a plain array, or an Int32Array with no element whose bits are a NaN
  */
 function overwrites(out, integers) {
-  const distance = (integers?.byteOffset - out.byteOffset) / 4;
-  if (!(distance < out.length && -distance < integers.length)) return false;
-  const at = Math.max(-distance, 0);
-  const before = integers[at];
-  const held = out[at + distance];
-  out[at + distance] = before === 0 ? 1 : 0;
-  const isChanged = integers[at] !== before;
-  if (isChanged) integers[at] = before;
-  else out[at + distance] = held;
-  return isChanged;
+  if (integers === undefined || Array.isArray(integers)) return false;
+  const distance = (integers.byteOffset - out.byteOffset) / 4;
+  if (distance >= out.length || -distance >= integers.length) return false;
+  asFloat[0] = out[Math.max(distance, 0)];
+  return asInteger[0] === integers[Math.max(-distance, 0)] && overlap(out, integers);
 }
 
 /**

@@ -5,7 +5,7 @@ import { writeRenumbering } from '../../generated/tables.js';
 import { checkLimit } from '../arguments.js';
 import { LARGEST_ROOM, LARGEST_SHARED_ROOM } from '../wasm/arena.js';
 import { heap } from '../wasm/heap.js';
-import { arrayAt, hostArray, resultOf } from '../wasm/instance.js';
+import { arrayAt, hostArray, own, resultOf } from '../wasm/instance.js';
 import { CACHE_LINE, roundUp } from '../wasm/module.js';
 import { input } from './arrays.js';
 import { copyFields } from './fields.js';
@@ -196,9 +196,7 @@ export class Store {
    * @param {Int32Array} [rows]
    */
   export(into, first, rows) {
-    const listed = rows && hostArray(Type.I32, rows.length, rows);
-    const out = hostArray(Type.U8, into.length, into);
-    this.kernels.run('exportRows', abi.writeExport, { table: this.address, first, listed, out });
+    this.kernels.run('exportRows', abi.writeExport, { table: this.address, first, listed: own(rows), out: own(into) });
     return into;
   }
 

@@ -1,13 +1,13 @@
 // An encoder is a tokenizer and a table of token vectors, and a text is one bag.
 import { allocate, checkCallback, checkOptions, checkSignal, checkStrings, DISPOSE } from '../arguments.js';
-import { EmbagError, mustBe, show, showList, within } from '../errors.js';
+import { EmbagError, mustBe, within } from '../errors.js';
 import { loadFrom } from '../files/load.js';
+import { wrongTensor } from '../files/manifest.js';
 import { quantize } from '../tables/create.js';
 import { checkBits } from '../tables/formats.js';
 import { Folder, findModel } from './folder.js';
 import { importParts, Tokenizer } from './tokenizer.js';
 
-/** @import { TensorInfo } from '../files/safetensors.js' */
 /** @import { FileOpener } from '../files/sources.js' */
 /** @import { Table } from '../types/index.js' */
 /** @import * as Public from '../types/text.js' */
@@ -95,22 +95,19 @@ export class Encoder {
 
 const OPTIONS = ['bits', 'signal', 'onProgress'];
 
-/** @param {TensorInfo} tensor @param {string} expected */
-const wrongTensor = ({ name, dtype, shape }, expected) =>
-  new EmbagError('EMBAG_FORMAT', `tensor ${show(name)} must be ${expected}, got ${dtype} [${showList(shape)}]`);
-
 /** As model2vec, which lets a mapping or weights be too long, but not a table. @param {Found} found @param {number} tokens */
 function checkTensors({ tensors: { table, mapping, weights }, tokenizerFile }, tokens) {
   const forEachToken = `for each of the ${tokens} tokens of ${tokenizerFile}`;
   if (table.shape.length !== 2 || !/^(B?F\d+|I8)$/.test(table.dtype))
-    throw wrongTensor(table, 'a matrix of floats or I8');
-  if (!mapping && table.shape[0] !== tokens) throw wrongTensor(table, `a matrix with a row ${forEachToken}`);
+    throw wrongTensor(table, 'a matrix of floats or I8', 'EMBAG_FORMAT');
+  if (!mapping && table.shape[0] !== tokens)
+    throw wrongTensor(table, `a matrix with a row ${forEachToken}`, 'EMBAG_FORMAT');
   for (const vector of [mapping, weights]) {
     if (vector && (vector.shape.length !== 1 || vector.shape[0] < tokens))
-      throw wrongTensor(vector, `a vector with a number ${forEachToken}`);
+      throw wrongTensor(vector, `a vector with a number ${forEachToken}`, 'EMBAG_FORMAT');
   }
-  if (mapping && !/^[IU]\d/.test(mapping.dtype)) throw wrongTensor(mapping, 'a vector of integers');
-  if (weights && !/^B?F/.test(weights.dtype)) throw wrongTensor(weights, 'a vector of floats');
+  if (mapping && !/^[IU]\d/.test(mapping.dtype)) throw wrongTensor(mapping, 'a vector of integers', 'EMBAG_FORMAT');
+  if (weights && !/^B?F/.test(weights.dtype)) throw wrongTensor(weights, 'a vector of floats', 'EMBAG_FORMAT');
 }
 
 /** The tokens' rows, and their weights as a table of dim 1. @param {Found} found @param {EncoderOptions} options */

@@ -1,6 +1,6 @@
 // A static model's folder, on disk or on a host.
-import { checkLimit, isRecord } from '../arguments.js';
-import { aborted, EmbagError, inContext, kindOf, mustBe, needGlobal, show, showList } from '../errors.js';
+import { checkLimit, concatenate, isRecord } from '../arguments.js';
+import { EmbagError, inContext, kindOf, mustBe, needGlobal, show, showList, throwIfAborted } from '../errors.js';
 import { readHeader } from '../files/safetensors.js';
 import { openSource, Reader, showUrl } from '../files/sources.js';
 import { checkJsonSize, parseJson } from '../json.js';
@@ -20,17 +20,6 @@ const MISSING_CODES = ['ENOENT', 'ENOTDIR'];
 
 /** @param {any} error */
 const meansMissing = (error) => MISSING_STATUSES.includes(error.status) || MISSING_CODES.includes(error.cause?.code);
-
-/** @param {Uint8Array[]} pieces */
-function concatenate(pieces) {
-  const whole = new Uint8Array(pieces.reduce((sum, { length }) => sum + length, 0));
-  let at = 0;
-  for (const piece of pieces) {
-    whole.set(piece, at);
-    at += piece.length;
-  }
-  return whole;
-}
 
 /**
  * Lets `look` read the start of a source, and then gives a source that is at its first byte again.
@@ -92,7 +81,7 @@ export class Folder {
   /** A file's bytes, or undefined if it is missing. They stay open until `close`. @param {string} name */
   async open(name) {
     const signal = this.#signal;
-    if (signal?.aborted) throw aborted(signal);
+    throwIfAborted(signal);
     if (this.missing.has(name)) return undefined;
     try {
       const opened = await openSource(this.#prefix + name + this.#query, signal, this.#openFile);

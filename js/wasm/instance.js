@@ -46,6 +46,12 @@ export const hostArray = (type, length, data) => ({ type, length, data, address:
  */
 export const arrayAt = (type, length, address) => ({ type, length, data: undefined, address });
 
+/** An array of our own, for a kernel to read or fill. @param {Float32Array | Int32Array | Uint8Array | undefined} data */
+export function own(data) {
+  if (data instanceof Float32Array) return hostArray(Type.F32, data.length, data);
+  return data && hostArray(data instanceof Int32Array ? Type.I32 : Type.U8, data.length, data);
+}
+
 /** The elements of a result. A kernel writes nothing if there are none. @param {KernelArray} array @returns {any} */
 export const resultOf = ({ type, data }) => data ?? new ARRAY_OF[type](0);
 

@@ -20,7 +20,7 @@ embag_status open_candidates(candidates *all, embag_index_search *job, uint64_t 
   all->job = job;
   // A damaged remote file may give one id many times.
   all->best = open_ranking(keys, job->k, max_u32(job->id_count, job->index.rows->stored_rows), 0, &job->results);
-  all->count = all->find_count = 0;
+  all->count = all->hit_count = 0;
 
   const uint32_t excluded = length_of(&job->excluded);
   all->slot_mask = min_u32(UINT32_MAX >> __builtin_clz(4 * excluded + 1), ID_SET_SLOTS - 1);
@@ -63,24 +63,24 @@ static NOINLINE void read_biases(candidates *all) {
   all->count = kept;
 }
 
-void prune_finds(candidates *all) {
+void prune_hits(candidates *all) {
   if (all->best.held < all->best.k) return;
   const uint64_t worst = all->best.keys[0];
   uint32_t kept = 0;
-  for (uint32_t i = 0; i < all->find_count; i++) {
-    all->finds[kept] = all->finds[i];
-    kept += all->finds[i].key <= worst;
+  for (uint32_t i = 0; i < all->hit_count; i++) {
+    all->hits[kept] = all->hits[i];
+    kept += all->hits[i].key <= worst;
   }
   // Only a damaged remote file can give one row so often that there are more.
-  all->find_count = min_u32(kept, all->best.k);
+  all->hit_count = min_u32(kept, all->best.k);
 }
 
 static NOINLINE void offer_candidate(candidates *all, uint32_t at, float score) {
   const uint64_t key = key_of(score, all->ids[at]);
   offer(&all->best, key);
   if (all->best.k > EMBAG_MAX_PROBED_K) return;
-  all->finds[all->find_count++] = (find){key, all->positions[at]};
-  if (all->find_count == MAX_FINDS) prune_finds(all);
+  all->hits[all->hit_count++] = (hit){key, all->positions[at]};
+  if (all->hit_count == MAX_HITS) prune_hits(all);
 }
 
 // Scores the candidates at some places. Their rows are fetched together, so that the waits for memory overlap.
@@ -107,6 +107,7 @@ static NOINLINE void score_above(candidates *all, float limit) {
   uint32_t count = 0;
   for (uint32_t i = 0; i < all->count; i++) {
     places[count] = i;
+    // Written with negations, so that a bound of NaN is due.
     const bool is_due = !(all->bounds[i] <= limit) && !(all->bounds[i] < all->best.threshold);
     count += is_due && *slot_of(all, all->ids[i]) == EMPTY_SLOT;
   }
@@ -122,7 +123,7 @@ static NOINLINE void score_above(candidates *all, float limit) {
 }
 
 // The most promising go first, since their scores may rule the others out.
-NOINLINE void settle(candidates *all) {
+NOINLINE void flush_candidates(candidates *all) {
   if (all->count > 0 && is_present(&all->job->mask)) drop_masked(all);
   if (all->count > 0 && is_present(&all->job->bias)) read_biases(all);
   for (uint32_t most = max_u32(FIRST_SCORED, 2 * (all->best.k - all->best.held)); all->count > 0; most *= 2) {
@@ -144,7 +145,7 @@ embag_status score_shortlist(candidates *all) {
           job->index.blocks ? row_of(job->index.rows, ids[i]) : stored_row(job->index.rows, first + i);
       if (row) add_candidate(all, ids[i], row, __builtin_nanf(""), ON_SHORTLIST);
     }
-    settle(all);
+    flush_candidates(all);
   }
   return EMBAG_OK;
 }

@@ -22,9 +22,9 @@ static NOINLINE void write_entry(entry_block *block, uint32_t lane, const float 
     v128_t residual[2];
     v128_t along[2];
     UNROLL for (uint32_t i = 0; i < 2; i++) {
-      const v128_t centre = wasm_v128_load(centroid + column + 4 * i);
-      residual[i] = multiply_add(centre, wasm_f32x4_splat(-factor), wasm_v128_load(row + column + 4 * i));
-      along[i] = wasm_v128_xor(centre, wasm_v128_and(residual[i], sign_bit));
+      const v128_t of_centroid = wasm_v128_load(centroid + column + 4 * i);
+      residual[i] = multiply_add(of_centroid, wasm_f32x4_splat(-factor), wasm_v128_load(row + column + 4 * i));
+      along[i] = wasm_v128_xor(of_centroid, wasm_v128_and(residual[i], sign_bit));
     }
     block->signs[column / 8][lane] = wasm_i32x4_bitmask(residual[0]) | wasm_i32x4_bitmask(residual[1]) << 4;
     sizes = wasm_f32x4_add(

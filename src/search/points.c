@@ -1,5 +1,96 @@
 #include "points.h"
 
+#include <float.h>
+
+#include "../tables/doubles.h"
+
+// ---- The rotation
+//
+// It spreads each row evenly over its columns, so that one grid suits them all, and needs no matrix.
+// Files depend on it: docs/file-format.md describes it.
+
+enum { ROUNDS = 3 };
+
+// Negates each column whose number, mixed with the round's, has its top bit set.
+static NOINLINE void flip_signs(float *values, uint32_t width, uint32_t round) {
+  const v128_t four = opaque_splat(4);
+  const v128_t first = opaque_splat((int32_t)0x9e3779b1);
+  const v128_t second = opaque_splat((int32_t)0x85ebca6b);
+  const v128_t sign = opaque_splat(INT32_MIN);
+  v128_t columns = wasm_i32x4_add(wasm_u32x4_splat((round + 1) << 16), wasm_i32x4_make(0, 1, 2, 3));
+  for (uint32_t i = 0; i < width; i += 4, columns = wasm_i32x4_add(columns, four)) {
+    v128_t mixed = wasm_i32x4_mul(columns, first);
+    mixed = wasm_i32x4_mul(wasm_v128_xor(mixed, wasm_u32x4_shr(mixed, 15)), second);
+    wasm_v128_store(values + i, wasm_v128_xor(wasm_v128_load(values + i), wasm_v128_and(mixed, sign)));
+  }
+}
+
+// Replaces each two values that are `gap` apart by their sum and their difference, times a factor.
+static NOINLINE void mix_pairs(float *values, uint32_t count, uint32_t gap, float factor) {
+  for (const float *end = values + count; values < end; values += gap) {
+    for (const float *middle = values + gap; values < middle; values += 4) {
+      const v128_t a = wasm_f32x4_mul(wasm_v128_load(values), wasm_f32x4_splat(factor));
+      const v128_t b = wasm_f32x4_mul(wasm_v128_load(values + gap), wasm_f32x4_splat(factor));
+      wasm_v128_store(values, wasm_f32x4_add(a, b));
+      wasm_v128_store(values + gap, wasm_f32x4_sub(a, b));
+    }
+  }
+}
+
+// The Hadamard transform of a power of two of values, which keeps their length.
+static NOINLINE void transform(float *values, uint32_t count) {
+  const v128_t odd_signs = wasm_i64x2_shl(opaque_splat(1), 63);
+  const v128_t high_signs = wasm_i32x4_shuffle(odd_signs, odd_signs, 0, 0, 1, 1);
+  for (uint32_t i = 0; i < count; i += 4) {
+    v128_t four = wasm_v128_load(values + i);
+    four = wasm_f32x4_add(wasm_v128_xor(four, odd_signs), swap_neighbours(four));
+    wasm_v128_store(values + i, wasm_f32x4_add(wasm_v128_xor(four, high_signs), swap_halves(four)));
+  }
+  for (uint32_t gap = 4; gap < count; gap *= 2) {
+    mix_pairs(values, count, gap, gap == 4 ? 1 / __builtin_sqrtf((float)count) : 1);
+  }
+}
+
+// Transforms the largest power of two of values, at one end of the row or the other.
+static void transform_end(float *values, uint32_t width, uint32_t round) {
+  const uint32_t power = 1U << (31 - __builtin_clz(width));
+  transform(round % 2 ? values + width - power : values, power);
+}
+
+// Unless the width is a power of two, the two ends may overlap in a few columns only.
+static void mix_halves(float *values, uint32_t width) {
+  if (__builtin_popcount(width) > 1) mix_pairs(values, width, width / 2, __builtin_sqrtf(0.5F));
+}
+
+COMPACT embag_status rotate_row(const embag_space *space, const embag_array *values, uint32_t first, float *direction,
+                                float *length) {
+  const uint32_t dim = space->dim;
+  __builtin_memset(direction + dim, 0, (space->width - dim) * sizeof(float));
+  read_array(values, first, dim, direction);
+  const uint32_t finite = first_not_finite(direction, dim);
+  if (finite < dim) return fault(EMBAG_NOT_FINITE, values, first + finite);
+  const double own_length = normalize(direction, space->width);
+  *length = (float)__builtin_wasm_min_f64((space->cosine ? own_length > 0 : own_length) * space->unit, FLT_MAX);
+  for (uint32_t round = 0; round < ROUNDS; round++) {
+    flip_signs(direction, space->width, round);
+    transform_end(direction, space->width, round);
+    mix_halves(direction, space->width);
+  }
+  return EMBAG_OK;
+}
+
+// Each step is its own inverse.
+COMPACT void rotate_back(const embag_space *space, float *row) {
+  for (uint32_t round = ROUNDS; round-- > 0;) {
+    mix_halves(row, space->width);
+    transform_end(row, space->width, round);
+    flip_signs(row, space->width, round);
+  }
+  scale_floats(row, space->dim, 1.0 / space->unit);
+}
+
+// ---- Points
+
 NOINLINE int32_t integer_at(window *view, uint32_t position) {
   return *(const int32_t *)read_window_inline(view, position, 1, view->array->length);
 }

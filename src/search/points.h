@@ -1,8 +1,16 @@
-// Rotated rows, and their form as points.
+// The rotation of rows and queries, and rotated rows in their form as points.
 #ifndef EMBAG_POINTS_H
 #define EMBAG_POINTS_H
 
-#include "rotation.h"
+#include "../tables/rows.h"
+#include "search.h"
+
+// Reads the row at `first`, and gives its direction and its length in the space.
+embag_status rotate_row(const embag_space *space, const embag_array *values, uint32_t first, float *direction,
+                        float *length);
+
+// Takes a row out of the space again, in place.
+void rotate_back(const embag_space *space, float *row);
 
 // Lengths of 32,767 keep every sum of products within 32 bits.
 static const float DIRECTION_LENGTH = 32767;

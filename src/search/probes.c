@@ -19,7 +19,7 @@ void open_probe_order(probe_order *order, query *asked) {
   // Every list must come in the end, so no bound may be NaN or infinite.
   const v128_t greatest = wasm_f32x4_splat(FLT_MAX);
   const v128_t least = wasm_f32x4_splat(-FLT_MAX);
-  // A filling that lay far from the real bounds would slow the bisection.
+  // The last block is padded with a real bound, since one far from the others would slow the bisection.
   for (uint32_t i = count; i % LANES; i++) order->bounds[i] = order->bounds[count - 1];
   for (uint32_t i = 0; i < count; i += LANES) {
     v128_t peaks = least;
@@ -65,8 +65,11 @@ static NOINLINE void score_more(probe_order *order) {
 NOINLINE int32_t next_list(probe_order *order) {
   uint64_t *heap = order->heap;
   // A list that is not scored yet might beat any that is below the limit.
-  while (order->limit > -__builtin_inff() && (order->held == 0 || ~heap[0] > key_of(order->limit, 0)))
+  while (order->limit > -__builtin_inff()) {
+    const bool best_beats_limit = order->held > 0 && ~heap[0] <= key_of(order->limit, 0);
+    if (best_beats_limit) break;
     score_more(order);
+  }
   if (order->held == 0) return NO_LIST;
   const int32_t list = (int32_t)~heap[0];
   order->held--;

@@ -8,7 +8,7 @@
 
 enum {
   SCANNED_AT_ONCE = 512,
-  SETTLED_TOGETHER = 24,
+  FLUSHED_TOGETHER = 24,
   STOPPING_SHARE = 25,  // the late lists may supply one in this many of the best rows
   MOST_WANTED_BYTES = 16 << 20,
 };
@@ -61,7 +61,8 @@ static NOINLINE void scan_fetched_rows(search *state, uint32_t list, uint32_t fi
   for (uint32_t i = 0; i < index->sizes[list]; i++) {
     const row_pointer row = stored_row(index->rows, first_row + i);
     const tag own = tag_of(row);
-    if (state->job->has_copies && state->is_scanned[own.lists[own.lists[0] == list]]) continue;
+    const uint32_t other_list = own.lists[0] == list ? own.lists[1] : own.lists[0];
+    if (state->job->has_copies && state->is_scanned[other_list]) continue;
     add_candidate(&state->found, own.id, row, __builtin_nanf(""), (int32_t)state->done.position);
   }
 }
@@ -91,18 +92,20 @@ static bool has_enough(search *state) {
   candidates *found = &state->found;
   if (found->best.held < found->best.k) return false;
   if (state->job->effort.probes) return true;
-  prune_finds(found);
+  prune_hits(found);
   uint32_t from_lists = 0;
   uint32_t late = 0;
-  for (uint32_t i = 0; i < found->find_count; i++) {
-    from_lists += found->finds[i].position != ON_SHORTLIST;
-    late += found->finds[i].position > (int32_t)state->done.position / 3;
+  for (uint32_t i = 0; i < found->hit_count; i++) {
+    from_lists += found->hits[i].position != ON_SHORTLIST;
+    late += found->hits[i].position > (int32_t)state->done.position / 3;
   }
-  // The shortlist's rows say nothing of the lists, but if nearly all are its own, the lists matter little.
+  // Only rows from the lists count. But if the shortlist supplied nearly all, a few late rows should not prolong the
+  // search.
   return late * STOPPING_SHARE <= max_u32(from_lists, found->best.k / 4);
 }
 
-// Asks the host for this list and the next: as far as the search is sure to go, and half as far again as it has come.
+// Asks the host for this list and those after it, up to the next place where the search may stop. So that rounds are
+// few, they are at least half as many as it has scanned.
 static COMPACT void pause(search *state, int32_t list) {
   embag_index_search *job = state->job;
   candidates *found = &state->found;
@@ -117,17 +120,17 @@ static COMPACT void pause(search *state, int32_t list) {
     if (may_stop || (can_resume && bytes >= MOST_WANTED_BYTES)) break;
   }
   job->wanted_count = count;
-  prune_finds(found);
-  job->saved.length = found->find_count * sizeof(find);
-  write_array(&job->saved, 0, job->saved.length, found->finds);
+  prune_hits(found);
+  job->saved.length = found->hit_count * sizeof(hit);
+  write_array(&job->saved, 0, job->saved.length, found->hits);
 }
 
 static COMPACT void resume(search *state) {
   candidates *found = &state->found;
   const embag_array *resumed = &state->job->resumed;
-  read_array(resumed, 0, resumed->length, found->finds);
-  found->find_count = resumed->length / sizeof(find);
-  for (uint32_t i = 0; i < found->find_count; i++) offer(&found->best, found->finds[i].key);
+  read_array(resumed, 0, resumed->length, found->hits);
+  found->hit_count = resumed->length / sizeof(hit);
+  for (uint32_t i = 0; i < found->hit_count; i++) offer(&found->best, found->hits[i].key);
   while (state->done.lists < state->job->scanned) {
     const int32_t list = next_list(&state->order);
     state->is_scanned[list] = true;
@@ -151,13 +154,13 @@ static bool scan_lists(search *state) {
       scan_fetched_rows(state, list, fetched_rows);
       fetched_rows += job->index.sizes[list];
     } else {
-      settle(&state->found);
+      flush_candidates(&state->found);
       pause(state, list);
       return false;
     }
     state->is_scanned[list] = true;
     const bool may_stop = advance(job, &state->done, list);
-    if (may_stop || state->found.count >= SETTLED_TOGETHER) settle(&state->found);
+    if (may_stop || state->found.count >= FLUSHED_TOGETHER) flush_candidates(&state->found);
     if (may_stop && has_enough(state)) break;
   }
   return true;
@@ -183,7 +186,7 @@ EXPORT("search") COMPACT embag_status embag_search_index(embag_index_search *job
   job->scanned = state.done.lists;
   if (!is_over) return EMBAG_OK;
 
-  settle(&state.found);
+  flush_candidates(&state.found);
   ranking best = state.found.best;
   _Static_assert(sizeof state >= sizeof keys, "the search is done with, and gives room for sorting");
   close_ranking(&best, (uint64_t *)&state);

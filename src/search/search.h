@@ -55,16 +55,16 @@ typedef struct {
 
 embag_status embag_rotate(const embag_rotation *job);
 
-// Centroids in groups, which spare a point from being compared with all of them. Those of group g run from starts[g] to
-// starts[g + 1], and its own point is the mean of theirs.
+// A coarse quantizer: centroids in groups, which spare a point from being compared with all of them. Those of group g
+// run from starts[g] to starts[g + 1], and its own point is the mean of theirs.
 typedef struct {
   embag_array centroids;  // U8: points
   embag_array groups;     // likewise. If absent, all centroids are one group
   embag_array starts;
-} embag_guide;
+} embag_coarse;
 
 typedef struct {
-  embag_guide guide;
+  embag_coarse coarse;
   uint32_t width;
   embag_array points;
   uint32_t near_groups;  // how many to look in, up to EMBAG_MATCHES

@@ -31,7 +31,11 @@ NOINLINE float limit_for(float *values, uint32_t count, uint32_t most) {
   for (float middle = low / 2 + high / 2; middle > low && middle < high; middle = low / 2 + high / 2) {
     const uint32_t above = count_above(values, count, middle);
     if (above <= most && above > most / 2) return middle;
-    *(above > most ? &low : &high) = middle;
+    if (above > most) {
+      low = middle;
+    } else {
+      high = middle;
+    }
   }
   return high;
 }

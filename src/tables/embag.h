@@ -102,6 +102,16 @@ embag_status embag_change_rows(embag_change *job);
 
 // ---- Labels
 
+// The words of an index, as docs/file-format.md describes them. The starts of strings follow the slots.
+typedef enum { EMBAG_CHECKSUM, EMBAG_SEED, EMBAG_SLOTS } embag_index_word;
+
+// A slot holds id + 1, then a flag that other ids have the label too, and then a fingerprint of the label.
+enum {
+  EMBAG_REPEATED = 1 << 25,
+  EMBAG_FINGERPRINT_SHIFT = 26,
+  EMBAG_MOST_PROBES = 128,  // a label lies within this many slots of its home
+};
+
 // The parts that docs/file-format.md describes, each followed by 8 readable bytes. The index may have more slots than
 // that says, and anything in them.
 typedef struct {
@@ -110,7 +120,7 @@ typedef struct {
   uint32_t slot_count;
   uint32_t key_bytes;
   uint32_t *index;
-  int32_t *namesakes;  // in no file: for each id whose label is repeated, an earlier id with it, or −1
+  int32_t *duplicates;  // in no file: for each id whose label is repeated, an earlier id with it, or −1
   uint8_t *forgotten;
   uint8_t *keys;
 } embag_labels;
@@ -118,10 +128,11 @@ typedef struct {
 typedef struct {
   embag_labels labels;
   uint32_t first;
-  uint32_t is_stringified;  // whether JSON.stringify wrote the JSON. Otherwise a rare escape counts as misspelled
+  uint32_t is_stringified;  // whether JSON.stringify wrote the JSON. Otherwise a rare escape is not canonical
 } embag_indexing;
 
-typedef enum { EMBAG_INDEXED, EMBAG_MISSPELLED, EMBAG_CROWDED } embag_indexed;
+// JSON is canonical if JSON.stringify would write the same bytes.
+typedef enum { EMBAG_INDEXED, EMBAG_NOT_CANONICAL, EMBAG_CROWDED } embag_indexed;
 
 // Enters the labels from `first` on, which for 0 starts afresh. Crowded ones need another seed. It may lower
 // `key_bytes`.
@@ -129,8 +140,9 @@ embag_indexed embag_index_labels(embag_indexing *job);
 
 int32_t embag_labels_checksum(const embag_indexing *job);
 
-// The hash of docs/file-format.md, for a reader that has no embag_labels. The 8 bytes after these must be readable.
-uint64_t embag_hash(const void *bytes, uint32_t length, uint64_t seed);
+// For a reader that has only pieces of the index: a key's home slot, with its fingerprint above that as in a slot. The
+// 8 bytes after the key must be readable.
+uint32_t embag_locate_label(const void *bytes, uint32_t length, uint32_t seed, uint32_t slot_count);
 
 typedef struct {
   embag_labels labels;
@@ -145,8 +157,8 @@ embag_status embag_find_labels(const embag_finding *job);
 
 typedef struct {
   embag_labels labels;
-  embag_array ids;         // I32, checked
-  uint32_t has_namesakes;  // whether embag_index_labels made the whole index
+  embag_array ids;            // I32, checked
+  uint32_t knows_duplicates;  // whether embag_index_labels made the whole index, and so filled in `duplicates`
 } embag_forgetting;
 
 // Blanks the ids' labels. Stops and returns false at one for which the index must first be made anew.

@@ -1,7 +1,7 @@
 // Builds rows in PyTorch's layout, a piece at a time, from floats, from bare codes or from TorchRec's rows. Each piece
 // then enters the table as any other bytes do, through admit_rows.
+#include "pieces.h"
 #include "range.h"
-#include "storage.h"
 
 // Some rows on their way into a table.
 typedef struct {

@@ -29,6 +29,9 @@ void count_from(uint32_t first, uint32_t count, int32_t *ids);
 // Checks that the integers from position `first` to `limit` are at least `least` and below `end`.
 embag_status check_ids(window *ids, uint32_t first, uint32_t limit, int32_t least, uint32_t end);
 
+// What embag_admit does, in storage.c.
+embag_status admit_rows(embag_table *table, uint32_t first, uint32_t count);
+
 // Reads `count` numbers of any type that embag_pack takes. There must be room for whole vectors.
 void read_floats(const embag_array *values, uint32_t first, uint32_t count, float *to);
 

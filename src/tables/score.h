@@ -1,4 +1,4 @@
-// Scoring rows against a query: exactly in floats, or quickly in integers for a ceiling on the score.
+// Scoring rows against a query: exactly in floats, or quickly in integers for an upper bound on the score.
 #ifndef EMBAG_SCORE_H
 #define EMBAG_SCORE_H
 
@@ -59,8 +59,8 @@ void find_norms(const embag_table *table, const row_pointer *rows, uint32_t coun
 // Fills in the rows, and the norms that a cosine needs.
 void locate_block(const scorer *by, block *some);
 
-// Turns dot products, times a factor, into the scores of `count` ids from `at`. It keeps their order, so it turns
-// ceilings into ceilings. `scores` may be `dots`.
+// Turns dot products, times a factor, into the scores of `count` ids from `at`. It keeps their order, so upper
+// bounds stay upper bounds. `scores` may be `dots`.
 void finish_scores(const scorer *by, const block *some, uint32_t at, uint32_t count, const float *dots, float factor,
                    float *scores);
 
@@ -71,7 +71,7 @@ enum { MAX_VECTOR_CODES = 64 };
 
 // A query in integers, for one table.
 //
-//   ceiling = scale · (unit · (Σ coefficient · word + lacking) + offset) + bias · query_sum
+//   bound   = scale · (unit · (Σ coefficient · word + lacking) + offset) + bias · query_sum
 //             + |scale| · scale_margin + |bias| · bias_margin
 typedef struct {
   int32_t lacking;
@@ -84,11 +84,11 @@ typedef struct {
 } rounded_query;
 
 // Rounds `dim` values, and leaves in `rest` what that lost. With `is_rest` they are such a rest themselves, and their
-// ceilings are corrections, to be added to those of the first rounding.
+// bounds are corrections, to be added to those of the first rounding.
 void round_query(const embag_table *table, const float *values, bool is_rest, rounded_query *rounded, float *rest);
 
 // For each quantized row, a number that its exact dot product with the query does not exceed.
-void find_ceilings(const embag_table *table, const rounded_query *query, const row_pointer *rows, uint32_t count,
-                   float *ceilings);
+void find_upper_bounds(const embag_table *table, const rounded_query *query, const row_pointer *rows, uint32_t count,
+                       float *upper_bounds);
 
 #endif

@@ -1,5 +1,5 @@
 // Rows on their way between PyTorch's layout and the table's own.
-#include "storage.h"
+#include "pieces.h"
 
 // Flips the top bit of each word of codes, to or from the table's own form, and clears the bits after the last code.
 static NOINLINE void flip_codes(const embag_table *table, uint8_t *row, uint32_t count) {

@@ -1,14 +1,21 @@
-// Exact top-k. A row is scored exactly only if two ceilings on its score both reach the worst of the best so far: one
-// from its norm, for which it is not even read, and one from a quick scan.
+// Exact top-k. The worst of the best k so far is the threshold, and a row is scored exactly only if two upper bounds on
+// its score both reach that:
+//
+// 1. ‖query‖ · ‖row‖, from the cached norms, for which the row is not even read (fill_block).
+// 2. One from a quick scan of its codes with a query rounded to integers (search_block, and upper_bounds.c).
+//
+// Ids go through a block at a time. Blocks, and the parts of a block, are visited out of order: in order, a table
+// sorted worst first would send every row through the heap.
 #include "ranking.h"
 #include "score.h"
 
 enum {
-  CACHED_BLOCK = 1024,   // a smaller block sees a fresher threshold, which matters more in the cache than long reads do
-  PART = 32,             // the ids of a block that are considered together
-  MOST_CLOSE_CALLS = 5,  // in a part. Scoring more exactly takes longer than a second scan of all
-  MOST_STRETCHES = 64,   // a stretch is blocks that are visited in order, so that the processor foresees them
-  SPAN = 1 << 22,        // the ids that have marks at once. A longer table is searched a span at a time
+  CACHED_BLOCK = 1024,  // for a table in the cache, where a fresher threshold gains more than longer reads do
+  PART = 32,            // the ids of a block that are compared with the threshold together
+  PART_STRIDE = 39,     // odd, so that its multiples visit each of a power of two of parts once
+  MOST_CONTENDERS = 5,  // in a part. Scoring more than this exactly takes longer than a second scan of the part
+  MOST_STRETCHES = 64,  // a stretch is some blocks that are visited in order, so that the processor prefetches them
+  SPAN = 1 << 22,       // the ids that have marks at once. A longer table is searched a span at a time
 };
 
 // Covers the float32 rounding of a norm and of a score.
@@ -17,7 +24,8 @@ static const float NORM_MARGIN = 1.0001F;
 typedef struct {
   embag_search *job;
   ranking best;
-  uint32_t roundings;  // how many of `rounded` are made. With none, blocks get exact scores at once
+  bool uses_bounds;       // whether blocks are scanned for upper bounds first, or else scored exactly at once
+  bool has_rounded_rest;  // whether rounded[1] is made
   uint32_t span_start;
   uint32_t span_length;
   // A bit for each id of the span, set while it qualifies; or NULL if all do. With candidates, only their bits are set
@@ -33,7 +41,7 @@ INLINE bool cannot_enter(const search *state, float score, int32_t id) {
   return score < state->best.threshold || (score == state->best.threshold && id > state->best.last_tie);
 }
 
-// Considers the id at a place in the block, whose score or ceiling is `estimate`.
+// Considers the id at a place in the block, given its score or an upper bound on that.
 static NOINLINE void consider(search *state, uint32_t at, float estimate) {
   const int32_t id = state->some.ids[at];
   const bool is_pruned = state->some.rows[at] == zero_row(state->by.table);
@@ -46,12 +54,12 @@ static NOINLINE void consider(search *state, uint32_t at, float estimate) {
   }
 
   float score[4] = {estimate};
-  if (state->roundings) score_rows(&state->by, &state->some, at, 1, score);
+  if (state->uses_bounds) score_rows(&state->by, &state->some, at, 1, score);
   if (!cannot_enter(state, *score, id)) offer(&state->best, key_of(*score, id));
 }
 
-// A bit for each estimate of a part that is not below the threshold, as NaN is not.
-INLINE uint32_t find_close_calls(const float *estimates, float threshold) {
+// A bit for each estimate of a part that is not below the threshold. NaN stands for any score, so it has one.
+INLINE uint32_t find_contenders(const float *estimates, float threshold) {
   v128_t below[PART / 4];
   UNROLL for (uint32_t i = 0; i < PART / 4; i++) {
     below[i] = wasm_f32x4_lt(wasm_v128_load(estimates + 4 * i), wasm_f32x4_splat(threshold));
@@ -61,13 +69,14 @@ INLINE uint32_t find_close_calls(const float *estimates, float threshold) {
   return ~(wasm_i8x16_bitmask(below[0]) | wasm_i8x16_bitmask(below[1]) << 16);
 }
 
-// One large column, or a direction that all rows share, makes rounding the query lose more than the rows differ by. A
-// scan for what it lost then brings the ceilings a hundred times closer.
-static NOINLINE void lower_ceilings(search *state, uint32_t at, uint32_t count, const float *dots, float *estimates) {
+// If the query has one large column, or all rows share a direction, rounding the query loses more than the rows differ
+// by. A second scan, for what the rounding lost, then makes the bounds about a hundred times tighter.
+static NOINLINE void tighten_bounds(search *state, uint32_t at, uint32_t count, const float *dots, float *estimates) {
   const embag_table *table = state->by.table;
-  if (state->roundings == 1) round_query(table, state->rest, true, &state->rounded[state->roundings++], state->rest);
+  if (!state->has_rounded_rest) round_query(table, state->rest, true, &state->rounded[1], state->rest);
+  state->has_rounded_rest = true;
   float corrections[PART];
-  find_ceilings(table, &state->rounded[1], state->some.rows + at, count, corrections);
+  find_upper_bounds(table, &state->rounded[1], state->some.rows + at, count, corrections);
   for (uint32_t i = 0; i < count; i += 4) {
     wasm_v128_store(estimates + i, wasm_f32x4_add(wasm_v128_load(dots + i), wasm_v128_load(corrections + i)));
   }
@@ -78,29 +87,29 @@ static NOINLINE void search_block(search *state) {
   _Alignas(16) float dots[BLOCK];
   _Alignas(16) float finished[BLOCK];
   const block *some = &state->some;
-  const bool finishes = state->roundings && state->by.finishes;
+  const bool finishes = state->uses_bounds && state->by.finishes;
   float *const estimates = finishes ? finished : dots;
-  if (state->roundings) {
-    find_ceilings(state->by.table, state->rounded, some->rows, some->count, dots);
+  if (state->uses_bounds) {
+    find_upper_bounds(state->by.table, state->rounded, some->rows, some->count, dots);
   } else {
     score_rows(&state->by, some, 0, some->count, dots);
   }
   if (finishes) finish_scores(&state->by, some, 0, some->count, dots, 1, finished);
 
-  // In order, a table sorted worst first would send each of its rows through the heap.
   const uint32_t parts = some->count <= CACHED_BLOCK ? CACHED_BLOCK / PART : BLOCK / PART;
   for (uint32_t turn = 0; turn < parts; turn++) {
-    const uint32_t at = (turn * 39 & (parts - 1)) * PART;
+    const uint32_t at = (turn * PART_STRIDE & (parts - 1)) * PART;
     if (at >= some->count) continue;
     const uint32_t count = min_u32(some->count - at, PART);
-    uint32_t calls = UINT32_MAX >> (PART - count);
-    for (bool may_lower = state->roundings && state->best.threshold > -__builtin_inff();; may_lower = false) {
-      calls &= find_close_calls(estimates + at, state->best.threshold);
-      if (!may_lower || __builtin_popcount(calls) <= MOST_CLOSE_CALLS) break;
-      lower_ceilings(state, at, count, dots + at, estimates + at);
+    const float threshold = state->best.threshold;
+    uint32_t contenders = find_contenders(estimates + at, threshold) & UINT32_MAX >> (PART - count);
+    const bool can_tighten = state->uses_bounds && threshold > -__builtin_inff();
+    if (can_tighten && __builtin_popcount(contenders) > MOST_CONTENDERS) {
+      tighten_bounds(state, at, count, dots + at, estimates + at);
+      contenders &= find_contenders(estimates + at, threshold);
     }
-    for (; calls; calls &= calls - 1) {
-      const uint32_t place = at + (uint32_t)__builtin_ctz(calls);
+    for (; contenders; contenders &= contenders - 1) {
+      const uint32_t place = at + (uint32_t)__builtin_ctz(contenders);
       consider(state, place, estimates[place]);
     }
   }
@@ -111,7 +120,7 @@ enum { A = 0x03020100, B = 0x07060504, C = 0x0b0a0908, D = 0x0f0e0d0c };
 static const uint32_t LANE_ORDERS[16][4] = {{0}, {A},    {B},    {A, B},    {C},    {A, C},    {B, C},    {A, B, C},
                                             {D}, {A, D}, {B, D}, {A, B, D}, {C, D}, {A, C, D}, {B, C, D}, {A, B, C, D}};
 
-// Makes the ids of the block negative that are masked or outside the span.
+// Rules out the block's ids that are masked or outside the span, by making them negative.
 static NOINLINE void rule_out_ids(search *state) {
   uint8_t mask[BLOCK + 4];
   block *some = &state->some;
@@ -132,8 +141,8 @@ static NOINLINE void rule_out_ids(search *state) {
   }
 }
 
-// Drops the negative ids from the block, and those of rows that are too short. No dot product exceeds ‖query‖ · ‖row‖,
-// and trained rows differ widely in length.
+// Drops the ids that were ruled out, and those of rows too short to reach the threshold. Trained rows differ widely in
+// length, so those are often most of the block.
 static NOINLINE void thin_block(search *state) {
   _Alignas(16) float finished[BLOCK];
   block *some = &state->some;
@@ -141,7 +150,7 @@ static NOINLINE void thin_block(search *state) {
   const bool finishes = state->by.finishes;
   const float length = state->by.norm * NORM_MARGIN;
   if (finishes) finish_scores(&state->by, some, 0, count, some->norms, length, finished);
-  const float *ceilings = finishes ? finished : some->norms;
+  const float *upper_bounds = finishes ? finished : some->norms;
   const v128_t factor = wasm_f32x4_splat(finishes ? 1 : length);
 
   const ranking best = state->best;
@@ -149,8 +158,8 @@ static NOINLINE void thin_block(search *state) {
   uint32_t kept = 0;
   for (uint32_t i = 0; i < count; i += 4) {
     const v128_t ids = wasm_v128_load(some->ids + i);
-    const v128_t ceiling = wasm_f32x4_mul(wasm_v128_load(ceilings + i), factor);
-    const uint32_t lanes = wasm_i32x4_bitmask(wasm_v128_or(falls_short(best, ceiling, ids), ids)) ^ 15;
+    const v128_t upper_bound = wasm_f32x4_mul(wasm_v128_load(upper_bounds + i), factor);
+    const uint32_t lanes = wasm_i32x4_bitmask(wasm_v128_or(falls_short(best, upper_bound, ids), ids)) ^ 15;
     const v128_t order = wasm_v128_load(LANE_ORDERS + lanes);
     wasm_v128_store(some->ids + kept, wasm_i8x16_swizzle(ids, order));
     if (finishes) {
@@ -179,74 +188,83 @@ static NOINLINE embag_status choose_long_rows(search *state, uint32_t first, uin
   const v128_t threshold = wasm_f32x4_splat(state->best.threshold);
   const v128_t four = opaque_splat(4);
   v128_t ids = wasm_i32x4_add(wasm_u32x4_splat(first), wasm_i32x4_make(0, 1, 2, 3));
-  v128_t unsound = wasm_f32x4_splat(0);
+  v128_t not_finite_biases = wasm_f32x4_splat(0);
   uint32_t kept = 0;
   for (uint32_t i = 0; i < count; i += 4, ids = wasm_i32x4_add(ids, four)) {
-    v128_t ceiling = wasm_f32x4_mul(wasm_v128_load(norms + i), length);
-    v128_t bias = ceiling;
+    v128_t upper_bound = wasm_f32x4_mul(wasm_v128_load(norms + i), length);
+    v128_t bias = upper_bound;
     if (has_bias) {
       bias = wasm_v128_load(some->biases + i);
-      unsound = wasm_v128_or(unsound, wasm_f32x4_sub(bias, bias));
-      ceiling = multiply_add(ceiling, restorer, bias);
+      // x − x is 0, unless x is NaN or infinite.
+      not_finite_biases = wasm_v128_or(not_finite_biases, wasm_f32x4_sub(bias, bias));
+      upper_bound = multiply_add(upper_bound, restorer, bias);
     }
-    uint32_t lanes = wasm_i32x4_bitmask(wasm_f32x4_lt(ceiling, threshold)) ^ 15;
+    uint32_t lanes = wasm_i32x4_bitmask(wasm_f32x4_lt(upper_bound, threshold)) ^ 15;
     if (has_mask) lanes &= ~wasm_i8x16_bitmask(wasm_i8x16_eq(wasm_v128_load32_zero(mask + i), wasm_i8x16_splat(0)));
     const v128_t order = wasm_v128_load(LANE_ORDERS + lanes);
     wasm_v128_store(some->ids + kept, wasm_i8x16_swizzle(ids, order));
     if (has_bias) wasm_v128_store(some->biases + kept, wasm_i8x16_swizzle(bias, order));
     kept += __builtin_popcount(lanes);
   }
-  // Main memory streams a whole block of wide codes, or of short floats, sooner than it serves scattered parts of one.
+  // For 8-bit rows and short rows of floats, main memory streams a whole block sooner than it serves a scattered third.
   const embag_table *table = question->table;
-  const bool is_quick = table->bits == 8 || (table->bits == 32 && table->dim <= 128);
-  const bool is_streamed = is_quick && bytes_of(table) > 4 * FAR_CACHE_BYTES;
+  const bool is_cheap_to_score = table->bits == 8 || (table->bits == 32 && table->dim <= 128);
+  const bool is_streamed = is_cheap_to_score && bytes_of(table) > 4 * FAR_CACHE_BYTES;
   if (is_streamed && !has_mask && !has_bias && kept > count / 3) {
     count_from(first, count, some->ids);
     kept = count;
   }
   some->count = kept;
-  // The general way finds which bias is not finite.
-  return wasm_v128_any_true(unsound) ? EMBAG_NOT_FINITE : EMBAG_OK;
+  // The caller then goes through read_block, which names the bias.
+  return wasm_v128_any_true(not_finite_biases) ? EMBAG_NOT_FINITE : EMBAG_OK;
 }
 
-// It does without ties, which are many only at a score of 0.
+// choose_long_rows keeps every row that ties with the threshold. Without a bias that is many rows only if it is 0.
 INLINE bool may_choose_long_rows(const search *state, uint32_t first, uint32_t count) {
   const embag_question *question = &state->job->question;
-  if (question->cosine || is_present(&question->ids) || !has_norms(question, first + count) || count % 4) return false;
-  return is_present(&question->bias) ? state->by.norm > 0 : !state->by.finishes && state->best.threshold > 0;
+  const bool is_common = !question->cosine && !is_present(&question->ids);
+  if (!is_common || !has_norms(question, first + count) || count % 4) return false;
+  if (is_present(&question->bias)) return state->by.norm > 0;
+  return !state->by.finishes && state->best.threshold > 0;
 }
 
-// To a cosine, only a row of zeros is short. Those are worth finding if they are pruned, or may tie.
-INLINE bool may_be_short(const search *state) {
+// Whether thin_block may find rows to drop by their norms.
+INLINE bool norms_may_rule_out(const search *state) {
   const embag_question *question = &state->job->question;
+  // For a query of zeros, read_block gives every row a norm of 0.
   if (!is_present(&question->norms)) return state->by.norm == 0;
-  return !question->cosine || is_present(&question->bias) || question->table->mapping_offset ||
-         state->best.threshold <= 0;
+  if (!question->cosine || is_present(&question->bias)) return true;
+  // Cosine ignores length, so norms can rule out only all-zero rows. Check for those if the table is pruned or a score
+  // of 0 could still qualify.
+  return question->table->mapping_offset || state->best.threshold <= 0;
 }
 
 static embag_status fill_block(search *state, uint32_t first, uint32_t count) {
   const embag_question *question = &state->job->question;
   if (may_choose_long_rows(state, first, count) && choose_long_rows(state, first, count) == EMBAG_OK) return EMBAG_OK;
-  const bool rules_out =
-      is_present(&state->job->mask) || (is_present(&question->ids) && state->span_length < state->by.table->rows);
+  const bool may_leave_span = is_present(&question->ids) && state->span_length < state->by.table->rows;
+  const bool rules_out = is_present(&state->job->mask) || may_leave_span;
   const embag_status status = read_block(&state->by, first, count, &state->some);
   if (status) return status;
   if (rules_out) rule_out_ids(state);
-  if (rules_out || may_be_short(state)) thin_block(state);
+  if (rules_out || norms_may_rule_out(state)) thin_block(state);
   return EMBAG_OK;
 }
 
-// A step that visits every stretch once, spread by the golden ratio.
-static uint32_t scattering_step(uint32_t stretches) {
-  for (uint32_t step = (uint32_t)(stretches * 0.618) + 1;; step++) {
-    uint32_t divisor = step;
-    for (uint32_t other = stretches; other;) {
-      const uint32_t remainder = divisor % other;
-      divisor = other;
-      other = remainder;
-    }
-    if (divisor == 1) return step;
+static uint32_t greatest_common_divisor(uint32_t a, uint32_t b) {
+  while (b) {
+    const uint32_t remainder = a % b;
+    a = b;
+    b = remainder;
   }
+  return a;
+}
+
+// A step with no factor in common with their number visits every stretch once. The golden ratio spreads the visits.
+static uint32_t scattering_step(uint32_t stretches) {
+  uint32_t step = (uint32_t)(stretches * 0.618) + 1;
+  while (greatest_common_divisor(step, stretches) != 1) step++;
+  return step;
 }
 
 // Visits `total` of the question's ids from position `start`.
@@ -321,10 +339,11 @@ EXPORT("topK") COMPACT embag_status embag_top_k(embag_search *job) {
   state.best.threshold = job->least_score;
   state.best.last_tie = job->takes_least ? INT32_MAX : -1;
   state.marks = are_scattered(&job->question) || is_present(&job->excluded) ? (uint8_t *)marks : NULL;
-  // Ceilings are of use only if most rows will fall short.
+  // Upper bounds are of use only if most rows will fall short.
   const bool few_enter = (k < total / 2 && k <= EMBAG_MAX_RANKED) || job->least_score > -__builtin_inff();
-  state.roundings = has_codes(table->bits) && few_enter;
-  if (state.roundings) round_query(table, state.by.values, false, state.rounded, state.rest);
+  state.uses_bounds = has_codes(table->bits) && few_enter;
+  state.has_rounded_rest = false;
+  if (state.uses_bounds) round_query(table, state.by.values, false, state.rounded, state.rest);
 
   state.span_start = 0;
   do {

@@ -1,7 +1,8 @@
-// Compares points with others, as a matrix product.
+// The two steps of k-means: assigning points to centroids, as a matrix product, and averaging the points of each.
 //
 // The nearest centroid has the greatest point · centroid − ‖centroid‖² / 2. A point is compared with the groups
 // first, and then with the centroids of the nearest few.
+#include "../tables/doubles.h"
 #include "points.h"
 
 enum {
@@ -118,7 +119,7 @@ static void compare_all(batch *some, const comparison *by) {
 static COMPACT void compare_by_groups(batch *some, const embag_assignment *job, const comparison *by) {
   int32_t starts[EMBAG_MAX_GROUPS + 1];
   uint64_t is_near[EMBAG_MAX_GROUPS][BATCH / 64] = {0};  // a bit for each point
-  compare_all(some, &(comparison){&job->guide.groups, by->width, job->near_groups, by->square_share});
+  compare_all(some, &(comparison){&job->coarse.groups, by->width, job->near_groups, by->square_share});
   for (uint32_t i = 0; i < some->count; i++) {
     const embag_match *groups = some->each[i].best;
     for (uint32_t j = 0; j < EMBAG_MATCHES && groups[j].number != NONE; j++) {
@@ -127,8 +128,8 @@ static COMPACT void compare_by_groups(batch *some, const embag_assignment *job, 
     forget_matches(some->each + i);
   }
 
-  read_array(&job->guide.starts, 0, job->guide.starts.length, starts);
-  for (uint32_t group = 0; group + 1 < job->guide.starts.length; group++) {
+  read_array(&job->coarse.starts, 0, job->coarse.starts.length, starts);
+  for (uint32_t group = 0; group + 1 < job->coarse.starts.length; group++) {
     uint32_t count = 0;
     for (uint32_t word = 0; word < BATCH / 64; word++) {
       for (uint64_t bits = is_near[group][word]; bits; bits &= bits - 1) {
@@ -177,10 +178,10 @@ EXPORT("assign") COMPACT embag_status embag_assign(const embag_assignment *job) 
   batch some;
   int32_t lists[2 * BATCH];
   const uint32_t each = job->lists_each;
-  const comparison by = {&job->guide.centroids, job->width, each == 1 ? 1 : EMBAG_MATCHES, -0.5F};
+  const comparison by = {&job->coarse.centroids, job->width, each == 1 ? 1 : EMBAG_MATCHES, -0.5F};
   for (uint32_t first = 0; first * each < job->lists.length; first += some.count) {
     read_batch(&job->points, first, job->width, &some);
-    if (is_present(&job->guide.groups)) {
+    if (is_present(&job->coarse.groups)) {
       compare_by_groups(&some, job, &by);
     } else {
       compare_all(&some, &by);
@@ -204,6 +205,62 @@ EXPORT("match") COMPACT embag_status embag_match_points(const embag_matching *jo
     read_batch(&job->queries, first, job->width, &some);
     compare_all(&some, &by);
     for (uint32_t i = 0; i < some.count; i++) write_array(&job->matches, (first + i) * size, size, some.each[i].best);
+  }
+  return EMBAG_OK;
+}
+
+// ---- The means of points, which become the centroids.
+
+enum { SUM_EXTRA = 4 };
+
+static NOINLINE void add_point(float *sum, const point *added, uint32_t width) {
+  const v128_t factor = wasm_f32x4_splat(added->head.length / DIRECTION_LENGTH);
+  for (uint32_t i = 0; i < width; i += 4) {
+    const v128_t four = wasm_f32x4_convert_i32x4(wasm_i32x4_load16x4(added->direction + i));
+    wasm_v128_store(sum + i, multiply_add(four, factor, wasm_v128_load(sum + i)));
+  }
+  sum[width]++;
+}
+
+EXPORT("addPoints") COMPACT embag_status embag_add_points(const embag_summing *job) {
+  point added;
+  float sum[EMBAG_MAX_INDEX_DIM + SUM_EXTRA];
+  window lists;
+  open_window(&lists, &job->lists);
+  const uint32_t stride = job->width + SUM_EXTRA;
+  const uint32_t size = point_bytes(job->width);
+  for (uint32_t i = 0; i < job->lists.length; i++) {
+    const int32_t list = integer_at(&lists, i);
+    if (list < 0) continue;
+    const uint32_t at = stride * list;
+    read_array(&job->points, i * size, size, &added);
+    read_array(&job->sums, at, stride, sum);
+    add_point(sum, &added, job->width);
+    write_array(&job->sums, at, stride, sum);
+  }
+  return EMBAG_OK;
+}
+
+EXPORT("average") COMPACT embag_status embag_average(const embag_averaging *job) {
+  float row[EMBAG_MAX_INDEX_DIM + SUM_EXTRA];
+  const uint32_t width = job->width;
+  const uint32_t stride = width + SUM_EXTRA;
+  for (uint32_t i = 0; i < job->rows.length / width; i++) {
+    row[width] = 0;
+    if (is_present(&job->sums)) read_array(&job->sums, i * stride, stride, row);
+    if (row[width] > 0) {
+      scale_floats(row, width, 1.0 / row[width]);
+      if (job->length > 0) {
+        // A centroid of zeros would be the nearest to every row that has no good one.
+        if (normalize(row, width) == 0) row[0] = 1;
+        scale_floats(row, width, job->length);
+      }
+      write_array(&job->rows, i * width, width, row);
+    } else {
+      read_array(&job->rows, i * width, width, row);
+    }
+    const float length = (float)normalize(row, width);
+    write_point(&job->points, i, row, width, length);
   }
   return EMBAG_OK;
 }

@@ -1,4 +1,4 @@
-// Ceilings on scores, from a query rounded to integers.
+// Upper bounds on scores, from a query rounded to integers.
 //
 //   score = scale · Σ query[j] · code[j] + bias · Σ query[j],   query[j] = unit · whole[j] + rest[j]
 //
@@ -110,8 +110,8 @@ INLINE void sum_four_rows(uint32_t bits, method way, const rounded_query *query,
   } while (at < bytes);
 }
 
-NOINLINE void find_ceilings(const embag_table *table, const rounded_query *query, const row_pointer *rows,
-                            uint32_t count, float *ceilings) {
+NOINLINE void find_upper_bounds(const embag_table *table, const rounded_query *query, const row_pointer *rows,
+                                uint32_t count, float *upper_bounds) {
   float interleaved[BLOCK];
   const uint32_t bits = table->bits;
   const uint32_t bytes = code_bytes(bits, table->dim);
@@ -138,13 +138,14 @@ NOINLINE void find_ceilings(const embag_table *table, const rounded_query *query
     const v128_t whole = wasm_i32x4_add(fold_each(wasm_i32x4_add, sums), wasm_v128_load32_splat(&query->lacking));
     const v128_t on_codes = multiply_add(wasm_f32x4_convert_i32x4(whole), wasm_v128_load32_splat(&query->unit),
                                          wasm_v128_load32_splat(&query->offset));
-    v128_t ceiling = multiply_add(wasm_v128_and(map.scale, magnitude), wasm_v128_load32_splat(&query->scale_margin),
-                                  wasm_f32x4_splat(UNDERFLOW_MARGIN));
-    ceiling = multiply_add(wasm_v128_and(map.bias, magnitude), wasm_v128_load32_splat(&query->bias_margin), ceiling);
-    ceiling = multiply_add(map.bias, wasm_v128_load32_splat(&query->query_sum), ceiling);
-    wasm_v128_store((is_far ? interleaved : ceilings) + 4 * i, multiply_add(map.scale, on_codes, ceiling));
+    v128_t upper_bound = multiply_add(wasm_v128_and(map.scale, magnitude), wasm_v128_load32_splat(&query->scale_margin),
+                                      wasm_f32x4_splat(UNDERFLOW_MARGIN));
+    upper_bound =
+        multiply_add(wasm_v128_and(map.bias, magnitude), wasm_v128_load32_splat(&query->bias_margin), upper_bound);
+    upper_bound = multiply_add(map.bias, wasm_v128_load32_splat(&query->query_sum), upper_bound);
+    wasm_v128_store((is_far ? interleaved : upper_bounds) + 4 * i, multiply_add(map.scale, on_codes, upper_bound));
   }
   for (uint32_t i = 0; is_far && i < quarter; i++) {
-    UNROLL for (uint32_t r = 0; r < 4; r++) ceilings[i + r * quarter] = interleaved[4 * i + r];
+    UNROLL for (uint32_t r = 0; r < 4; r++) upper_bounds[i + r * quarter] = interleaved[4 * i + r];
   }
 }
