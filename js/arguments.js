@@ -139,6 +139,12 @@ export function checkStrings(value, name) {
   return value;
 }
 
+/** Whether an object, of any realm, is an instance of no class. @param {object} value */
+function isPlain(value) {
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === null || Object.getPrototypeOf(prototype) === null;
+}
+
 /**
  * The entries of a Map or of an object.
  * @template T
@@ -147,9 +153,8 @@ export function checkStrings(value, name) {
  * @returns {[string, T][]}
  */
 export function entriesOf(value, name) {
-  // Only a plain object, of any realm: a promise whose `await` was forgotten must not pass for an empty one.
-  if (isRecord(value) && !Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype))
-    return Object.entries(value);
+  // A promise whose `await` was forgotten must not pass for an empty object.
+  if (isRecord(value) && isPlain(value)) return Object.entries(value);
   if (kindOf(value) !== 'Map') throw mustBe(name, 'an object or a Map', value);
   const map = /** @type {Map<string, T>} */ (value);
   checkStrings([...map.keys()], `the keys of ${name}`);
@@ -172,9 +177,10 @@ export function checkCallback(value, name) {
 /** @param {readonly string[]} names @param {string} what */
 export function checkDistinct(names, what) {
   const seen = new Set();
-  const repeated = names.find((name) => seen.size === seen.add(name).size);
-  if (repeated !== undefined)
-    throw new EmbagError('EMBAG_ARGUMENT', `${what} must be distinct, got ${show(repeated)} twice`);
+  for (const name of names) {
+    if (seen.has(name)) throw new EmbagError('EMBAG_ARGUMENT', `${what} must be distinct, got ${show(name)} twice`);
+    seen.add(name);
+  }
   return names;
 }
 

@@ -9,10 +9,7 @@ export const MAX_JSON_VALUES = 1_200_000;
 const QUOTE = 34;
 const COMMA = 44;
 const BACKSLASH = 92;
-/** A bracket with this bit set is the brace of the same side. */
-const BRACE_BIT = 32;
-const OPENING = 123;
-const CLOSING = 125;
+const [OPENING_BRACKET, CLOSING_BRACKET, OPENING_BRACE, CLOSING_BRACE] = [91, 93, 123, 125];
 
 /**
  * Refuses JSON with too many values before it is parsed, which can take 100 times its size and end the process.
@@ -25,12 +22,14 @@ export function checkJsonSize(json, name, mostEntries = MAX_JSON_VALUES) {
   let [values, entries, depth] = [0, 0, 0];
   for (let i = 0; i < json.length && values <= mostValues && entries <= mostEntries; i++) {
     const byte = json[i];
-    if (byte === QUOTE) while (++i < json.length && json[i] !== QUOTE) i += Number(json[i] === BACKSLASH);
-    const opens = (byte | BRACE_BIT) === OPENING;
-    depth += Number(opens) - Number((byte | BRACE_BIT) === CLOSING);
-    if (opens || byte === COMMA) {
+    if (byte === QUOTE) {
+      for (i++; i < json.length && json[i] !== QUOTE; i++) if (json[i] === BACKSLASH) i++;
+    } else if (byte === CLOSING_BRACKET || byte === CLOSING_BRACE) {
+      depth--;
+    } else if (byte === OPENING_BRACKET || byte === OPENING_BRACE || byte === COMMA) {
+      if (byte !== COMMA) depth++;
       values++;
-      entries += Number(depth === 1);
+      if (depth === 1) entries++;
     }
   }
   checkLimit(entries, mostEntries, name, 'or more JSON entries');

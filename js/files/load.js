@@ -95,7 +95,7 @@ function finishTable(plan, store, others) {
   const { rows: count, block } = store;
   checkPadding(settings.paddingIndex, count);
   checkCounts(plan, count);
-  const wishes = block.arena.isShared ? { shared: true, near: block.arena } : undefined;
+  const memoryOptions = block.arena.isShared ? { shared: true, near: block.arena } : undefined;
   if (labels) {
     const parts = {
       form: /** @type {Form} */ (labels.dtype),
@@ -104,11 +104,11 @@ function finishTable(plan, store, others) {
       forgotten: bytesOf(forgotten),
       index: bytesOf(index),
     };
-    store.labels = Labels.from(parts, wishes);
+    store.labels = Labels.from(parts, memoryOptions);
     if (block.arena.isShared) store.labels.index();
   }
   for (const [name, field] of plan.fields) {
-    store.fields.set(name, readField(field, /** @type {Uint8Array[]} */ (field.tensors.map(bytesOf)), wishes));
+    store.fields.set(name, readField(field, /** @type {Uint8Array[]} */ (field.tensors.map(bytesOf)), memoryOptions));
   }
   return new Table(store, settings);
 }

@@ -22,7 +22,7 @@ import { checkCount, MAX_LABEL_BYTES, MAX_LABELS } from '../tables/labels.js';
 /** @import { Kind } from '../tables/fields.js' */
 /** @import { Settings } from '../tables/formats.js' */
 /** @import { Bits, ErrorCode, LoadOptions, TableEntry } from '../types/index.js' */
-/** @import { Wishes } from '../wasm/heap.js' */
+/** @import { MemoryOptions } from '../wasm/heap.js' */
 /** @import { Header, TensorInfo } from './safetensors.js' */
 
 // ---- The manifest's text
@@ -45,11 +45,11 @@ export function checkTotalDim(tables) {
 }
 
 /** @param {object} entry @param {null | undefined} absent the value of the fields to drop */
-export const withoutFields = (entry, absent) =>
+const withoutFields = (entry, absent) =>
   Object.fromEntries(Object.entries(entry).filter(([, value]) => value !== absent));
 
 /** @param {string} text @returns {{ version: number, entries: Map<string, TableEntry>, graphs: Record<string, any>, indexes: any }} */
-export function parseManifest(text) {
+function parseManifest(text) {
   checkJsonSize(encodeText(text), 'it');
   const { version, tables, graph, graphs: named, indexes } = parseJson(text, 'it') ?? {};
   if (!Number.isInteger(version) || version < 1) throw mustBe('version', 'an integer from 1', version);
@@ -222,11 +222,11 @@ function planFields(header, given = []) {
  * A field of a file, checked.
  * @param {FieldPlan} plan
  * @param {Uint8Array[]} contents the bytes of each of its tensors
- * @param {Wishes} [wishes]
+ * @param {MemoryOptions} [memoryOptions]
  */
-export function readField({ name, kind, stringCount: count }, [values, json, items], wishes) {
+export function readField({ name, kind, stringCount: count }, [values, json, items], memoryOptions) {
   const strings = json && { form: /** @type {const} */ ('U8'), count, labels: json };
-  return within(`field ${show(name)}`, () => Field.from({ kind, values, items, strings }, wishes));
+  return within(`field ${show(name)}`, () => Field.from({ kind, values, items, strings }, memoryOptions));
 }
 
 /**

@@ -113,7 +113,8 @@ export function layOutTables(tables, others, metadata, graphs) {
     };
   });
   const hasIntegerLabels = tables.some(({ labelOutline }) => labelOutline && labelOutline.form !== 'U8');
-  const version = INDEX_KEY in metadata || entries.some(({ fields }) => fields) ? 3 : hasIntegerLabels ? 2 : 1;
+  const needsVersion3 = INDEX_KEY in metadata || entries.some(({ fields }) => fields);
+  const version = Math.max(needsVersion3 ? 3 : 1, hasIntegerLabels ? 2 : 1);
   return layOutFile(tensors, { ...metadata, [MANIFEST_KEY]: manifestText(entries, graphs, indexes, version) });
 }
 

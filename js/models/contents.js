@@ -20,13 +20,11 @@ export const checkTableCount = (/** @type {number} */ count) => checkLimit(count
  * @param {ReadonlyMap<string, unknown>} [others] the model's entries of the other kind
  */
 export function pick(entries, name, kind, others) {
-  const [only] = name === undefined && kind !== 'tensor' && entries.size === 1 ? entries.values() : [];
-  const entry = name === undefined ? only : entries.get(name);
+  const takesOnly = name === undefined && kind !== 'tensor' && entries.size === 1;
+  const entry = takesOnly ? [...entries.values()][0] : entries.get(/** @type {string} */ (name));
   if (entry !== undefined) return entry;
-  const problem =
-    name === undefined
-      ? `${kind === 'graph' ? 'the option graph' : `${kind}()`} needs a name`
-      : `there is no ${kind} ${show(name)}`;
+  const asker = kind === 'graph' ? 'the option graph' : `${kind}()`;
+  const problem = name === undefined ? `${asker} needs a name` : `there is no ${kind} ${show(name)}`;
   const rest = others?.size ? `. It also holds ${showList([...others.keys()])}` : '';
   throw new EmbagError('EMBAG_NAME', `${problem}; the model's ${kind}s are: ${showList([...entries.keys()])}${rest}`);
 }

@@ -167,7 +167,7 @@ export function attach(given) {
 // ---- A model as plain data and shared memories, which structured cloning can carry to another thread
 
 /** @param {Readonly<Contents>} contents */
-export function handleOf({ tables, ...options }) {
+function handleOf({ tables, ...options }) {
   /** @type {SharedArena[]} */
   const arenas = [];
   /** @param {{ block: Block }} owner */
@@ -205,7 +205,7 @@ export function handleOf({ tables, ...options }) {
 }
 
 /** @param {ReturnType<typeof handleOf>} handle */
-export function tablesOf(handle) {
+function tablesOf(handle) {
   const { sharedTables: given, options, memories } = handle ?? {};
   if (!given || !options || !memories?.every?.(({ memory }) => memory instanceof WebAssembly.Memory)) {
     throw mustBe(

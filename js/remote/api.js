@@ -35,7 +35,7 @@ export async function openIndex(source, options) {
 }
 
 /** js/types/remote.d.ts documents the methods. @implements {Public.RemoteModel} */
-export class RemoteModel {
+class RemoteModel {
   #file;
 
   /** @param {RemoteFile} file */
@@ -108,7 +108,7 @@ function keyStarts(bags) {
 }
 
 /** @param {RemoteFile} file @param {Jagged} given @param {any} options */
-export async function bagFeatures(file, given, options) {
+async function bagFeatures(file, given, options) {
   const { out, signal } = checkOptions(options, ['out', 'signal'], 'Model.bag');
   const { keys, bags } = readJagged(given, BAG_FIELDS, 'Model.bag');
   checkApartFromBags(out, bags);

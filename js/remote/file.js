@@ -9,24 +9,25 @@ import { checkPadding } from '../tables/formats.js';
 import { Address, HttpReader, wholeUrl } from './http.js';
 import { Records } from './records.js';
 import { ownSource } from './sources.js';
-import { Task, Turns } from './task.js';
+import { Semaphore, Task } from './task.js';
 
 /** @import { FieldPlan, TablePlan } from '../files/manifest.js' */
 /** @import { TensorInfo } from '../files/safetensors.js' */
 /** @import { Field } from '../tables/fields.js' */
 /** @import { OpenOptions } from '../types/remote.js' */
 /** @import { Overview } from './remote-index.js' */
-/** @import { Reader, Source } from './sources.js' */
+/** @import { VersionReader, NewReader } from './sources.js' */
 /** @import { Joinable } from './task.js' */
 
 /** `rows` is the number of ids. @typedef {TablePlan & { rows: number }} RemotePlan */
 /**
  * `tensors` are those that belong to no table, and `fields` those that have been read.
- * @typedef {{ reader: Reader, records: Records, tables: Map<string, RemotePlan>, tensors: Map<string, TensorInfo>,
+ * @typedef {{ reader: VersionReader, records: Records, tables: Map<string, RemotePlan>, tensors: Map<string, TensorInfo>,
  *   fields: Map<FieldPlan, Field>, metadata: Record<string, string>, overview?: Overview }} Version
  */
 
-const OPTIONS = ['cacheBytes', 'concurrency', 'signal', 'fetch', 'retries', 'timeout', 'maxAge', 'immutable', 'tables'];
+const INDEX_OPTIONS = ['cacheBytes', 'concurrency', 'signal', 'fetch', 'retries', 'timeout', 'maxAge', 'immutable'];
+const OPTIONS = [...INDEX_OPTIONS, 'tables'];
 const MOST_REQUESTS = 1024;
 const MOST_RETRIES = 100;
 /** At this size, a cache of the smallest records still fits the Maps that index it. */
@@ -39,7 +40,7 @@ const checkTime = (ms, least, name) => (ms === Infinity ? ms : checkInteger(ms, 
  * @param {any} source
  * @param {OpenOptions['fetch']} fetch
  * @param {boolean} immutable
- * @returns {Source}
+ * @returns {NewReader}
  */
 function sourceOf(source, fetch, immutable) {
   checkCallback(fetch, 'fetch');
@@ -73,7 +74,7 @@ async function countIds(plan, records, task) {
   return { ...plan, mapping, rows };
 }
 
-/** @param {Reader} reader @param {Task} task */
+/** @param {VersionReader} reader @param {Task} task */
 async function readStart(reader, task) {
   let offset = 0;
   try {
@@ -97,7 +98,7 @@ export class RemoteFile {
   #readOverview;
   /** @type {Joinable} */
   #checks = new Map();
-  /** The version in which each list of ids was found. @type {WeakMap<object, Reader>} */
+  /** The version in which each list of ids was found. @type {WeakMap<object, VersionReader>} */
   #origins = new WeakMap();
   #disposed = false;
   /** The version that was read last. The first call sets it, before any other use. */
@@ -118,18 +119,17 @@ export class RemoteFile {
       immutable,
       fetch,
       tables,
-    } = readOverview
-      ? checkOptions(options, OPTIONS.slice(0, -1), 'openIndex')
-      : checkOptions(options, OPTIONS, 'open');
+    } = readOverview ? checkOptions(options, INDEX_OPTIONS, 'openIndex') : checkOptions(options, OPTIONS, 'open');
     this.#source = sourceOf(source, fetch, checkFlag(immutable, 'immutable'));
     this.#policy = {
-      turns: new Turns(checkInteger(concurrency, 1, MOST_REQUESTS, 'concurrency')),
+      semaphore: new Semaphore(checkInteger(concurrency, 1, MOST_REQUESTS, 'concurrency')),
       concurrency,
       retries: checkInteger(retries, 0, MOST_RETRIES, 'retries'),
       timeout: checkTime(timeout, 1, 'timeout'),
     };
     this.#cacheBytes = checkInteger(cacheBytes, 0, MOST_CACHE_BYTES, 'cacheBytes');
-    this.#maxAge = checkTime(maxAge, 0, 'maxAge') + (immutable ? Infinity : 0);
+    checkTime(maxAge, 0, 'maxAge');
+    this.#maxAge = immutable ? Infinity : maxAge;
     this.#tables = tables;
     this.#readOverview = readOverview;
   }
@@ -144,16 +144,19 @@ export class RemoteFile {
   call(signal, given, action) {
     checkSignal(signal);
     this.checkLive();
-    const policy = Task.callsCooperate ? this.#policy : { ...this.#policy, turns: new Turns(this.#policy.concurrency) };
+    const policy = Task.callsCooperate
+      ? this.#policy
+      : { ...this.#policy, semaphore: new Semaphore(this.#policy.concurrency) };
     return new Task(policy).run(async (task) => {
       const now = Date.now();
       const check = () => task.join(this.#checks, this.latest, this.#findCurrent);
       let version = this.latest;
-      if (!version || version.reader.isStale || Math.abs(now - version.reader.seenAt) >= this.#maxAge)
-        version = await check();
+      const isKnownCurrent = version && !version.reader.isStale && Math.abs(now - version.reader.seenAt) < this.#maxAge;
+      if (!isKnownCurrent) version = await check();
       // A check that another call began may be too old for this one.
       if (now - version.reader.seenAt > this.#maxAge) version = await check();
-      if (given.some((ids) => (this.#origins.get(/** @type {object} */ (ids)) ?? version.reader) !== version.reader)) {
+      const origins = given.map((ids) => this.#origins.get(/** @type {object} */ (ids)));
+      if (origins.some((origin) => origin && origin !== version.reader)) {
         throw new EmbagError('EMBAG_CHANGED', 'the file has changed since these ids were found. Find them again');
       }
       const result = /** @type {any} */ (await action(version, task));

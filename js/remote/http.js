@@ -8,7 +8,7 @@ import { fetchError, httpError, isPassingStatus, openSource, passing, showUrl, s
 import { changed, wrongLength } from './sources.js';
 
 /** @import { OpenOptions } from '../types/remote.js' */
-/** @import { Reader } from './sources.js' */
+/** @import { VersionReader } from './sources.js' */
 /** @import { Joinable, Task } from './task.js' */
 
 // ---- A file's URL, and the address that it redirects to, which is used for as long as it works
@@ -134,7 +134,7 @@ async function readBody(response, into, attempt) {
   }
 }
 
-/** @implements {Reader} */
+/** @implements {VersionReader} */
 export class HttpReader {
   isStale = false;
   seenAt = 0;
@@ -152,7 +152,7 @@ export class HttpReader {
     this.#immutable = immutable;
   }
 
-  /** @type {Reader['read']} */
+  /** @type {VersionReader['read']} */
   async read(offset, length, task, isCheck) {
     const bytes = await this.#readWhole(offset, length, task, isCheck);
     if (!this.#isTooFresh) return bytes;
@@ -178,7 +178,7 @@ export class HttpReader {
     }
   }
 
-  /** A server may send less than was asked for. @type {Reader['read']} */
+  /** A server may send less than was asked for. @type {VersionReader['read']} */
   async #readWhole(offset, length, task, isCheck = false) {
     const wanted = () => Math.min(length, (this.size ?? Infinity) - offset);
     // One byte more shows a reply that is too long, without taking it all in.

@@ -4,7 +4,16 @@ import { checkOptions } from '../arguments.js';
 import { EmbagError } from '../errors.js';
 import { parseJson } from '../json.js';
 import { detached } from '../tables/arrays.js';
-import { distinct, labelsIn, positionIn, readIds, readIdsOfCall, renumber, settleIds, withIds } from '../tables/ids.js';
+import {
+  distinct,
+  labelsIn,
+  positionIn,
+  readIds,
+  readIdsOfCall,
+  renumber,
+  resolveIds,
+  withIds,
+} from '../tables/ids.js';
 import { withKernels } from '../tables/kernels.js';
 import { encodeLabels, indexWords, Labels, slotCount } from '../tables/labels.js';
 import { heap } from '../wasm/heap.js';
@@ -159,7 +168,7 @@ export async function outlineLabels(scope) {
 /** @param {Lookup} lookup @param {Scope} scope */
 async function lookUp(lookup, scope) {
   const ids = await openLabels(scope, lookup.owner).find(lookup.lists.flatMap((list) => [...list]));
-  return settleIds(lookup, scope.plan.rows, (list, first) => ids.slice(first, first + list.length));
+  return resolveIds(lookup, scope.plan.rows, (list, first) => ids.slice(first, first + list.length));
 }
 
 /** An input's ids, in the version of the file that its call reads. @template {Input | undefined} T @param {T} given @param {Scope} scope */

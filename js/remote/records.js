@@ -6,7 +6,7 @@ import { measureTensor } from '../models/contents.js';
 import { wrongLength } from './sources.js';
 
 /** @import { TensorInfo } from '../files/safetensors.js' */
-/** @import { Reader } from './sources.js' */
+/** @import { VersionReader } from './sources.js' */
 /** @import { Joinable, Task } from './task.js' */
 
 // ---- The cache
@@ -59,7 +59,7 @@ class Generation {
   }
 }
 
-export class RecordCache {
+class RecordCache {
   #half;
   #young;
   #old;
@@ -109,7 +109,7 @@ export class Records {
   /** @type {Joinable} */
   #reads = new Map();
 
-  /** @param {Reader} reader @param {number} cacheBytes */
+  /** @param {VersionReader} reader @param {number} cacheBytes */
   constructor(reader, cacheBytes) {
     this.#reader = reader;
     this.cache = new RecordCache(cacheBytes);
@@ -141,7 +141,7 @@ export class Records {
       at += size;
     }
 
-    // A long call asks for a few turns at a time, so that a short one need not wait for all of it.
+    // A long call queues a few requests at a time, so that a short one need not wait for all of it.
     const queue = ranges.values();
     const runLane = async () => {
       for (const { start, end, records } of queue) {

@@ -44,14 +44,14 @@ const OPTIONS = [...SEARCH_OPTIONS, 'signal'];
 export async function readOverview({ records, tables, tensors, metadata }, task) {
   const [plan, centroids] = TABLE_NAMES.map((name) => pick(tables, name, 'table'));
   const arePlain = tables.size === 2 && !centroids.mapping;
-  const { hasOldTags, ...about } = inIndex(() => describe(metadata, plan, centroids, arePlain));
+  const { hasOldTags, ...info } = inIndex(() => describe(metadata, plan, centroids, arePlain));
   const parts = [centroids.tensor, ...TENSOR_NAMES.map((name) => pick(tensors, name, 'tensor'))];
   for (const { byteLength, name } of parts.slice(1)) checkLimit(byteLength, 4 * MAX_LISTS + 4, name, 'bytes');
   const [packed, ...vectors] = await Promise.all(parts.map((tensor) => records.readAll(tensor, task)));
   const lists = inIndex(() => checkLists(vectors, centroids.rows, plan.storedRows));
-  const index = new InvertedFile(about, tableOf(inIndex(() => storeFrom(centroids, packed)))).outline(lists);
+  const index = new InvertedFile(info, tableOf(inIndex(() => storeFrom(centroids, packed)))).describeLists(lists);
 
-  const { space, bits, probes, recall } = about;
+  const { space, bits, probes, recall } = info;
   const fields = { rows: plan.rows, dim: space.dim, bits, metric: metricOf(space), lists: index.count, probes, recall };
   return { index, starts: lists.starts, hasOldTags, fields };
 }
@@ -119,15 +119,15 @@ async function readLists(scope, progress) {
  */
 function searchFetched(scope, plan, { bytes, rowOf, ...round }) {
   const { index, starts, hasOldTags, fields } = overviewOf(scope);
-  const { about, centroidTable } = index;
+  const { info, centroidTable } = index;
   /** @param {Store} store */
   function fill(store) {
-    store.space().set(hasOldTags ? upgradeTags(bytes, about, starts, rowOf) : bytes);
+    store.space().set(hasOldTags ? upgradeTags(bytes, info, starts, rowOf) : bytes);
     store.admit(0, store.storedRows, { rowOf });
-    checkTags(store, { idCount: fields.rows, listCount: fields.lists, hasCopies: about.isRemote }, rowOf);
+    checkTags(store, { idCount: fields.rows, listCount: fields.lists, hasCopies: info.isRemote }, rowOf);
     return store;
   }
-  const shape = { ...taggedFormat(about.space, about.bits), storedRows: bytes.length / scope.plan.tensor.shape[1] };
+  const shape = { ...taggedFormat(info.space, info.bits), storedRows: bytes.length / scope.plan.tensor.shape[1] };
   const make = () =>
     scope.records.checked(() => withNewStore(shape, fill, beside(storeOf(centroidTable, 'the index'))));
   return withStores([make], ([rows]) => runSearch(plan, index, { ...round, rows }));
@@ -140,7 +140,7 @@ function searchFetched(scope, plan, { bytes, rowOf, ...round }) {
 async function search(scope, call) {
   const { index, fields } = overviewOf(scope);
   checkQuery(call.query, fields.dim);
-  const plan = planSearch(call, index, fields.rows, index.about.isRemote);
+  const plan = planSearch(call, index, fields.rows, index.info.isRemote);
   let progress = searchFetched(scope, plan, await readShortlist(scope, plan.shortlist ?? new Int32Array(0)));
   while (!progress.best) progress = searchFetched(scope, plan, await readLists(scope, progress));
   return progress.best;

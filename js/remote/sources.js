@@ -7,7 +7,7 @@ import { ioError, passing } from '../files/sources.js';
 /** @import { Task } from './task.js' */
 
 /**
- * @typedef {object} Reader
+ * @typedef {object} VersionReader
  * @property {(offset: number, length: number, task: Task, isCheck?: boolean) => Promise<Uint8Array>} read gives bytes of
  *   the version that its first read saw, or throws. They are fewer than were asked for only at the file's end. With
  *   `isCheck`, it takes no short cut that an old version could still answer
@@ -17,7 +17,7 @@ import { ioError, passing } from '../files/sources.js';
  * @property {(task: Task) => Promise<void>} [checkRanges] throws if the source's ranges are not what they claim to be
  */
 
-/** Gives a new reader, of whichever version is there now. @typedef {() => Reader} Source */
+/** Gives a new reader, of whichever version is there now. @typedef {() => VersionReader} NewReader */
 
 /** @param {string} evidence */
 export const changed = (evidence) =>
@@ -36,7 +36,7 @@ export function wrongLength(count, offset, length) {
  * not retryable, even in a call that has been aborted, ends every reader made before.
  * @param {RangeReader} own
  * @param {number} [size]
- * @returns {Source}
+ * @returns {NewReader}
  */
 export function ownSource(own, size) {
   let failures = 0;

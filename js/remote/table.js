@@ -125,7 +125,7 @@ async function fetchField({ records, fields, task }, plan) {
  * @param {[name: string, user: string][]} used
  * @returns {Promise<Fields>}
  */
-export async function fetchFields(scope, used) {
+async function fetchFields(scope, used) {
   const plans = [...new Set(used.map(([name, user]) => fieldNamed(scope.plan.fields, name, user)))];
   const fields = await Promise.all(plans.map((plan) => fetchField(scope, plan)));
   return new Map(plans.map(({ name }, i) => [name, fields[i]]));
@@ -156,7 +156,7 @@ export async function searchRemote(given, scope, search) {
 }
 
 /** @param {Caller} makeCall @param {unknown} given @param {unknown} names @param {SignalOption | undefined} options */
-export async function fieldsOf(makeCall, given, names, options) {
+async function fieldsOf(makeCall, given, names, options) {
   const { signal } = checkOptions(options, ['signal'], 'fieldsOf');
   const [listed, chosen] = [detached(readIds(given, 'ids', 'the values')), readFieldNames(names)];
   return makeCall(signal, [given], async (scope) => {
@@ -189,7 +189,7 @@ async function onExcerpt(scope, ids, skipped, lookUp) {
 }
 
 /** @param {Caller} makeCall @param {unknown} given @param {any} options */
-export async function bag(makeCall, given, options) {
+async function bag(makeCall, given, options) {
   const call = readBagCall(given, options, [...BAG_OPTIONS, 'signal']);
   checkApartFromBags(call.out, call.bags);
   const { ids } = detachAll(call.bags, ['ids', 'bounds', 'weights']);
@@ -208,7 +208,7 @@ export async function bag(makeCall, given, options) {
 }
 
 /** @param {Caller} makeCall @param {unknown} given @param {any} options */
-export async function gather(makeCall, given, options) {
+async function gather(makeCall, given, options) {
   const { signal, out } = checkOptions(options, ['out', 'signal'], 'gather');
   const listed = readIds(given, 'ids', 'the rows');
   checkApart(out, listed);
@@ -248,7 +248,7 @@ function localCall(call, { wanted, local }) {
 }
 
 /** @param {Caller} makeCall @param {any} query @param {any} options */
-export async function scores(makeCall, query, options) {
+async function scores(makeCall, query, options) {
   const { signal, ...rest } = checkOptions(options, [...search.SCORES_OPTIONS, 'signal'], 'scores');
   const call = search.readScoresCall(query, rest, query?.length, readBias);
   for (const array of [call.ids, call.query, call.bias]) checkApart(call.out, array);
@@ -280,7 +280,7 @@ function rankCandidates(scope, call) {
 }
 
 /** @param {Caller} makeCall @param {any} query @param {number} k @param {any} options */
-export async function topK(makeCall, query, k, options) {
+async function topK(makeCall, query, k, options) {
   const given = search.readTopKCall(query, k, options, query?.length, readBias, [...search.TOP_K_OPTIONS, 'signal']);
   detachChoice(detachAll(given, ['excluded']), 'candidates');
   const { signal, candidates, exclude } = options;

@@ -3,7 +3,8 @@
 import { aborted, EmbagError, throwIfAborted, unlessAborted } from '../errors.js';
 import { passing, retrying } from '../files/sources.js';
 
-export class Turns {
+/** Bounds how many requests run at once. Those that wait go in the order that they came. */
+export class Semaphore {
   #free;
   /** A queue as two stacks, since `shift` takes time in proportion to a long array. @type {(() => void)[]} */
   #arrived = [];
@@ -28,13 +29,13 @@ export class Turns {
   }
 }
 
-/** @typedef {{ turns: Turns, concurrency: number, retries: number, timeout: number }} Policy */
+/** @typedef {{ semaphore: Semaphore, concurrency: number, retries: number, timeout: number }} Policy */
 /** The tasks in progress that others may join, by what they are for. @typedef {Map<unknown, Task>} Joinable */
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export class Task {
-  /** Whether one call may wait for another's requests. If not, each makes its own, with its own turns. */
+  /** Whether one call may wait for another's requests. If not, each makes its own, with its own semaphore. */
   static callsCooperate = true;
   #controller = new AbortController();
   #hasEnded = false;
@@ -92,10 +93,10 @@ export class Task {
     return result;
   }
 
-  /** Makes a request in its turn, within the timeout, and again if it fails in passing. @template T @param {(attempt: Task) => Promise<T>} send */
+  /** Makes a request once the semaphore lets it, within the timeout, and again if it fails in passing. @template T @param {(attempt: Task) => Promise<T>} send */
   request(send) {
-    const { turns, retries } = this.policy;
-    return turns.take(() => retrying(() => this.timed(send), this.signal, retries));
+    const { semaphore, retries } = this.policy;
+    return semaphore.take(() => retrying(() => this.timed(send), this.signal, retries));
   }
 
   /** Makes one try of a request. @template T @param {(attempt: Task) => Promise<T>} send */

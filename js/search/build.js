@@ -29,7 +29,7 @@ import {
   rotate,
   taggedFormat,
 } from './codes.js';
-import { beside, centroidTable, checkSize, InvertedFile, roomForLists, tableOf } from './inverted-file.js';
+import { beside, centroidTable, checkIndexSize, InvertedFile, roomForLists, tableOf } from './inverted-file.js';
 import { owned, run } from './kernels.js';
 import { readSearchCall, searchLoaded } from './search.js';
 
@@ -94,7 +94,7 @@ const TOP = MATCHES - 2;
  * @param {Uint8Array} matches
  * @param {Int32Array} ids of the piece's rows
  */
-export function noteBest(trials, { buffer }, ids) {
+function noteBest(trials, { buffer }, ids) {
   const [scores, rows] = [new Float32Array(buffer), new Int32Array(buffer)];
   for (const [trial, { best, own }] of trials.entries()) {
     for (let at = 2 * MATCHES * trial; at < 2 * MATCHES * (trial + 1); at += 2) {
@@ -294,8 +294,8 @@ async function train(progress, space, points, count) {
  * @param {number} count of the new centroids
  */
 function canKeepCodes(earlier, { bits, cosine, lists }, count) {
-  const { about, liveRows } = earlier;
-  if (about.bits !== bits || about.space.cosine !== cosine || lists !== undefined || liveRows === 0) return false;
+  const { info, liveRows } = earlier;
+  if (info.bits !== bits || info.space.cosine !== cosine || lists !== undefined || liveRows === 0) return false;
   const anchors = earlier.view('anchored').filter(Boolean).length;
   return anchors <= MOST_ANCHORS_PER_LIST * count && anchors + count <= MAX_LISTS;
 }
@@ -332,7 +332,7 @@ async function findCentroids(progress, space, { sample, trialRows, count }, sour
  * @param {Trial[]} trials
  * @param {InvertedFile} [source] whose codes are kept
  */
-async function encodeAll(progress, { about: { space, bits }, store }, { centroids, coarse }, trials, source) {
+async function encodeAll(progress, { info: { space, bits }, store }, { centroids, coarse }, trials, source) {
   const { ids, idCount, labels, fields } = progress.runner.vectors;
   const values = floats(Float32Array.from(trials.flatMap(({ query }) => [...query])), 'queries');
   const queries = pointsOf({ ...space, cosine: true }, values, {});
@@ -371,11 +371,11 @@ export async function build(runner, { bits, cosine, isRemote, lists, queries, ea
   const asked = lists === undefined ? defaultLists(rows, isRemote) : checkInteger(lists, 1, MAX_BUILT_LISTS, 'lists');
   const count = Math.max(1, Math.min(asked, rows));
   const source = earlier && canKeepCodes(earlier, { bits, cosine, lists }, count) ? earlier : undefined;
-  const space = newSpace(dim, cosine, source?.about.space.unit);
+  const space = newSpace(dim, cosine, source?.info.space.unit);
   const shape = { ...taggedFormat(space, bits), storedRows: rows, mappedIds: idCount };
   const spare = roomForLists(space.width, count + (source?.count ?? 0), rows);
   // An index that will not fit is refused before any work.
-  checkSize(layOut(shape, 0).size + spare);
+  checkIndexSize(layOut(shape, 0).size + spare);
 
   const trialRows = spread(queries ? 0 : Math.min(MOST_TRIALS, rows), rows, 0.5);
   const sample = chooseSample(space, rows, count, trialRows);
@@ -387,8 +387,8 @@ export async function build(runner, { bits, cosine, isRemote, lists, queries, ea
     .filter(({ query }) => query.some(Boolean));
 
   const [store] = Store.create([shape], { spare });
-  const about = { space, bits, isRemote, probes: 1, recall: undefined };
-  const index = new InvertedFile(about, centroidTable(found.centroids, space.width, beside(store)), tableOf(store));
+  const info = { space, bits, isRemote, probes: 1, recall: undefined };
+  const index = new InvertedFile(info, centroidTable(found.centroids, space.width, beside(store)), tableOf(store));
   try {
     await encodeAll(progress, index, found, trials, source);
     const sizes = checkTags(store, { idCount, listCount: index.count, hasCopies: false });
@@ -400,7 +400,7 @@ export async function build(runner, { bits, cosine, isRemote, lists, queries, ea
       outcomes.push(runTrial(index, trial));
       await progress.advance((COSTS.trials * rows) / trials.length);
     }
-    Object.assign(about, summarize(outcomes));
+    Object.assign(info, summarize(outcomes));
     await progress.advance(Infinity);
     return { index, trials };
   } catch (error) {

@@ -80,11 +80,11 @@ function countEntries(count, ...placements) {
  * @param {number} rows
  * @returns {Placement}
  */
-function placeFirstRows({ about }, pieces, rows) {
-  const space = { ...about.space, unit: 1 };
+function placeFirstRows({ info }, pieces, rows) {
+  const space = { ...info.space, unit: 1 };
   const points = concatenate(pieces.map((piece) => pointsOf(space, ...piece)));
   space.unit = fitUnit(points, space.width);
-  const count = defaultLists(rows, about.isRemote);
+  const count = defaultLists(rows, info.isRemote);
   const centroids = cluster(points, countUp(rows), count, space);
   const lists = listsOf(centroids, points, space);
   return { space, centroids, lists, moved: NONE, movedLists: NONE, regrouped: countUp(count) };
@@ -97,13 +97,13 @@ function placeFirstRows({ about }, pieces, rows) {
  * @returns {Placement}
  */
 function placeRows(index, pieces, ids) {
-  const { about, count, groupedSizes, centroids: own } = index;
-  const { space } = about;
+  const { info, count, groupedSizes, centroids: own } = index;
+  const { space } = info;
   const points = concatenate(pieces.map((piece) => pointsOf(space, ...piece)));
   const lists = listsOf(own, points, space);
 
   const rows = index.liveRows + ids.length;
-  const usualSize = (2 * rows) / defaultLists(rows, about.isRemote);
+  const usualSize = (2 * rows) / defaultLists(rows, info.isRemote);
   const [added, sizes] = [countEntries(count, lists), index.view('sizes').slice()];
   // A list of equal rows is no shorter for being split, so it is tried again only once it has doubled.
   const isCrowded = (/** @type {number} */ list) =>
@@ -145,7 +145,7 @@ export function change(index, call, vectors) {
   const placement =
     index.liveRows === 0 ? placeFirstRows(index, pieces, ids.length) : placeRows(index, pieces, changed);
   const { space, centroids, lists, moved, movedLists, regrouped } = placement;
-  const { bits } = index.about;
+  const { bits } = index.info;
   withNewStore({ ...taggedFormat(space, bits), storedRows: ids.length }, (packed) => {
     let first = 0;
     for (const [values, origin] of pieces) {

@@ -21,7 +21,7 @@ import { beside, centroidTable, InvertedFile, roomForLists, tableOf } from './in
 /** @import { Store } from '../tables/store.js' */
 /** @import { Bits, Model, TensorData } from '../types/index.js' */
 /** @import { IndexBits } from '../types/search.js' */
-/** @import { About } from './inverted-file.js' */
+/** @import { IndexInfo } from './inverted-file.js' */
 
 /** @typedef {{ bits: Bits, dim: number, storedRows: number }} Shape */
 
@@ -48,7 +48,7 @@ function demand(holds, subject, expected, value) {
  * @param {Shape} rows
  * @param {Shape} centroids
  * @param {boolean} arePlain whether those are all the tables, and the centroids have no mapping
- * @returns {About & { hasOldTags: boolean }}
+ * @returns {IndexInfo & { hasOldTags: boolean }}
  */
 export function describe(metadata, rows, centroids, arePlain) {
   const text = metadata[INDEX_KEY];
@@ -94,7 +94,7 @@ export const listAt = (starts, row) => lowerBound(starts, row + 1) - 1;
 /**
  * Gives rows of version 2 the tags of today. The list that a row lies in is its anchor, and its only list.
  * @param {Uint8Array} bytes as the file holds them
- * @param {About} about
+ * @param {IndexInfo} info
  * @param {Int32Array} starts
  * @param {(row: number) => number} rowOf gives their numbers in the file
  */
@@ -119,18 +119,18 @@ export function upgradeTags(bytes, { space, bits }, starts, rowOf) {
 /**
  * A copy of a loaded table of version 2, with the tags of today and room for the rest of its index.
  * @param {Store} old
- * @param {About} about
+ * @param {IndexInfo} info
  * @param {Int32Array} starts
  */
-function upgradeTable(old, about, starts) {
+function upgradeTable(old, info, starts) {
   const { rows, storedRows, labels } = old;
-  const spare = roomForLists(about.space.width, starts.length, storedRows) + 2 * (labels?.block.size ?? 0);
+  const spare = roomForLists(info.space.width, starts.length, storedRows) + 2 * (labels?.block.size ?? 0);
   /** @param {Store} store */
   function fill(store) {
     for (let first = 0; first < storedRows; first += UPGRADED_AT_ONCE) {
       const count = Math.min(storedRows - first, UPGRADED_AT_ONCE);
       const bytes = old.export(allocate(Uint8Array, count * old.rowBytes), first);
-      store.space(first, count).set(upgradeTags(bytes, about, starts, (row) => first + row));
+      store.space(first, count).set(upgradeTags(bytes, info, starts, (row) => first + row));
     }
     store.admit();
     if (old.isMapped) store.setMapping(integers(old.mapping().slice(), 'mapping'));
@@ -138,7 +138,7 @@ function upgradeTable(old, about, starts) {
     if (store.block.arena.isShared) store.labels?.index();
     return tableOf(store);
   }
-  const shape = { ...taggedFormat(about.space, about.bits), storedRows, mappedIds: rows };
+  const shape = { ...taggedFormat(info.space, info.bits), storedRows, mappedIds: rows };
   return withNewStore(shape, fill, { shared: old.block.arena.isShared, spare });
 }
 
@@ -164,15 +164,15 @@ function takeTables(model) {
   const [table, centroids] = TABLE_NAMES.map((name) => model.table(name));
   const [store, centroidStore] = [storeOf(table, 'rows'), storeOf(centroids, 'centres')];
   const arePlain = model.names.length === 2 && !centroidStore.isMapped;
-  const { hasOldTags, ...about } = describe(model.metadata, store, centroidStore, arePlain);
+  const { hasOldTags, ...info } = describe(model.metadata, store, centroidStore, arePlain);
   const tensors = TENSOR_NAMES.map((name) => model.tensor(name).data);
   const { starts } = checkLists(tensors, centroids.rows, store.storedRows);
-  if (!hasOldTags) return new InvertedFile(about, centroids, table);
+  if (!hasOldTags) return new InvertedFile(info, centroids, table);
 
-  const upgraded = upgradeTable(store, about, starts);
-  const copy = centroidTable(centroidStore.space().slice(), about.space.width, beside(storeOf(upgraded, 'rows')));
+  const upgraded = upgradeTable(store, info, starts);
+  const copy = centroidTable(centroidStore.space().slice(), info.space.width, beside(storeOf(upgraded, 'rows')));
   model.dispose();
-  return new InvertedFile(about, copy, upgraded);
+  return new InvertedFile(info, copy, upgraded);
 }
 
 /**
@@ -185,9 +185,9 @@ export async function indexOf(model, check) {
   let index;
   try {
     index = inIndex(() => takeTables(model));
-    const { store, count: listCount, about } = index;
-    const sizes = inIndex(() => checkTags(store, { idCount: store.rows, listCount, hasCopies: about.isRemote }));
-    if (about.isRemote && store.isMapped) {
+    const { store, count: listCount, info } = index;
+    const sizes = inIndex(() => checkTags(store, { idCount: store.rows, listCount, hasCopies: info.isRemote }));
+    if (info.isRemote && store.isMapped) {
       // No id leads to a row's second copy, so it counts as a gap.
       store.usedRows = 0;
       compact(store);
@@ -206,9 +206,9 @@ export async function indexOf(model, check) {
  * @param {'save' | 'saveStream'} owner
  */
 export function planIndexFile(index, owner) {
-  const { table, centroidTable, count, about } = index;
+  const { table, centroidTable, count, info } = index;
   const store = compact(index.store);
-  const { ids, starts } = index.members(countUp(count), about.isRemote);
+  const { ids, starts } = index.members(countUp(count), info.isRemote);
   const mapping = allocate(Int32Array, store.rows).fill(PRUNED);
   for (let row = 0; row < ids.length; row++) mapping[ids[row]] = row;
   const storedRows = store.mapping();
@@ -218,7 +218,7 @@ export function planIndexFile(index, owner) {
     starts: { dtype: 'I32', shape: [count + 1], data: starts },
     reaches: { dtype: 'F32', shape: [count], data: index.view('reaches').slice() },
   };
-  const { space, probes, recall, isRemote } = about;
+  const { space, probes, recall, isRemote } = info;
   const { dim, unit } = space;
   const fields = { dim, metric: metricOf(space), unit, probes, recall, remote: isRemote || undefined };
   const options = { tensors, metadata: { [INDEX_KEY]: JSON.stringify(fields) } };

@@ -18,13 +18,13 @@ import { kernelsAt, owned } from './kernels.js';
 /** @import { Store } from '../tables/store.js' */
 /** @import * as Public from '../types/index.js' */
 /** @import { IndexBits } from '../types/search.js' */
-/** @import { Block, Wishes } from '../wasm/heap.js' */
+/** @import { Block, MemoryOptions } from '../wasm/heap.js' */
 /** @import { Centroids } from './clustering.js' */
 /** @import { Space } from './codes.js' */
 
 /**
  * `isRemote` says that its file is laid out for `openIndex`, with each row in both of its lists.
- * @typedef {{ space: Space, bits: IndexBits, isRemote: boolean, probes: number, recall: number | undefined }} About
+ * @typedef {{ space: Space, bits: IndexBits, isRemote: boolean, probes: number, recall: number | undefined }} IndexInfo
  */
 /** @typedef {ReturnType<typeof layOut>} Layout */
 
@@ -63,22 +63,22 @@ function layOut(width, lists, mostBlocks) {
 export const roomForLists = (width, lists, rows) =>
   layOut(width, lists, blocksFor(2 * rows) + lists).size + (lists + CACHE_LINE) * (width + CACHE_LINE);
 
-/** @param {Store} store @returns {Wishes} */
+/** @param {Store} store @returns {MemoryOptions} */
 export const beside = ({ block: { arena } }) => ({ near: arena, shared: arena.isShared });
 
 /**
  * A table of centroids.
  * @param {Uint8Array} rows as it stores them
  * @param {number} width
- * @param {Wishes} [wishes]
+ * @param {MemoryOptions} [memoryOptions]
  */
-export function centroidTable(rows, width, wishes) {
+export function centroidTable(rows, width, memoryOptions) {
   /** @param {Store} store */
   function fill(store) {
     store.space().set(rows);
     return tableOf(store);
   }
-  return withNewStore({ bits: 8, dim: width, storedRows: rows.length / (width + 8) }, fill, wishes);
+  return withNewStore({ bits: 8, dim: width, storedRows: rows.length / (width + 8) }, fill, memoryOptions);
 }
 
 export class InvertedFile {
@@ -97,13 +97,13 @@ export class InvertedFile {
   groupedSizes = new Int32Array(0);
 
   /**
-   * It takes the tables, and has no lists until `fill` or `outline` makes them.
-   * @param {About} about
+   * It takes the tables, and has no lists until `fill` or `describeLists` makes them.
+   * @param {IndexInfo} info
    * @param {Public.Table} centroidTable
    * @param {Public.Table} [table] of the rows
    */
-  constructor(about, centroidTable, table) {
-    this.about = about;
+  constructor(info, centroidTable, table) {
+    this.info = info;
     this.centroidTable = centroidTable;
     this.table = /** @type {Public.Table} */ (table);
   }
@@ -128,8 +128,8 @@ export class InvertedFile {
 
   /** Of its tensors in a file, without the labels. */
   get byteLength() {
-    const { table, centroidTable, count, about } = this;
-    const storedBytes = about.isRemote ? this.entries * rowBytes(about.bits, table.dim) : table.byteLength;
+    const { table, centroidTable, count, info } = this;
+    const storedBytes = info.isRemote ? this.entries * rowBytes(info.bits, table.dim) : table.byteLength;
     return storedBytes + 4 * table.rows + centroidTable.byteLength + 4 * (2 * count + 1);
   }
 
@@ -158,7 +158,7 @@ export class InvertedFile {
     const { address } = block;
     const array = (/** @type {number} */ number) => address + 4 * layout.mostLists * number;
     const index = {
-      space: this.about.space,
+      space: this.info.space,
       rows: rows.address,
       centroids: centroids.address,
       firstBlocks: array(0),
@@ -193,7 +193,7 @@ export class InvertedFile {
    * Tells a remote index what its lists are like.
    * @param {{ starts: Int32Array, reaches: Float32Array }} lists
    */
-  outline({ starts, reaches }) {
+  describeLists({ starts, reaches }) {
     this.#layOut(new Int32Array(this.count), 1);
     this.view('sizes').set(starts.subarray(1).map((end, list) => end - starts[list]));
     this.view('reaches').set(reaches);
@@ -237,7 +237,7 @@ export class InvertedFile {
     this.centroidTable.dispose();
     this.centroidTable = table;
     this.#centroids = centroids;
-    this.about = { ...this.about, space };
+    this.info = { ...this.info, space };
     this.#describeCentroids();
   }
 
@@ -275,7 +275,7 @@ export class InvertedFile {
    * @returns {Float32Array}
    */
   decode(ids, { isRotated = false, out: given } = {}) {
-    const { dim, width } = this.about.space;
+    const { dim, width } = this.info.space;
     const out = floatResult(given, ids.length * (isRotated ? width : dim));
     const { kernels, index } = this.bind();
     kernels.run('decode', abi.writeDecoding, { index, ids: own(ids), isRotated, out });
@@ -349,7 +349,7 @@ export class InvertedFile {
   #layOut(capacities, growth) {
     const most = (/** @type {number} */ count) => Math.ceil(count * growth);
     const layout = layOut(
-      this.about.space.width,
+      this.info.space.width,
       most(Math.max(capacities.length, this.count)),
       most(total(capacities)),
     );
@@ -381,7 +381,7 @@ const entriesIn = ({ block, layout }, firstBlock, entries) =>
   block.bytes(layout.blocks + firstBlock * layout.blockBytes, blocksFor(entries) * layout.blockBytes);
 
 /** @param {number} bytes of all parts of an index */
-export const checkSize = (bytes, limit = LARGEST_ROOM) => checkLimit(bytes, limit, 'the index', 'bytes in memory');
+export const checkIndexSize = (bytes, limit = LARGEST_ROOM) => checkLimit(bytes, limit, 'the index', 'bytes in memory');
 
 /** @param {Block[]} given */
 function bringTogether(given) {
@@ -389,6 +389,6 @@ function bringTogether(given) {
   if (blocks.every(({ arena }) => arena === blocks[0].arena)) return;
   const bytes = blocks.reduce((sum, { size }) => sum + size, 0);
   // Nothing in a shared memory can move, so parts that lie apart did not fit the room that there was.
-  checkSize(bytes, blocks[0].arena.isShared ? Math.min(LARGEST_SHARED_ROOM, bytes - 1) : LARGEST_ROOM);
+  checkIndexSize(bytes, blocks[0].arena.isShared ? Math.min(LARGEST_SHARED_ROOM, bytes - 1) : LARGEST_ROOM);
   heap.bringTogether(blocks);
 }

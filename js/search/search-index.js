@@ -57,15 +57,15 @@ const BUILD_OPTIONS = [
 const LOAD_OPTIONS = ['signal', 'onProgress', 'shared'];
 const SUMMED = /** @type {const} */ ({ pooling: 'sum' });
 
-/** The insides of an Index, or undefined for anything else. @type {(value: unknown) => InvertedFile | undefined} */
-let insidesOf;
+/** The InvertedFile of an Index, or undefined for anything else. @type {(value: unknown) => InvertedFile | undefined} */
+let invertedFileOf;
 
 /** js/types/search.d.ts documents the methods. @implements {Public.Index} */
 export class Index {
   #index;
 
   static {
-    insidesOf = (value) => (value instanceof Index ? value.#index : undefined);
+    invertedFileOf = (value) => (value instanceof Index ? value.#index : undefined);
   }
 
   /** @param {InvertedFile} index */
@@ -73,7 +73,7 @@ export class Index {
     if (!(index instanceof InvertedFile)) {
       throw new EmbagError('EMBAG_ARGUMENT', 'an Index is made by buildIndex or loadIndex');
     }
-    const { space, bits, probes, recall } = index.about;
+    const { space, bits, probes, recall } = index.info;
     this.#index = index;
     this.dim = space.dim;
     this.bits = bits;
@@ -216,10 +216,10 @@ export class Index {
   }
 
   share() {
-    const { table, centroidTable, about, entries, meanSize, lists } = this.#index;
+    const { table, centroidTable, info, entries, meanSize, lists } = this.#index;
     const model = new Model({ rows: table, centres: centroidTable }).share();
     const { block, layout } = /** @type {NonNullable<typeof lists>} */ (lists);
-    return { sharedIndex: { about, entries, meanSize, layout, address: block.address, model } };
+    return { sharedIndex: { info, entries, meanSize, layout, address: block.address, model } };
   }
 
   dispose() {
@@ -271,12 +271,12 @@ function runnerHere(vectors, { onProgress, signal }) {
 
 /** @type {typeof Public.buildIndex} */
 export async function buildIndex(given, options) {
-  const earlier = insidesOf(given);
+  const earlier = invertedFileOf(given);
   const {
     dim,
-    bits = earlier?.about.bits ?? 4,
-    metric = earlier && metricOf(earlier.about.space),
-    remote = earlier?.about.isRemote,
+    bits = earlier?.info.bits ?? 4,
+    metric = earlier && metricOf(earlier.info.space),
+    remote = earlier?.info.isRemote,
     labels,
     fields,
     lists,
@@ -322,12 +322,12 @@ export async function loadIndexFrom(source, given, openFile) {
 /** @type {(handle: any) => any} */
 export function attach(handle) {
   if (!handle?.sharedIndex) return attachModel(handle);
-  const { about, entries, meanSize, layout, address, model: shared } = handle.sharedIndex;
+  const { info, entries, meanSize, layout, address, model: shared } = handle.sharedIndex;
   const model = attachModel(shared);
   const [table, centroids] = TABLE_NAMES.map((name) => model.table(name));
   const block = new Block({ arena: storeOf(table, 'rows').block.arena, address, size: layout.size, isPinned: true });
   return new Index(
-    Object.assign(new InvertedFile(about, centroids, table), { entries, meanSize, lists: { block, layout } }),
+    Object.assign(new InvertedFile(info, centroids, table), { entries, meanSize, lists: { block, layout } }),
   );
 }
 
@@ -375,7 +375,7 @@ function openFloats(given, givenDim, name) {
  * @param {PublicTable} [table] that of `given`, if it is an index
  * @returns {Vectors}
  */
-export function openVectors(given, givenDim, name, table = given instanceof Table ? given : undefined) {
+function openVectors(given, givenDim, name, table = given instanceof Table ? given : undefined) {
   const opened = table ? openStored(table, given, name) : openFloats(given, givenDim, name);
   const { dim, ids, read } = opened;
   if ((givenDim ?? dim) !== dim) throw new EmbagError('EMBAG_ARGUMENT', `${name} has dim ${dim}, not ${givenDim}`);

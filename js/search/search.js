@@ -57,8 +57,8 @@ export function readSearchCall(query, k, options, dim, known = SEARCH_OPTIONS) {
  * @param {unknown} metric as a call gives it
  * @param {InvertedFile} index
  */
-export function checkMetric(metric, { about }) {
-  const own = metricOf(about.space);
+export function checkMetric(metric, { info }) {
+  const own = metricOf(info.space);
   if (metric !== undefined && metric !== own) {
     throw mustBe('metric', `'${own}', as the index was built`, metric, 'EMBAG_OPTION');
   }
@@ -119,9 +119,9 @@ function shortlistOf({ candidates, mask }, bias, idCount, few) {
  */
 export function planSearch(call, index, idCount, hasSecondLists) {
   const { query, bias, probes, rerank } = call;
-  const { about, count, entries, meanSize } = index;
+  const { info, count, entries, meanSize } = index;
   checkMetric(call.metric, index);
-  const wanted = Math.min(rerank && call.k > 0 ? RERANKED[about.bits] * call.k + MORE_RERANKED : call.k, idCount);
+  const wanted = Math.min(rerank && call.k > 0 ? RERANKED[info.bits] * call.k + MORE_RERANKED : call.k, idCount);
   const k = probes === undefined && wanted > 0 ? Math.max(wanted, LEAST_WATCHED) : wanted;
   const few = Math.min(FEW_ROWS + FEW_PER_RESULT * k + (idCount >> 10), abi.MAX_SHORTLISTED);
 
@@ -144,7 +144,7 @@ export function planSearch(call, index, idCount, hasSecondLists) {
       bias,
       biasLimit: needsShortlist ? biasLimit : Infinity,
       k,
-      hasCopies: about.isRemote,
+      hasCopies: info.isRemote,
       effort: {
         probes: Math.min(probes ?? 0, count),
         leastEntries: Math.min(Math.max(LEAST_ENTRIES, LEAST_LISTS * meanSize) * effort, entries),
@@ -276,8 +276,8 @@ function compareLabels(store, finer, found) {
  * @param {Int32Array} candidates
  * @param {AbortSignal} [signal]
  */
-export function rankOnTable({ query, k, bias, minScore, rerank: table }, { about }, candidates, signal) {
-  const metric = metricOf(about.space);
+export function rankOnTable({ query, k, bias, minScore, rerank: table }, { info }, candidates, signal) {
+  const metric = metricOf(info.space);
   return table.topK(query.data, k, { candidates, metric, bias: bias?.data, minScore, signal });
 }
 
@@ -289,7 +289,7 @@ export function rankOnTable({ query, k, bias, minScore, rerank: table }, { about
  */
 export function rerank(call, index, found) {
   const finer = storeOf(call.rerank, 'rerank');
-  checkShape(finer, { rows: index.store.rows, dim: index.about.space.dim });
+  checkShape(finer, { rows: index.store.rows, dim: index.info.space.dim });
   compareLabels(index.store, finer, found);
   return rankOnTable(call, index, found);
 }

@@ -23,7 +23,7 @@ import { checkDim } from './formats.js';
  */
 
 export const MAX_IDS = 2 ** 31 - 1;
-export const MAX_FLOATS = 2 ** 32 - 1;
+const MAX_FLOATS = 2 ** 32 - 1;
 /** What stands for an element that is not a 32-bit integer. No kernel takes it, and it is not −1, which means pruned. */
 const NOT_AN_ID = -(2 ** 31);
 
@@ -101,7 +101,7 @@ export function integerList(value, name) {
 }
 
 /** @param {unknown} value @param {string} name @returns {List} */
-export function floatList(value, name) {
+function floatList(value, name) {
   if (Array.isArray(value) || typedArrayName(value)?.startsWith('Float')) return /** @type {List} */ (value);
   throw mustBe(name, 'an array, a Float32Array or a Float64Array', value);
 }

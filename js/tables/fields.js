@@ -11,7 +11,7 @@ import { tablesModule } from './kernels.js';
 import { encodeLabels, Labels, MAX_LABELS } from './labels.js';
 
 /** @import { FieldValue } from '../types/index.js' */
-/** @import { Block, Wishes } from '../wasm/heap.js' */
+/** @import { Block, MemoryOptions } from '../wasm/heap.js' */
 /** @import { LabelParts } from './labels.js' */
 
 // ---- Columns, as callers give them
@@ -31,7 +31,7 @@ export const KINDS = {
   list: { number: abi.Kind.LIST, dtype: 'I32', type: Int32Array, width: 2, noun: 'lists of strings' },
 };
 /** A cell of these bytes is null in every kind: NaN, or −1. */
-export const NULL_BYTE = 0xff;
+const NULL_BYTE = 0xff;
 
 export const hasStrings = (/** @type {Kind} */ kind) => kind === 'string' || kind === 'list';
 
@@ -51,7 +51,7 @@ function kindOfValue(value) {
 }
 
 /** @param {any[]} values @param {Kind} kind @returns {Column} */
-export function encodeColumn(values, kind) {
+function encodeColumn(values, kind) {
   const { type, width } = KINDS[kind];
   /** @type {any} */
   const cells = allocate(/** @type {any} */ (type), values.length * width);
@@ -158,17 +158,17 @@ export class Field {
   /** Whether strings and items may be unused or out of order. */
   #isChanged = false;
 
-  /** It refuses codes and lists that lead nowhere, as a damaged file may have. @param {FieldParts} parts @param {Wishes} [wishes] */
-  static from({ kind, values, items = new Uint8Array(), strings }, wishes) {
+  /** It refuses codes and lists that lead nowhere, as a damaged file may have. @param {FieldParts} parts @param {MemoryOptions} [memoryOptions] */
+  static from({ kind, values, items = new Uint8Array(), strings }, memoryOptions) {
     const [rows, itemCount] = [values.length / cellBytes(kind), items.length / 4];
     const layout = layOutField(kind, rows, itemCount);
-    const [block] = heap.allocate([layout.size], wishes);
+    const [block] = heap.allocate([layout.size], memoryOptions);
     block.bytes().set(values);
     block.bytes(layout.items).set(items);
     const packedBytes = items.length + (strings?.labels.length ?? 0);
     const field = new Field({ kind, rows, itemCount, mostRows: rows, mostItems: itemCount, packedBytes }, block);
     try {
-      field.strings = strings && Labels.from(strings, wishes);
+      field.strings = strings && Labels.from(strings, memoryOptions);
       field.#check();
     } catch (error) {
       field.free();

@@ -117,9 +117,9 @@ export function readIdsOfCall(given, options, name = 'labels') {
 /** @param {Lookup} call @param {Store} store */
 export function idsOf(call, store) {
   // A table with no rows may yet get labels.
-  if (store.rows === 0) return settleIds(call, 0, (list) => allocate(Int32Array, list.length).fill(UNKNOWN));
+  if (store.rows === 0) return resolveIds(call, 0, (list) => allocate(Int32Array, list.length).fill(UNKNOWN));
   const labels = labelsIn(store, call.owner);
-  return settleIds(call, store.rows, (list) => labels.find(list), store.rows < MOST_LISTED && labels);
+  return resolveIds(call, store.rows, (list) => labels.find(list), store.rows < MOST_LISTED ? labels : undefined);
 }
 
 /** @param {unknown} value @returns {value is { labels: unknown, missing?: any }} */
@@ -165,25 +165,34 @@ export const idsIn = (given, store) =>
   /** @type {T} */ (given?.lookup ? withIds(given, idsOf(given.lookup, store)) : given);
 
 /**
+ * The rows that have a label, for a message.
+ * @param {unknown} label
+ * @param {{ list: readonly string[] }} [all]
+ */
+function nameRows(label, all) {
+  if (!all) return 'several rows';
+  return `rows ${showList(all.list.flatMap((other, id) => (other === `${label}` ? [id] : [])))}`;
+}
+
+/**
  * Finds each list's ids, and deals with the labels that have none or several.
  * @param {Lookup} call
  * @param {number} rows
  * @param {(list: LabelList, first: number) => Int32Array} find `first` is how many labels came before the list
- * @param {{ list: readonly string[] } | false} [all] every label, if they are at hand
+ * @param {{ list: readonly string[] }} [all] every label, if they are at hand
  */
-export function settleIds({ missing, isFlat, nameOf, lists, maySkip }, rows, find, all) {
+export function resolveIds({ missing, isFlat, nameOf, lists, maySkip }, rows, find, all) {
   if (typeof missing === 'number') checkInteger(missing, UNKNOWN, rows - 1, 'missing');
   let before = 0;
   const found = lists.map((list, i) => {
     const ids = find(list, before);
     before += ids.length;
     if (!ids.includes(UNKNOWN) && !ids.includes(AMBIGUOUS)) return ids;
-    const at = ids.findIndex((id) => id < 0 && (id === AMBIGUOUS || missing === 'throw'));
+    const at = ids.findIndex((id) => id === AMBIGUOUS || (id === UNKNOWN && missing === 'throw'));
     if (at >= 0) {
+      const advice = maySkip ? ". Pass { missing: 'skip' } to leave such labels out" : '';
       const problem =
-        ids[at] === AMBIGUOUS
-          ? `is ambiguous: it is on ${all ? `rows ${showList(all.list.flatMap((label, id) => (label === `${list[at]}` ? id : [])))}` : 'several rows'}`
-          : `is on no row${maySkip ? ". Pass { missing: 'skip' } to leave such labels out" : ''}`;
+        ids[at] === AMBIGUOUS ? `is ambiguous: it is on ${nameRows(list[at], all)}` : `is on no row${advice}`;
       throw new EmbagError('EMBAG_NAME', `${nameOf(i)}[${at}], ${show(list[at])}, ${problem}`, {
         position: before - ids.length + at,
       });

@@ -10,7 +10,7 @@ import { hostArray, own } from '../wasm/instance.js';
 import { roundUp } from '../wasm/module.js';
 import { tablesModule } from './kernels.js';
 
-/** @import { Block, Wishes } from '../wasm/heap.js' */
+/** @import { Block, MemoryOptions } from '../wasm/heap.js' */
 
 // ---- Labels as callers give them, and their bytes
 
@@ -21,15 +21,15 @@ import { tablesModule } from './kernels.js';
 export const MAX_LABELS = 2 ** 24;
 export const MAX_LABEL_BYTES = 500_000_000;
 /** @type {Record<string, any>} */
-export const INTEGER_ARRAYS = { I64: BigInt64Array, U64: BigUint64Array };
+const INTEGER_ARRAYS = { I64: BigInt64Array, U64: BigUint64Array };
 /** @type {Form[]} */
-export const INTEGER_FORMS = ['I64', 'U64'];
+const INTEGER_FORMS = ['I64', 'U64'];
 const DECIMAL = /^(0|-?[1-9]\d{0,19})$/;
 
 /** A list that no caller's code can change while it is used. @param {any} given @param {string} name @returns {LabelList} */
 export function readLabels(given, name) {
   // One that was transferred away is empty, but cannot be iterated.
-  if (typedArrayName(given)?.includes('nt')) return given.length > 0 ? given : [];
+  if (/^(Big)?(Int|Uint)/.test(typedArrayName(given) ?? '')) return given.length > 0 ? given : [];
   if (!Array.isArray(given)) throw mustBe(name, 'an array of strings or integers, or an integer typed array', given);
   const list = [];
   for (const label of given) {
@@ -43,7 +43,7 @@ export function readLabels(given, name) {
 }
 
 /** @param {number} count @param {number} keyBytes */
-export function checkSize(count, keyBytes) {
+function checkLimits(count, keyBytes) {
   checkLimit(count, MAX_LABELS, 'the table', 'rows with labels');
   checkLimit(keyBytes, MAX_LABEL_BYTES, 'the table', 'bytes of labels');
 }
@@ -64,8 +64,8 @@ export function checkCount(list, rows) {
 function fillIntegers(list, integers, misfits) {
   for (let i = 0; i < integers.length; i++) {
     const label = list[i];
-    const integer =
-      typeof label === 'bigint' ? label : typeof label === 'number' || DECIMAL.test(label) ? BigInt(label) : undefined;
+    const isInteger = typeof label !== 'string' || DECIMAL.test(label);
+    const integer = isInteger ? BigInt(label) : undefined;
     integers[i] = integer ?? 0n;
     if (integers[i] !== integer) misfits.push(i);
   }
@@ -84,11 +84,12 @@ const jsonOf = (list) => JSON.stringify([...list].map(String));
 export function encodeLabels(list, forms) {
   const count = list.length;
   const strings = Array.isArray(list) ? list.filter((label) => typeof label === 'string') : [];
-  checkSize(
+  checkLimits(
     count,
     strings.reduce((sum, label) => sum + label.length + 3, 0),
   );
-  for (const form of forms ?? (strings.length > 0 || count === 0 ? [] : INTEGER_FORMS)) {
+  const areAllIntegers = strings.length === 0 && count > 0;
+  for (const form of forms ?? (areAllIntegers ? INTEGER_FORMS : [])) {
     /** @type {number[]} */
     const misfits = [];
     const { buffer } = fillIntegers(list, /** @type {any} */ (allocate(INTEGER_ARRAYS[form], count)), misfits);
@@ -109,7 +110,7 @@ let text;
  * @param {Form} form
  * @param {number[]} misfits gets the positions among them of those that no label of the form can equal
  */
-export function wantedKeys(list, first, form, misfits) {
+function wantedKeys(list, first, form, misfits) {
   buffer ??= new ArrayBuffer(MAX_WANTED_BYTES);
   for (let count = Math.min(list.length - first, MAX_WANTED); ; count >>= 1) {
     const part = count < list.length ? list.slice(first, first + count) : list;
@@ -195,18 +196,18 @@ export class Labels {
 
   /**
    * @param {LabelParts} parts
-   * @param {Wishes} [wishes]
+   * @param {MemoryOptions} [memoryOptions]
    * @param {number} base how many labels to make room for
    * @param {number} keyRoom and how many bytes of them
    */
   static from(
     { form, count, labels, forgotten = new Uint8Array(), index, isStringified },
-    wishes,
+    memoryOptions,
     base = count,
     keyRoom = labels.length,
   ) {
-    checkSize(count, labels.length);
-    const [block] = heap.allocate([labelsSize(base, keyRoom)], wishes);
+    checkLimits(count, labels.length);
+    const [block] = heap.allocate([labelsSize(base, keyRoom)], memoryOptions);
     const made = new Labels({ form, count, keyBytes: labels.length, base, isStringified }, block);
     block.bytes(made.layout.forgotten, made.layout.capacity).fill(0).set(forgotten);
     block.bytes(made.layout.keys).set(labels);
@@ -317,7 +318,7 @@ export class Labels {
     const reused = reusedIds.map((_, i) => `${list[i]}`);
     if (this.#reused.size > Math.max(MOST_REUSED_SHARE * this.state.count, LEAST_MERGED)) this.#rewrite();
     const reusedBytes = this.#reusedBytes + (reused.length > 0 ? encodeLabels(reused, []).labels.length : 0);
-    checkSize(0, this.state.keyBytes + reusedBytes);
+    checkLimits(0, this.state.keyBytes + reusedBytes);
     if (list.length > reused.length) this.#append(list.slice(reused.length, list.length), reusedBytes);
     for (const [i, id] of reusedIds.entries()) {
       this.#reused.set(id, reused[i]);
@@ -337,7 +338,7 @@ export class Labels {
     if (added.form !== form) return this.#rewrite(list);
     const total = count + list.length;
     const end = keyBytes + added.labels.length;
-    checkSize(total, end + reusedBytes);
+    checkLimits(total, end + reusedBytes);
     if (total > this.layout.capacity || this.layout.keys + end + SLACK_BYTES > this.block.size) {
       this.#replace(this.#parts, Math.ceil(GROWTH * total), GROWTH * end);
       this.index();
@@ -388,13 +389,10 @@ export class Labels {
     const forgotten = this.#parts.forgotten.map((flag, id) => flag && Number(this.isForgotten(id)));
     const all = [...this.list, ...added];
     // A forgotten integer is blank, which must not turn the others into strings.
-    const integers =
-      this.state.form !== 'U8' &&
-      encodeLabels(
-        all.map((label, id) => (forgotten[id] ? 0 : label)),
-        INTEGER_FORMS,
-      );
-    this.#replace({ ...(integers && integers.form !== 'U8' ? integers : encodeLabels(all, [])), forgotten });
+    const zeroed = () => all.map((label, id) => (forgotten[id] ? 0 : label));
+    let encoded = this.state.form === 'U8' ? undefined : encodeLabels(zeroed(), INTEGER_FORMS);
+    if (!encoded || encoded.form === 'U8') encoded = encodeLabels(all, []);
+    this.#replace({ ...encoded, forgotten });
     this.#reused.clear();
     this.#reusedIds.clear();
     this.#reusedBytes = 0;

@@ -62,7 +62,7 @@ export function gather(ids, given, { kernels, address: table, rows, dim }) {
  */
 
 /** @param {string} message */
-export const conflict = (message) => new EmbagError('EMBAG_OPTION', message);
+const conflict = (message) => new EmbagError('EMBAG_OPTION', message);
 
 /**
  * @param {Input} ids
@@ -171,11 +171,10 @@ export function readBagCall(ids, options, known = BAG_OPTIONS) {
   if (includeLastOffset && offsets === undefined) throw conflict('includeLastOffset needs offsets');
   const isDivided = offsets !== undefined || lengths !== undefined;
   const shifted = isDivided || weights !== undefined ? 'offsets, lengths and weights' : undefined;
-  const list = isNested(ids)
-    ? nested(Type.I32, ids, 'ids')
-    : isKeys(ids)
-      ? readKeys(ids, 'ids', shifted)
-      : integers(ids, 'ids');
+  let list;
+  if (isNested(ids)) list = nested(Type.I32, ids, 'ids');
+  else if (isKeys(ids)) list = readKeys(ids, 'ids', shifted);
+  else list = integers(ids, 'ids');
   if (list.lengths && isDivided) throw conflict('nested ids take neither offsets nor lengths');
   const bags = list.lengths ? nestedBags(list, weights) : flatBags(list, offsets, lengths, weights, includeLastOffset);
   return { bags, out, mode, paddingIndex, normalize };

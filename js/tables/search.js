@@ -280,7 +280,7 @@ function extendCache(store, share) {
  * @param {boolean} ranks whether only the best ids are wanted
  * @returns {QuestionFields}
  */
-export function questionOf({ ids, query, cosine, bias }, store, ranks) {
+function questionOf({ ids, query, cosine, bias }, store, ranks) {
   /** @type {QuestionFields} */
   const question = {
     table: store.address,
@@ -295,8 +295,11 @@ export function questionOf({ ids, query, cosine, bias }, store, ranks) {
   if (!cosine && !ranksAll) return question;
   if (!ids || ids.length >= store.rows / ROWS_PER_ID) extendCache(store, cosine ? 1 : 1 / SEARCHES_TO_FIND_NORMS);
   const cache = store.searchCache;
-  // The norms of live ids serve only a search of just those, and a cosine needs all or none.
-  if (!cache || (cache.live ? !ranksAll : cosine && cache.known < store.rows)) return question;
+  if (!cache) return question;
+  // The norms of live ids serve only a search of just those.
+  if (cache.live && !ranksAll) return question;
+  // A cosine needs all norms or none.
+  if (!cache.live && cosine && cache.known < store.rows) return question;
   question.ids ??= cache.live;
   if (cache.live) question.listing = Listing.LIVE_IDS;
   question.norms = normsOf(store, cache, 0, cache.known);

@@ -15,7 +15,7 @@ import { explainId, explainRows, tablesModule, withKernels } from './kernels.js'
 import { Labels } from './labels.js';
 
 /** @import { Bits } from '../types/index.js' */
-/** @import { Block, Wishes } from '../wasm/heap.js' */
+/** @import { Block, MemoryOptions } from '../wasm/heap.js' */
 /** @import { Input } from './arrays.js' */
 /** @import { Fields } from './fields.js' */
 /** @import { Origin } from './kernels.js' */
@@ -45,7 +45,7 @@ export function layOut(shape, share, limit = LARGEST_ROOM) {
   const { bits, dim, storedRows, mappedIds = 0 } = shape;
   const bytes = rowBytes(bits, dim);
   const ids = Math.max(mappedIds, storedRows);
-  // Growing takes time for each id too.
+  // Growing copies the mapping too, so its bytes count as so many more rows.
   const spare = Math.ceil(share * (storedRows + (4 * ids) / bytes));
   const [mostRows, mostIds] = share ? [storedRows + spare, ids + spare] : [0, 0];
   const data = align(abi.Table.SIZE) + align(bytes);
@@ -87,19 +87,19 @@ export class Store {
   /**
    * Empty stores, in as few memories as fit.
    * @param {StoreShape[]} shapes
-   * @param {Wishes} [wishes]
+   * @param {MemoryOptions} [memoryOptions]
    */
-  static create(shapes, wishes) {
+  static create(shapes, memoryOptions) {
     // An engine that cannot run the kernels says so before any memory is taken.
-    tablesModule.compile(wishes?.shared);
+    tablesModule.compile(memoryOptions?.shared);
     const layouts = shapes.map((shape) => {
-      if (wishes?.shared) return layOut(shape, 0, LARGEST_SHARED_ROOM);
+      if (memoryOptions?.shared) return layOut(shape, 0, LARGEST_SHARED_ROOM);
       return layOut(shape, shape.storedRows * rowBytes(shape.bits, shape.dim) > LEAST_ROOMY ? FIRST_GROWTH : 0);
     });
     return heap
       .allocate(
         layouts.map(({ size }) => size),
-        wishes,
+        memoryOptions,
       )
       .map((block, i) => {
         const store = new Store(
@@ -253,10 +253,10 @@ export class Store {
  * @template T
  * @param {StoreShape} shape
  * @param {(store: Store) => T} fill
- * @param {Wishes} [wishes]
+ * @param {MemoryOptions} [memoryOptions]
  */
-export function withNewStore(shape, fill, wishes) {
-  const [store] = Store.create([shape], wishes);
+export function withNewStore(shape, fill, memoryOptions) {
+  const [store] = Store.create([shape], memoryOptions);
   try {
     return fill(store);
   } catch (error) {
@@ -268,7 +268,7 @@ export function withNewStore(shape, fill, wishes) {
 // ---- Dropping stored rows: into a new store, or in place
 
 /** @param {Input | undefined} keep every id, if absent @param {Store} store */
-function renumber(keep, store) {
+function planPruning(keep, store) {
   const { rows, storedRows } = store;
   const newMapping = hostArray(Type.I32, rows);
   const oldRows = hostArray(Type.I32, 0);
@@ -293,7 +293,7 @@ function renumber(keep, store) {
  */
 export function prune(keep, store) {
   const { bits, dim, rows, labels } = store;
-  const { kept, fill } = renumber(keep, store);
+  const { kept, fill } = planPruning(keep, store);
   return withNewStore({ bits, dim, storedRows: kept, mappedIds: rows }, (pruned) => {
     fill(pruned);
     pruned.labels = labels && Labels.from(labels.parts);
@@ -305,7 +305,7 @@ export function prune(keep, store) {
 /** Closes the gaps that changes have left among the stored rows. @param {Store} store */
 export function compact(store) {
   if ((store.usedRows ?? store.storedRows) === store.storedRows) return store;
-  const { kept, fill } = renumber(undefined, store);
+  const { kept, fill } = planPruning(undefined, store);
   store.storedRows = kept;
   store.usedRows = undefined;
   fill(store);

@@ -47,7 +47,7 @@ function embedBatch(model, texts) {
  * js/types/text.d.ts documents the methods.
  * @implements {Public.Encoder}
  */
-export class Encoder {
+class Encoder {
   /** @type {StaticModel | undefined} */
   #model;
 

@@ -29,7 +29,7 @@ const meansMissing = (error) => MISSING_STATUSES.includes(error.status) || MISSI
  * @param {(read: (length: number) => Promise<Uint8Array>) => Promise<T>} look
  * @returns {Promise<[T, ByteSource]>}
  */
-export async function peek(source, signal, look) {
+async function peek(source, signal, look) {
   const reader = new Reader(source, { signal });
   /** @type {Uint8Array[]} */
   const pieces = [];

@@ -109,7 +109,7 @@ function longestAt(root, text, start) {
  * @param {AddedToken[]} tokens
  * @returns {(text: string) => (string | number)[]}
  */
-export function addedTokenFinder(tokens) {
+function addedTokenFinder(tokens) {
   const root = trieOf(tokens);
   if (!root.next) return (text) => (text ? [text] : []);
   const firstCodes = Array.from(root.next.keys(), (code) => `\\u${code.toString(16).padStart(4, '0')}`);
@@ -140,7 +140,7 @@ export function addedTokenFinder(tokens) {
 
 // ---- Models, which encode one word as tokens
 
-/** @typedef {(word: string) => number[]} Spell */
+/** @typedef {(word: string) => number[]} EncodeWord */
 
 /** Stands for the unknown token where a model has none. */
 const NO_ID = -1;
@@ -170,7 +170,7 @@ const fuseUnknown = (ids, unknown) => ids.filter((id, i) => id !== unknown || id
  * Takes the longest token that fits, again and again. The package's time for this is cubic in the word's length.
  * @param {Config} config
  * @param {Model} model
- * @returns {Spell}
+ * @returns {EncodeWord}
  */
 function wordPiece({ continuing_subword_prefix: prefix = '##', max_input_chars_per_word: longestWord = 100 }, model) {
   const vocabulary = model.tokens_to_ids;
@@ -192,19 +192,19 @@ function wordPiece({ continuing_subword_prefix: prefix = '##', max_input_chars_p
   };
 }
 
-/** @param {Config} config @param {Model} model @returns {Spell} */
-function unigram({ byte_fallback: spellsBytes }, model) {
+/** @param {Config} config @param {Model} model @returns {EncodeWord} */
+function unigram({ byte_fallback: fallsBackOnBytes }, model) {
   const [vocabulary, unknown] = [model.tokens_to_ids, unknownIdOf(model)];
   const idOfByte = (/** @type {number} */ byte) =>
     vocabulary.get(`<0x${byte.toString(16).toUpperCase().padStart(2, '0')}>`) ?? unknown;
   const idsOf = (/** @type {string} */ token) =>
-    vocabulary.get(token) ?? (spellsBytes ? Array.from(encodeText(token), idOfByte) : unknown);
+    vocabulary.get(token) ?? (fallsBackOnBytes ? Array.from(encodeText(token), idOfByte) : unknown);
   // The package's `encode` overflows the stack on a long word.
   return (word) => fuseUnknown(model.tokenize(checkWord(word)).flatMap(idsOf), unknown);
 }
 
-/** @param {Config} config @param {Model} model @returns {Spell} */
-function bytePairs({ continuing_subword_prefix: prefix, byte_fallback: spellsBytes, fuse_unk: fuses }, model) {
+/** @param {Config} config @param {Model} model @returns {EncodeWord} */
+function bytePairs({ continuing_subword_prefix: prefix, byte_fallback: fallsBackOnBytes, fuse_unk: fuses }, model) {
   if (prefix) {
     throw new EmbagError(
       'EMBAG_FORMAT',
@@ -213,7 +213,7 @@ function bytePairs({ continuing_subword_prefix: prefix, byte_fallback: spellsByt
   }
   const [vocabulary, unknown] = [model.tokens_to_ids, unknownIdOf(model)];
   // With no token for it, Python drops an unknown character before merging, so that its neighbours can merge.
-  const dropsUnknown = unknown === NO_ID && !spellsBytes;
+  const dropsUnknown = unknown === NO_ID && !fallsBackOnBytes;
   return (word) => {
     const known = dropsUnknown ? [...word].filter((character) => vocabulary.has(character)).join('') : word;
     const ids = model.encode([checkWord(known)]).map((token) => vocabulary.get(token) ?? unknown);
@@ -221,21 +221,21 @@ function bytePairs({ continuing_subword_prefix: prefix, byte_fallback: spellsByt
   };
 }
 
-/** @param {Config} _config @param {Model} model @returns {Spell} */
+/** @param {Config} _config @param {Model} model @returns {EncodeWord} */
 const wordLevel = (_config, model) => (word) => [model.tokens_to_ids.get(word) ?? unknownIdOf(model)];
 
-const SPELLERS = new Map(
+const ENCODERS = new Map(
   Object.entries({ WordPiece: wordPiece, Unigram: unigram, BPE: bytePairs, WordLevel: wordLevel }),
 );
 
 /** @param {Config} config @param {Parts} parts */
-export function modelOf(config, parts) {
+function modelOf(config, parts) {
   const type = typeOf(config);
-  const speller = SPELLERS.get(type);
-  if (!speller) throw mustBe("its model's type", [...SPELLERS.keys()].join(', '), type, 'EMBAG_FORMAT');
+  const encoderOf = ENCODERS.get(type);
+  if (!encoderOf) throw mustBe("its model's type", [...ENCODERS.keys()].join(', '), type, 'EMBAG_FORMAT');
   // The package reads a WordLevel vocabulary without its unknown token, but a WordPiece one is written alike.
   const model = parts.model({ ...config, type: type === 'WordLevel' ? 'WordPiece' : type });
-  return { type, vocabulary: model.tokens_to_ids, unknown: unknownIdOf(model), spell: speller(config, model) };
+  return { type, vocabulary: model.tokens_to_ids, unknown: unknownIdOf(model), encodeWord: encoderOf(config, model) };
 }
 
 // ---- The steps together
@@ -257,7 +257,7 @@ function measure(tokens) {
 }
 
 /**
- * Whether a token starts at every space. Then a text can be spelled word by word, even if the tokenizer would take it
+ * Whether a token starts at every space. Then a text can be encoded word by word, even if the tokenizer would take it
  * whole, and the words can be remembered.
  * @param {Map<string, number>} vocabulary
  */
@@ -270,7 +270,7 @@ const compact = (ids) => (ids.length === 1 ? ids[0] : ids.slice());
 /** Padding, truncation and the post-processor are left out, as model2vec does. @param {Config} json @param {Parts} parts */
 function stepsOf(json, parts) {
   if (!isRecord(json.model)) throw mustBe('its model', 'an object', json.model, 'EMBAG_FORMAT');
-  const { type, vocabulary, unknown, spell } = modelOf(json.model, parts);
+  const { type, vocabulary, unknown, encodeWord } = modelOf(json.model, parts);
   const normalize = normalizerOf(json.normalizer, parts);
   const cut = preTokenizerOf(json.pre_tokenizer, parts);
   const takesWhole = type === 'Unigram' && (!json.pre_tokenizer || json.pre_tokenizer.split === false);
@@ -290,16 +290,16 @@ function stepsOf(json, parts) {
     normalize,
     findNormalized: addedTokenFinder(normalized.map((token) => ({ ...token, content: normalize(token.content) }))),
     cut: takesWhole && breaksAtSpaces(vocabulary) ? inTurn(cut, cuttingBefore(SPACE_MARK)) : cut,
-    spell: remembering((word) => compact(spell(word))),
+    encodeWord: remembering((word) => compact(encodeWord(word))),
   };
 }
 
-/** @param {string[]} words @param {(word: string) => number | number[]} spell @param {number[]} ids */
-function appendWords(words, spell, ids) {
+/** @param {string[]} words @param {(word: string) => number | number[]} encodeWord @param {number[]} ids */
+function appendWords(words, encodeWord, ids) {
   for (const word of words) {
-    const spelled = spell(word);
-    if (typeof spelled === 'number') ids.push(spelled);
-    else for (const id of spelled) ids.push(id);
+    const encoded = encodeWord(word);
+    if (typeof encoded === 'number') ids.push(encoded);
+    else for (const id of encoded) ids.push(id);
   }
 }
 
@@ -350,12 +350,12 @@ export class Tokenizer {
 
   /** @param {string} text @param {number[]} ids */
   #appendAll(text, ids) {
-    const { findRaw, normalize, findNormalized, cut, spell } = this.#steps;
+    const { findRaw, normalize, findNormalized, cut, encodeWord } = this.#steps;
     let isFirst = true;
     for (const raw of findRaw(text)) {
       for (const section of typeof raw === 'number' ? [raw] : findNormalized(normalize(raw))) {
         if (typeof section === 'number') ids.push(section);
-        else appendWords(cut(section, isFirst), spell, ids);
+        else appendWords(cut(section, isFirst), encodeWord, ids);
         isFirst = false;
       }
     }

@@ -45,7 +45,7 @@ export function trimEnd(text) {
  * @param {string} text
  * @param {string} form
  */
-export function normalizeUnicode(text, form) {
+function normalizeUnicode(text, form) {
   const pieces = text.split(LONG_RUN_OF_MARKS);
   return pieces.map((piece) => piece.normalize(form)).join('');
 }
@@ -90,7 +90,7 @@ const CLUSTER = `\\r\\n|${CONTROL}|[^]${MARK}*`;
 const offsetOf = (unit) => (unit >>> 10) << ((unit & 0x200) >>> 6);
 
 /** @param {string} base64 @returns {(text: string) => string} */
-export function charsmapNormalizer(base64) {
+function charsmapNormalizer(base64) {
   const binary = atob(base64);
   const bytes = new Uint8Array(binary.length).map((_, i) => binary.charCodeAt(i));
   const trieBytes = new DataView(bytes.buffer).getUint32(0, true);

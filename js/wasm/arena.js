@@ -10,7 +10,7 @@ import { Instance } from './instance.js';
 // ---- Engines' limits
 //
 // What the heap must know of engines. Chromium allows about 125 live memories, and collects its garbage before it
-// refuses one. Left alone, it lets gigabytes of forgotten memories pile up first. An empty memory takes a place among
+// refuses one. Left alone, it lets gigabytes of unreachable memories pile up first. An empty memory takes a place among
 // those 125, and nothing else.
 //
 // JavaScriptCore, in Safari and Bun, has eight fast memories, or three on a phone, and collects all of its garbage before
@@ -36,7 +36,7 @@ function canMake(count, held) {
 /** Whether the engine has many more memories to give. */
 export const hasHeadroom = () => canMake(HEADROOM, HEADROOM);
 
-/** Has an engine that limits its memories collect the forgotten ones now. */
+/** Has an engine that limits its memories collect the unreachable ones now. */
 export const promptCollection = () => void canMake(MOST_MEMORIES, 1);
 
 /** Old workerd has no FinalizationRegistry. There, only what is disposed of is reclaimed early. */
@@ -46,7 +46,7 @@ export const newRegistry = /** @template T @param {(held: T) => void} action */ 
 // ---- Free room
 
 /** The unused ranges of one memory, in order, with neighbours merged. */
-export class FreeList {
+class FreeList {
   #ranges;
 
   /** @param {number} start @param {number} end */
@@ -77,12 +77,10 @@ export class FreeList {
       if (ranges[middle].start < start) next = middle + 1;
       else end = middle;
     }
-    const joinsLast = ranges[next - 1]?.end === start;
-    const joinsNext = ranges[next]?.start === start + size;
-    ranges.splice(next - Number(joinsLast), Number(joinsLast) + Number(joinsNext), {
-      start: joinsLast ? ranges[next - 1].start : start,
-      end: joinsNext ? ranges[next].end : start + size,
-    });
+    const freed = { start, end: start + size };
+    if (ranges[next]?.start === freed.end) freed.end = ranges.splice(next, 1)[0].end;
+    if (ranges[next - 1]?.end === start) ranges[next - 1].end = freed.end;
+    else ranges.splice(next, 0, freed);
   }
 }
 
@@ -90,14 +88,14 @@ export class FreeList {
 //
 // It never grows, so it declares only what it needs, and views of it never detach.
 
-export const PAGE_BYTES = 1 << 16;
+const PAGE_BYTES = 1 << 16;
 export const LARGEST_ROOM = 2 ** 32 - PAGE_BYTES - RESERVED_BYTES;
 
-export const pagesFor = (/** @type {number} */ room) => Math.ceil((RESERVED_BYTES + room) / PAGE_BYTES);
+const pagesFor = (/** @type {number} */ room) => Math.ceil((RESERVED_BYTES + room) / PAGE_BYTES);
 
 /**
- * Where a block lies now. `watcher` tells when the block is forgotten, and must live as long as it does.
- * @typedef {{ arena: Arena, address: number, size: number, watcher?: FinalizationRegistry<Place>, isPinned: boolean }} Place
+ * Where a block lies now. `registry` tells when the block is collected, and must live as long as it does.
+ * @typedef {{ arena: Arena, address: number, size: number, registry?: FinalizationRegistry<Place>, isPinned: boolean }} Place
  */
 
 export class Arena {
@@ -114,18 +112,18 @@ export class Arena {
 
   /**
    * @param {number} room
-   * @param {boolean} isForAny whether it takes blocks that are much smaller than itself
-   * @param {(place: Place) => void} onForgotten
+   * @param {boolean} isGeneral whether it takes blocks that are much smaller than itself
+   * @param {(place: Place) => void} onCollected
    * @param {WebAssembly.Memory} [memory]
    */
-  constructor(room, isForAny, onForgotten, memory) {
+  constructor(room, isGeneral, onCollected, memory) {
     this.memory = memory ?? new WebAssembly.Memory({ initial: pagesFor(room), maximum: pagesFor(room) });
     this.bytes = new Uint8Array(this.memory.buffer);
     this.room = room;
-    this.isForAny = isForAny;
+    this.isGeneral = isGeneral;
     this.#free = new FreeList(RESERVED_BYTES, this.bytes.length);
     /** Each arena has its own. One for all would reach every arena through its places, and none could be collected. */
-    this.watcher = newRegistry(onForgotten);
+    this.registry = newRegistry(onCollected);
   }
 
   /** The module's instance on this memory. @param {WasmModule} module */

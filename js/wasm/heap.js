@@ -1,8 +1,15 @@
-// Owns all wasm memory.
+// Owns all wasm memory, and hands it out in blocks.
 //
-// No memory ever shrinks, but the engine collects one that nothing holds, even inside a loop that never yields. So a
-// large block gets a memory of its own, and small ones share small memories. When little is left in a memory, that
-// moves out. Nothing here uses a WeakRef, which would hold its memory until the program yields.
+// A wasm memory never shrinks, but the engine collects one that nothing refers to, even inside a loop that never yields.
+// So the heap keeps few references, and no WeakRef, which would hold its memory until the program yields. A block goes
+// to one of these kinds of arena:
+//
+//   dedicated   for one allocation of over 4 MiB, and used again only for one of at least half its size
+//   small       8 MiB, for any blocks that fit
+//   large       160 MiB, for any blocks of up to half that. Only in JavaScriptCore, where a new memory can cost a collection
+//   oversized   64 MiB or more, for any blocks, while the engine is close to its limit on the number of memories
+//
+// The last three are general. When an arena has become sparse, its last blocks are moved out so that it can be collected.
 import { checkLimit } from '../arguments.js';
 import { EmbagError, outOfMemory } from '../errors.js';
 import {
@@ -19,25 +26,33 @@ import { CACHE_LINE, roundUp } from './module.js';
 
 /** @import { Place } from './arena.js' */
 
-/** A memory to try first; bytes to leave free beside the blocks; whether threads share them. @typedef {{ near?: Arena, spare?: number, shared?: boolean }} Wishes */
+/**
+ * @typedef {object} MemoryOptions
+ * @property {Arena} [near] an arena to try first
+ * @property {number} [spare] bytes to leave free beside the blocks
+ * @property {boolean} [shared] whether threads share them
+ */
 
 const SMALL_ROOM = 8 << 20;
-/** So that a large memory can be used again for a slightly larger block. */
+const LARGE_ROOM = 160 << 20;
+const FIRST_OVERSIZED_ROOM = 64 << 20;
+/** So that a dedicated arena can be used again for a slightly larger block. */
 const ROOM_TO_GROW = 9 / 8;
 const RECENT_ARENAS = 4;
-/** A memory is emptied once its blocks fill this share or less of what was touched, if that gives enough back. */
+/** An arena is sparse if its blocks fill at most this share of the pages that it has touched. */
 const SPARSE_SHARE = 1 / 4;
+/** Emptying it must give back this many bytes. */
 const LEAST_GAIN = 2 << 20;
 /** From this many memories on, the heap checks now and then that more are to be had. */
 const MANY_ARENAS = 48;
 const ARENAS_BETWEEN_CHECKS = 16;
 /** A collection is prompted when the memories made since the last prompt add up to this. */
 const MOST_UNCOLLECTED = 160 << 20;
-const FIRST_CROWDED_ROOM = 64 << 20;
-/** In JavaScriptCore a new memory can cost a collection, so blocks of up to half this size lie together in a common one. */
-const COMMON_ROOM = 160 << 20;
-/** A program that forgets its tables seldom has this many memories. After one common memory, each gets its own again. */
-const ARENAS_BEFORE_MORE_COMMON = 6;
+/**
+ * A program that drops its tables soon seldom has this many arenas, and large ones would only hold its garbage longer. So
+ * a second large arena is made only from this many on.
+ */
+const ARENAS_BEFORE_MORE_LARGE = 6;
 
 /**
  * Bytes in one memory, aligned to a cache line and not cleared. They are freed by `heap.free`, or some time after this
@@ -83,24 +98,35 @@ export async function whilePinned(blocks, action) {
 }
 
 const sizeOf = (/** @type {Place[]} */ places) => places.reduce((total, { size }) => total + size, 0);
-const isCommon = (/** @type {Arena} */ { isForAny, room }) => isForAny && room === COMMON_ROOM;
+const isLarge = (/** @type {Arena} */ { isGeneral, room }) => isGeneral && room === LARGE_ROOM;
+
+/**
+ * Whether an arena is of the right kind for an allocation.
+ * @param {Arena} arena
+ * @param {number} size
+ * @param {boolean} mayBeLarge
+ */
+function suits(arena, size, mayBeLarge) {
+  if (isLarge(arena)) return mayBeLarge;
+  return arena.isGeneral || size >= arena.room / 2;
+}
 
 class Heap {
   /** Where room is looked for: the arenas that were made or freed into last, oldest first. @type {Set<Arena>} */
   #recent = new Set();
-  /** Those that may have become sparse. @type {Set<Arena>} */
-  #thinned = new Set();
-  /** At least as many as are live. */
+  /** Arenas that are waiting for #emptySparse. @type {Set<Arena>} */
+  #sparse = new Set();
+  /** The arenas that are not known to have been collected. */
   #arenaCount = 0;
-  /** While memories are scarce, each new one is for any block, and is this large; otherwise 0. */
-  #crowdedRoom = 0;
+  /** The room of the next oversized arena while memories are scarce, and otherwise 0. */
+  #oversizedRoom = 0;
   #uncollectedBytes = 0;
-  #arenasBeforeCommon = isJavaScriptCore ? 1 : Infinity;
-  /** The common memories that were made since finalizers last ran. All that is forgotten in them stays until then. */
-  #newCommonArenas = 0;
+  #arenasBeforeLarge = isJavaScriptCore ? 1 : Infinity;
+  /** The large arenas that were made since finalizers last ran. Their garbage stays until finalizers run again. */
+  #newLargeArenas = 0;
   #isCatchUpPlanned = false;
-  /** Blocks that their arena's watcher does not know yet. @type {Map<Place, Block>} */
-  #unwatched = new Map();
+  /** Blocks that are not in their arena's registry yet: see #blockIn. @type {Map<Place, Block>} */
+  #unregistered = new Map();
   /** How often blocks have moved. Addresses that were noted hold for as long as this does. */
   moves = 0;
   #whenCollected = newRegistry((/** @type {() => void} */ action) => action());
@@ -108,10 +134,10 @@ class Heap {
   /**
    * One block for each size. Neighbours in the list share a memory for as long as they fit in one.
    * @param {number[]} sizes in bytes
-   * @param {Wishes} [wishes]
+   * @param {MemoryOptions} [memoryOptions]
    */
   allocate(sizes, { near, spare = 0, shared = false } = {}) {
-    if (this.#thinned.size > 0) this.#emptySparse();
+    if (this.#sparse.size > 0) this.#emptySparse();
     const largest = shared ? LARGEST_SHARED_ROOM : LARGEST_ROOM;
     const rounded = sizes.map((size) =>
       checkLimit(roundUp(size || 1, CACHE_LINE), largest, 'one block of wasm memory', 'bytes'),
@@ -123,8 +149,9 @@ class Heap {
         let total = 0;
         while (end < sizes.length && total + rounded[end] <= largest) total += rounded[end++];
         const room = Math.min(total + spare, largest);
-        const isNear = near?.usedBytes && near.isShared === shared && near.fits(total);
-        const arena = isNear ? near : shared ? SharedArena.create(room) : this.#arenaFor(room);
+        const mayUseNear = near !== undefined && near.usedBytes > 0 && near.isShared === shared;
+        let arena = mayUseNear && near.fits(total) ? near : undefined;
+        arena ??= shared ? SharedArena.create(room) : this.#arenaFor(room);
         for (const size of rounded.slice(first, end)) blocks.push(this.#blockIn(arena, size));
       }
     } catch (error) {
@@ -136,7 +163,7 @@ class Heap {
 
   /** Call this at most once for a block. @param {Block} block */
   free({ place }) {
-    if (!this.#unwatched.delete(place)) place.watcher?.unregister(place);
+    if (!this.#unregistered.delete(place)) place.registry?.unregister(place);
     if (place.arena instanceof SharedArena) place.arena.leave(place.size);
     else this.#vacate(place);
   }
@@ -166,34 +193,35 @@ class Heap {
 
   /** @param {Arena} arena @param {number} size */
   #blockIn(arena, size) {
-    const place = { arena, address: 0, size, watcher: arena.watcher, isPinned: false };
+    const place = { arena, address: 0, size, registry: arena.registry, isPinned: false };
     arena.add(place);
     const block = new Block(place);
-    // JavaScriptCore holds a watcher that has something to report, and so its arena, until the program yields. A recent
-    // arena outlives collections, so its blocks are watched only after a yield, or once it is no longer recent.
+    // JavaScriptCore holds a registry that has something to report, and so its arena, until the program yields. A recent
+    // arena outlives collections, and its registry would soon have something. So its blocks are registered only after a
+    // yield, or once the arena is no longer recent.
     if (isJavaScriptCore && this.#recent.has(arena)) {
-      this.#unwatched.set(place, block);
+      this.#unregistered.set(place, block);
       if (!this.#isCatchUpPlanned) this.#whenCollected?.register({}, this.#catchUp);
       this.#isCatchUpPlanned = true;
     } else {
-      arena.watcher?.register(block, place, place);
+      arena.registry?.register(block, place, place);
     }
     return block;
   }
 
   /** @param {(arena: Arena) => boolean} isDue */
-  #watchBlocksOf(isDue) {
-    for (const [place, block] of this.#unwatched) {
+  #registerBlocksOf(isDue) {
+    for (const [place, block] of this.#unregistered) {
       if (!isDue(place.arena)) continue;
-      this.#unwatched.delete(place);
-      place.watcher?.register(block, place, place);
+      this.#unregistered.delete(place);
+      place.registry?.register(block, place, place);
     }
   }
 
   /** Runs as a finalizer, and so after a yield. */
   #catchUp = () => {
-    this.#watchBlocksOf(() => true);
-    this.#newCommonArenas = 0;
+    this.#registerBlocksOf(() => true);
+    this.#newLargeArenas = 0;
     this.#isCatchUpPlanned = false;
   };
 
@@ -201,8 +229,8 @@ class Heap {
   #vacate = (place) => {
     place.arena.remove(place);
     this.#remember(place.arena);
-    // A small memory is worth its room for as long as new blocks go there.
-    if (place.arena.room > SMALL_ROOM) this.#review(place.arena);
+    // A small arena is not emptied while it is recent, since new blocks will fill it again.
+    if (place.arena.room > SMALL_ROOM) this.#noteIfSparse(place.arena);
   };
 
   /** @param {Place[]} places @param {Arena} target */
@@ -213,19 +241,23 @@ class Heap {
       arena.remove(place);
       target.add(place);
       target.bytes.set(arena.bytes.subarray(address, address + size), place.address);
-      this.#review(arena);
+      this.#noteIfSparse(arena);
     }
   }
 
-  /** Puts off the check, so that a model whose tables go one after another is not moved halfway. @param {Arena} arena */
-  #review(arena) {
+  /**
+   * Notes an arena if it is sparse. It is emptied later, so that a model whose tables are freed one after another is not
+   * moved halfway through.
+   * @param {Arena} arena
+   */
+  #noteIfSparse(arena) {
     if (arena.usedBytes === 0 || arena.usedBytes > SPARSE_SHARE * arena.touchedBytes) return;
-    if (this.#thinned.size === 0) Promise.resolve().then(() => this.#emptySparse());
-    this.#thinned.add(arena);
+    if (this.#sparse.size === 0) Promise.resolve().then(() => this.#emptySparse());
+    this.#sparse.add(arena);
   }
 
   #emptySparse() {
-    for (const arena of this.#thinned) {
+    for (const arena of this.#sparse) {
       const places = [...arena.places];
       const isWorthIt = places.length > 0 && arena.touchedBytes - arena.usedBytes >= LEAST_GAIN;
       try {
@@ -237,50 +269,60 @@ class Heap {
         // With no memory to move to, they stay.
         if (!(error instanceof EmbagError)) throw error;
       } finally {
-        this.#thinned.delete(arena);
+        this.#sparse.delete(arena);
       }
     }
   }
 
-  /** @param {Arena} arena */
+  /** Makes an arena the most recent. @param {Arena} arena */
   #remember(arena) {
     this.#recent.delete(arena);
     this.#recent.add(arena);
-    // An empty memory saves the next table its page faults, but is kept only until the next collection.
-    if (arena.room > SMALL_ROOM) this.#whenCollected?.register({}, this.#dropLarge);
+    // An empty arena saves the next table its page faults, but one that is not small is kept only until the next collection.
+    if (arena.room > SMALL_ROOM) this.#whenCollected?.register({}, this.#dropIdle);
     if (this.#recent.size <= RECENT_ARENAS) return;
     const [oldest] = this.#recent;
     this.#recent.delete(oldest);
-    this.#review(oldest);
+    this.#noteIfSparse(oldest);
   }
 
-  #dropLarge = () => {
+  /** Lets go of the recent arenas that could keep much memory from being collected. */
+  #dropIdle = () => {
     for (const arena of this.#recent) {
-      if (arena.room > SMALL_ROOM && (!arena.isForAny || arena.usedBytes === 0)) this.#recent.delete(arena);
+      const isActive = arena.isGeneral && arena.usedBytes > 0;
+      if (arena.room > SMALL_ROOM && !isActive) this.#recent.delete(arena);
     }
   };
 
-  /** @param {number} size @param {boolean} mayBeCommon false for what is left of a sparse memory: a common one would be no better */
-  #arenaFor(size, mayBeCommon = size <= COMMON_ROOM / 2) {
-    if (this.#crowdedRoom > 0) this.#collectIfDue(size);
+  /**
+   * A recent arena that has room, or else a new one.
+   * @param {number} size
+   * @param {boolean} mayBeLarge false for the last blocks of a sparse arena, which would only leave a large one as sparse
+   */
+  #arenaFor(size, mayBeLarge = size <= LARGE_ROOM / 2) {
+    if (this.#oversizedRoom > 0) this.#collectIfDue(size);
     for (const arena of this.#recent) {
-      const suits = isCommon(arena) ? mayBeCommon : arena.isForAny || size >= arena.room / 2;
-      if (suits && arena.fits(size)) return arena;
-      // A full one may hold nothing but forgotten blocks.
-      if (suits && isCommon(arena)) this.#recent.delete(arena);
+      if (!suits(arena, size, mayBeLarge)) continue;
+      if (arena.fits(size)) return arena;
+      // A full one may hold nothing but garbage.
+      if (isLarge(arena)) this.#recent.delete(arena);
     }
-    if (size > SMALL_ROOM / 2) this.#dropLarge();
-    this.#watchBlocksOf((arena) => !this.#recent.has(arena));
+    if (size > SMALL_ROOM / 2) this.#dropIdle();
+    this.#registerBlocksOf((arena) => !this.#recent.has(arena));
     this.#collectIfDue(0);
-    const arena = this.#newArena(size, mayBeCommon && this.#claimCommon(size) ? COMMON_ROOM : SMALL_ROOM);
-    if (this.#crowdedRoom === 0) this.#uncollectedBytes += arena.room;
+    const isToBeLarge = mayBeLarge && this.#claimLarge(size);
+    const arena = this.#newArena(size, isToBeLarge ? LARGE_ROOM : SMALL_ROOM);
+    if (this.#oversizedRoom === 0) this.#uncollectedBytes += arena.room;
     this.#arenaCount++;
     this.#whenCollected?.register(arena, this.#countCollected);
-    if (arena.isForAny) this.#remember(arena);
+    if (arena.isGeneral) this.#remember(arena);
     return arena;
   }
 
-  /** @param {number} size of a block that is about to be handed out, if its memory does not count as a whole */
+  /**
+   * Prompts a collection if much has been allocated since the last.
+   * @param {number} size to count from now on. An oversized arena counts block by block, and any other as a whole
+   */
   #collectIfDue(size) {
     if (this.#uncollectedBytes >= MOST_UNCOLLECTED) {
       promptCollection();
@@ -289,30 +331,36 @@ class Heap {
     this.#uncollectedBytes += size;
   }
 
-  /** Whether the next memory is to be a common one. @param {number} size of its first block */
-  #claimCommon(size) {
+  /** Whether the next arena is to be a large one. @param {number} size of its first block */
+  #claimLarge(size) {
     // Small blocks need new memories less often.
-    const mostNewCommonArenas = size > SMALL_ROOM / 2 ? 2 : 1;
-    if (this.#arenaCount < this.#arenasBeforeCommon || this.#newCommonArenas >= mostNewCommonArenas) return false;
-    this.#arenasBeforeCommon = ARENAS_BEFORE_MORE_COMMON;
-    this.#newCommonArenas++;
+    const mostNewLargeArenas = size > SMALL_ROOM / 2 ? 2 : 1;
+    if (this.#arenaCount < this.#arenasBeforeLarge || this.#newLargeArenas >= mostNewLargeArenas) return false;
+    this.#arenasBeforeLarge = ARENAS_BEFORE_MORE_LARGE;
+    this.#newLargeArenas++;
     return true;
   }
 
   #countCollected = () => void this.#arenaCount--;
 
-  /** @param {number} size @param {number} usualRoom of a memory for any block */
+  /**
+   * @param {number} size of its first allocation
+   * @param {number} usualRoom of a general arena
+   */
   #newArena(size, usualRoom) {
     const isDue = this.#arenaCount >= MANY_ARENAS && this.#arenaCount % ARENAS_BETWEEN_CHECKS === 0;
-    if (isDue || this.#crowdedRoom > 0) {
-      this.#crowdedRoom = hasHeadroom() ? 0 : Math.min(2 * this.#crowdedRoom || FIRST_CROWDED_ROOM, LARGEST_ROOM);
+    if (isDue || this.#oversizedRoom > 0) {
+      const doubled = Math.min(Math.max(2 * this.#oversizedRoom, FIRST_OVERSIZED_ROOM), LARGEST_ROOM);
+      this.#oversizedRoom = hasHeadroom() ? 0 : doubled;
     }
-    const roomForAny = this.#crowdedRoom || (size <= usualRoom / 2 ? usualRoom : 0);
-    const isForAny = roomForAny > size;
+    const generalRoom = this.#oversizedRoom || (size <= usualRoom / 2 ? usualRoom : 0);
+    const isGeneral = generalRoom > size;
+    const wantedRoom = isGeneral ? generalRoom : Math.min(size * ROOM_TO_GROW, LARGEST_ROOM);
     let cause;
-    for (const room of [isForAny ? roomForAny : Math.min(size * ROOM_TO_GROW, LARGEST_ROOM), size]) {
+    // If the engine refuses that, it may still give just what is needed.
+    for (const room of [wantedRoom, size]) {
       try {
-        return new Arena(room, isForAny && room > size, this.#vacate);
+        return new Arena(room, isGeneral && room > size, this.#vacate);
       } catch (refusal) {
         cause = refusal;
       }

@@ -15,7 +15,7 @@ export const CACHE_LINE = 64;
 export const roundUp = (/** @type {number} */ size, /** @type {number} */ step) => Math.ceil(size / step) * step;
 
 /** @param {Inlined} inlined @param {boolean} isRelaxed @param {boolean} [isShared] */
-export function bytesOf({ parts, builds, flagsAt }, isRelaxed, isShared) {
+export function decodeBuild({ parts, builds, flagsAt }, isRelaxed, isShared) {
   const build = builds[isRelaxed ? builds.length - 1 : 0];
   const hex = build.map((part) => parts[part]).join('');
   const bytes = new Uint8Array(hex.length / 2);
@@ -82,7 +82,7 @@ export class WasmModule {
     if (obstacle) throw new EmbagError('EMBAG_ENGINE', `memory cannot be shared here. ${obstacle}`);
     if (!('parts' in code)) return code;
     try {
-      this.#compiled[Number(isShared)] ??= new WebAssembly.Module(bytesOf(code, accepts(RELAXED_DOT), isShared));
+      this.#compiled[Number(isShared)] ??= new WebAssembly.Module(decodeBuild(code, accepts(RELAXED_DOT), isShared));
     } catch (cause) {
       throw explainRefusal(cause);
     }

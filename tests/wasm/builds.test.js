@@ -10,7 +10,7 @@ import fc from 'fast-check';
 import opsText from '../../generated/ops-inlined.js';
 import searchText from '../../generated/search-inlined.js';
 import tablesText from '../../generated/tables-inlined.js';
-import { bytesOf, WasmModule } from '../../js/wasm/module.js';
+import { decodeBuild, WasmModule } from '../../js/wasm/module.js';
 import { runIndexes } from '../runtimes/app/indexes.js';
 import { hasRelaxedSimd, importPlainBuild } from '../support/builds.js';
 import { check, seeds } from '../support/properties.js';
@@ -22,9 +22,9 @@ const fileOf = (name) => new Uint8Array(readFileSync(new URL(`../../generated/${
 
 test('the inlined hex gives each .wasm file', () => {
   for (const [name, text] of Object.entries({ tables: tablesText, ops: opsText })) {
-    assert.deepEqual([bytesOf(text, false), bytesOf(text, true)], [fileOf(name), fileOf(`${name}-relaxed`)]);
+    assert.deepEqual([decodeBuild(text, false), decodeBuild(text, true)], [fileOf(name), fileOf(`${name}-relaxed`)]);
   }
-  assert.deepEqual(bytesOf(searchText, false), fileOf('search'));
+  assert.deepEqual(decodeBuild(searchText, false), fileOf('search'));
 });
 
 test('the relaxed build is chosen exactly if the engine takes it', (t) => {

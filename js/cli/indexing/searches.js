@@ -16,9 +16,9 @@ const medianOf = (values) => values.sort((a, b) => a - b)[values.length >> 1];
  * @param {Workspace} workspace
  */
 export async function trySearches({ index, trials }, workspace) {
-  if (index.about.recall === undefined) return [];
+  if (index.info.recall === undefined) return [];
   const searches = [];
-  for (const probes of [...new Set(SHARES.map((share) => Math.ceil(share * index.about.probes))), undefined]) {
+  for (const probes of [...new Set(SHARES.map((share) => Math.ceil(share * index.info.probes))), undefined]) {
     const outcomes = [];
     const times = [];
     for (const trial of trials) {
@@ -29,7 +29,7 @@ export async function trySearches({ index, trials }, workspace) {
     }
     const { recall = 1 } = summarize(outcomes);
     const isDefault = probes === undefined;
-    searches.push({ probes: probes ?? index.about.probes, isDefault, recall, milliseconds: medianOf(times) });
+    searches.push({ probes: probes ?? index.info.probes, isDefault, recall, milliseconds: medianOf(times) });
   }
   return searches;
 }
