@@ -9,6 +9,7 @@
 
 INLINE bool is_present(const embag_array *array) { return array->type != EMBAG_ABSENT; }
 
+// The types are listed in order of size.
 INLINE uint32_t element_bytes(embag_type type) {
   return 1U << ((type >= EMBAG_F16) + (type >= EMBAG_F32) + (type >= EMBAG_I64));
 }

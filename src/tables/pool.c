@@ -237,6 +237,7 @@ EXPORT("pool") embag_status embag_pool(embag_pooling *job) {
   const uint32_t batch = job->bags.batch;
   float *const direct = job->out.data;
   uint32_t step = slab_samples(max_u32(width, 1), SLAB_FLOATS, LEAST_SLAB);
+  // If results are written before all ids have been read, a caller's `out` is safe only once those are checked.
   embag_status status = open_request(&state.from, &job->bags, job->keeps_out && (batch > step || direct));
   if (status || width == 0) return status;
   if (job->keeps_out && state.from.layout == EMBAG_ONE_ID_EACH && fits_window(&job->bags.ids)) {

@@ -13,6 +13,13 @@ static const float ROUNDING_ALLOWANCE = 0.9e-4F;
 static const float LEAST_SCALE = 0x1p-80F;
 static const float GREATEST_SCALE = 0x1p100F;
 
+// A bag's bits in `troubles`, shifted left by its lane.
+enum {
+  LOSSY = 1,         // rounding to multipliers may have lost too much
+  EXTREME = 1 << 4,  // its numbers may overflow or underflow float32
+  ALL_LANES = 15,
+};
+
 // How a run's bags are to be summed.
 typedef struct {
   // For each bag, still spread over four lanes: the greatest |scale|, Σ |scale| but for those of 1, and Σ bias.
@@ -23,8 +30,7 @@ typedef struct {
   float per_units[MAX_RUN_BAGS];
   float units[MAX_RUN_BAGS];
   float bias_sums[MAX_RUN_BAGS];
-  // For each four bags, a bit for each whose rounding may have lost too much, and above those, for each extreme one.
-  uint8_t troubles[MAX_RUN_BAGS / 4];
+  uint8_t troubles[MAX_RUN_BAGS / 4];  // a byte for each four bags
   // The scales of the rows, times their weights. Each bag's are followed by zeros up to a multiple of 8.
   float scales[MAX_RUN_IDS + 8 * MAX_RUN_BAGS];
 } sum_plan;
@@ -101,7 +107,8 @@ INLINE uint8_t plan_four_bags(const run *bags, sum_plan *plan, uint32_t first) {
   const v128_t divisor = bags->mode == EMBAG_MEAN ? wasm_f32x4_pmax(count, one) : one;
   wasm_v128_store(plan->units + first, wasm_f32x4_div(unit, divisor));
   wasm_v128_store(plan->bias_sums + first, wasm_f32x4_div(bias, divisor));
-  return (uint8_t)(wasm_i32x4_bitmask(lossy) | (wasm_i32x4_bitmask(wasm_v128_andnot(moderate, tiny)) ^ 15) << 4);
+  const uint32_t extreme = wasm_i32x4_bitmask(wasm_v128_andnot(moderate, tiny)) ^ ALL_LANES;
+  return (uint8_t)(wasm_i32x4_bitmask(lossy) * LOSSY | extreme * EXTREME);
 }
 
 static NOINLINE void plan_bags(const run *restrict bags, sum_plan *restrict plan) {
@@ -261,10 +268,10 @@ NOINLINE uint32_t sum_codes(const run *bags) {
   plan_bags(bags, &plan);
   sum_bags(bags, &plan, 0, bags->bags - 1, bags->out);
   for (uint32_t first = 0; first < bags->bags; first += 4) {
-    uint32_t bits = plan.troubles[first / 4] | (bags->is_precise ? 15 : 0);
+    uint32_t bits = plan.troubles[first / 4] | (bags->is_precise ? ALL_LANES * LOSSY : 0);
     for (uint32_t bag = first; bits && bag < min_u32(first + 4, bags->bags); bag++, bits >>= 1) {
-      if (bits & 16) return bag;
-      if (bits & 1) add_remainders(bags, &plan, bag);
+      if (bits & EXTREME) return bag;
+      if (bits & LOSSY) add_remainders(bags, &plan, bag);
     }
   }
   return bags->bags;
