@@ -1,28 +1,34 @@
 // A remote index. Its centroids are in memory, and each search fetches the lists that the kernel asks for.
 import { MAX_LISTS } from '../../generated/search.js';
 import { allocate, checkLimit, DISPOSE } from '../arguments.js';
-import { pick } from '../models/names.js';
-import { checkTags, taggedFormat } from '../search/codes.js';
+import { pick } from '../models/contents.js';
+import { checkTags, metricOf, taggedFormat } from '../search/codes.js';
 import { checkLists, describe, inIndex, listAt, TABLE_NAMES, TENSOR_NAMES, upgradeTags } from '../search/file.js';
 import { beside, InvertedFile, tableOf } from '../search/inverted-file.js';
-import { checkLabels, checkShape, rankOnTable } from '../search/rerank.js';
-import { planSearch, readSearchCall, runSearch, SEARCH_OPTIONS, withoutLowScores } from '../search/search.js';
+import {
+  checkLabels,
+  checkShape,
+  planSearch,
+  rankOnTable,
+  readSearchCall,
+  runSearch,
+  SEARCH_OPTIONS,
+  withoutLowScores,
+} from '../search/search.js';
+import { detachAll } from '../tables/arrays.js';
 import { distinct, PRUNED, positionIn } from '../tables/ids.js';
-import { detachAll } from '../tables/inputs.js';
 import { checkQuery } from '../tables/search.js';
 import { withNewStore } from '../tables/store.js';
 import { storeOf } from '../tables/table.js';
-import { readRowNumbers, storeFrom, withStores } from './excerpt.js';
-import { searchRemote } from './fields.js';
-import { callerOf, handleOf } from './handles.js';
 import { outlineLabels } from './labels.js';
+import { callerOf, handleOf, readRowNumbers, searchRemote, storeFrom, withStores } from './table.js';
 
 /** @import { Plan, Progress, SearchCall } from '../search/search.js' */
 /** @import { Best } from '../tables/filters.js' */
 /** @import { Store } from '../tables/store.js' */
 /** @import * as Public from '../types/remote.js' */
 /** @import { RemoteFile, Version } from './file.js' */
-/** @import { Caller, Scope } from './handles.js' */
+/** @import { Caller, Scope } from './table.js' */
 /** @import { Task } from './task.js' */
 
 /** @typedef {{ index: InvertedFile, starts: Int32Array, hasOldTags: boolean, fields: Public.IndexFields }} Overview */
@@ -38,17 +44,16 @@ const OPTIONS = [...SEARCH_OPTIONS, 'signal'];
 export async function readOverview({ records, tables, tensors, metadata }, task) {
   const [plan, centroids] = TABLE_NAMES.map((name) => pick(tables, name, 'table'));
   const arePlain = tables.size === 2 && !centroids.mapping;
-  const { hasOldTags, ...about } = inIndex(() => describe(metadata, plan, centroids, arePlain));
+  const { hasOldTags, ...info } = inIndex(() => describe(metadata, plan, centroids, arePlain));
   const parts = [centroids.tensor, ...TENSOR_NAMES.map((name) => pick(tensors, name, 'tensor'))];
   for (const { byteLength, name } of parts.slice(1)) checkLimit(byteLength, 4 * MAX_LISTS + 4, name, 'bytes');
   const [packed, ...vectors] = await Promise.all(parts.map((tensor) => records.readAll(tensor, task)));
   const lists = inIndex(() => checkLists(vectors, centroids.rows, plan.storedRows));
-  const index = new InvertedFile(about, tableOf(inIndex(() => storeFrom(centroids, packed)))).outline(lists);
+  const index = new InvertedFile(info, tableOf(inIndex(() => storeFrom(centroids, packed)))).describeLists(lists);
 
-  const { space, bits, probes, recall } = about;
-  const metric = space.cosine ? 'cosine' : 'dot';
-  const fields = { rows: plan.rows, dim: space.dim, bits, metric, lists: index.count, probes, recall };
-  return { index, starts: lists.starts, hasOldTags, fields: /** @type {Public.IndexFields} */ (fields) };
+  const { space, bits, probes, recall } = info;
+  const fields = { rows: plan.rows, dim: space.dim, bits, metric: metricOf(space), lists: index.count, probes, recall };
+  return { index, starts: lists.starts, hasOldTags, fields };
 }
 
 const overviewOf = (/** @type {Version} */ { overview }) => /** @type {Overview} */ (overview);
@@ -114,15 +119,15 @@ async function readLists(scope, progress) {
  */
 function searchFetched(scope, plan, { bytes, rowOf, ...round }) {
   const { index, starts, hasOldTags, fields } = overviewOf(scope);
-  const { about, centroidTable } = index;
+  const { info, centroidTable } = index;
   /** @param {Store} store */
   function fill(store) {
-    store.space().set(hasOldTags ? upgradeTags(bytes, about, starts, rowOf) : bytes);
+    store.space().set(hasOldTags ? upgradeTags(bytes, info, starts, rowOf) : bytes);
     store.admit(0, store.storedRows, { rowOf });
-    checkTags(store, { idCount: fields.rows, listCount: fields.lists, hasCopies: about.isRemote }, rowOf);
+    checkTags(store, { idCount: fields.rows, listCount: fields.lists, hasCopies: info.isRemote }, rowOf);
     return store;
   }
-  const shape = { ...taggedFormat(about.space, about.bits), storedRows: bytes.length / scope.plan.tensor.shape[1] };
+  const shape = { ...taggedFormat(info.space, info.bits), storedRows: bytes.length / scope.plan.tensor.shape[1] };
   const make = () =>
     scope.records.checked(() => withNewStore(shape, fill, beside(storeOf(centroidTable, 'the index'))));
   return withStores([make], ([rows]) => runSearch(plan, index, { ...round, rows }));
@@ -135,7 +140,7 @@ function searchFetched(scope, plan, { bytes, rowOf, ...round }) {
 async function search(scope, call) {
   const { index, fields } = overviewOf(scope);
   checkQuery(call.query, fields.dim);
-  const plan = planSearch(call, index, fields.rows, index.about.isRemote);
+  const plan = planSearch(call, index, fields.rows, index.info.isRemote);
   let progress = searchFetched(scope, plan, await readShortlist(scope, plan.shortlist ?? new Int32Array(0)));
   while (!progress.best) progress = searchFetched(scope, plan, await readLists(scope, progress));
   return progress.best;
@@ -161,7 +166,7 @@ async function rerank(scope, call, found, signal) {
     const ids = distinct(found);
     checkLabels(ids, await own.labelsOf(ids), await call.rerank.labelsOf(ids, { signal }));
   }
-  return rankOnTable(call, index, found, signal);
+  return rankOnTable(call, index, found, store ? undefined : signal);
 }
 
 /** @type {(makeCall: Caller, query: any, k: number, options: any) => Promise<Best>} */

@@ -1,18 +1,41 @@
 // Work that waits on requests: a call, one try of a request, or something that several calls need at once.
 // A task that fails or is aborted ends whatever it began, unless another task still waits for that.
-import { aborted, EmbagError } from '../errors.js';
-import { passing, retrying } from '../files/retries.js';
-import { unlessAborted } from '../signals.js';
+import { aborted, EmbagError, throwIfAborted, unlessAborted } from '../errors.js';
+import { passing, retrying } from '../files/sources.js';
 
-/** @import { Turns } from './turns.js' */
+/** Bounds how many requests run at once. Those that wait go in the order that they came. */
+export class Semaphore {
+  #free;
+  /** A queue as two stacks, since `shift` takes time in proportion to a long array. @type {(() => void)[]} */
+  #arrived = [];
+  /** @type {(() => void)[]} */
+  #due = [];
 
-/** @typedef {{ turns: Turns, concurrency: number, retries: number, timeout: number }} Policy */
+  /** @param {number} limit */
+  constructor(limit) {
+    this.#free = limit;
+  }
+
+  /** @template T @param {() => Promise<T>} action */
+  async take(action) {
+    if (this.#free-- <= 0) await new Promise((resume) => this.#arrived.push(/** @type {() => void} */ (resume)));
+    try {
+      return await action();
+    } finally {
+      this.#free++;
+      if (this.#due.length === 0) this.#due = this.#arrived.splice(0).reverse();
+      this.#due.pop()?.();
+    }
+  }
+}
+
+/** @typedef {{ semaphore: Semaphore, concurrency: number, retries: number, timeout: number }} Policy */
 /** The tasks in progress that others may join, by what they are for. @typedef {Map<unknown, Task>} Joinable */
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export class Task {
-  /** Whether one call may wait for another's requests. If not, each makes its own, with its own turns. */
+  /** Whether one call may wait for another's requests. If not, each makes its own, with its own semaphore. */
   static callsCooperate = true;
   #controller = new AbortController();
   #hasEnded = false;
@@ -36,7 +59,7 @@ export class Task {
   /** @template T @param {(task: Task) => Promise<T>} work @param {AbortSignal} [signal] */
   async run(work, signal) {
     try {
-      if (signal?.aborted) throw aborted(signal);
+      throwIfAborted(signal);
       return await unlessAborted(work(this), signal);
     } catch (error) {
       this.#end(error);
@@ -70,10 +93,10 @@ export class Task {
     return result;
   }
 
-  /** Makes a request in its turn, within the timeout, and again if it fails in passing. @template T @param {(attempt: Task) => Promise<T>} send */
+  /** Makes a request once the semaphore lets it, within the timeout, and again if it fails in passing. @template T @param {(attempt: Task) => Promise<T>} send */
   request(send) {
-    const { turns, retries } = this.policy;
-    return turns.take(() => retrying(() => this.timed(send), this.signal, retries));
+    const { semaphore, retries } = this.policy;
+    return semaphore.take(() => retrying(() => this.timed(send), this.signal, retries));
   }
 
   /** Makes one try of a request. @template T @param {(attempt: Task) => Promise<T>} send */

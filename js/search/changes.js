@@ -3,22 +3,30 @@
 // Lists that grow too long are split: their rows are clustered, and then put in the nearest of all lists, old and new.
 // That moves only entries. A row's codes stay as they are, so no other row's score ever changes.
 import { MAX_LISTS } from '../../generated/search.js';
-import { allocate } from '../arguments.js';
+import { allocate, concatenate } from '../arguments.js';
 import { changeable, commit, makeRoomFor } from '../tables/changes.js';
-import { distinct, positionIn } from '../tables/ids.js';
+import { countUp, distinct, positionIn } from '../tables/ids.js';
 import { withNewStore } from '../tables/store.js';
-import { asPoints, assign, defaultLists, guideTo, KMeans, merge, pick, SAMPLE_PER_LIST } from './clustering.js';
-import { encode, taggedFormat } from './codes.js';
-import { fitUnit, pointBytes, pointsOf, rotate } from './space.js';
-import { countUp, spread } from './vectors.js';
+import {
+  asPoints,
+  assign,
+  coarseOf,
+  defaultLists,
+  KMeans,
+  merge,
+  pickRecords,
+  SAMPLE_PER_LIST,
+  spread,
+} from './clustering.js';
+import { encode, fitUnit, pointBytes, pointsOf, rotate, taggedFormat } from './codes.js';
 
+/** @import { Input } from '../tables/arrays.js' */
 /** @import { ChangeCall } from '../tables/changes.js' */
-/** @import { Origin } from '../tables/faults.js' */
-/** @import { Input } from '../tables/inputs.js' */
+/** @import { Origin } from '../tables/kernels.js' */
+/** @import { Vectors } from './build.js' */
 /** @import { Centroids } from './clustering.js' */
+/** @import { Space } from './codes.js' */
 /** @import { InvertedFile } from './inverted-file.js' */
-/** @import { Space } from './space.js' */
-/** @import { Vectors } from './vectors.js' */
 
 /**
  * Where new rows go. `lists` has two for each of them, and `movedLists` two for each id that a split moves.
@@ -30,20 +38,6 @@ import { countUp, spread } from './vectors.js';
 const MOST_CROWDING = 2;
 const NONE = new Int32Array(0);
 
-/** @param {Uint8Array[]} parts */
-function joined(parts) {
-  const whole = allocate(
-    Uint8Array,
-    parts.reduce((sum, { length }) => sum + length, 0),
-  );
-  let at = 0;
-  for (const part of parts) {
-    whole.set(part, at);
-    at += part.length;
-  }
-  return whole;
-}
-
 /**
  * @param {Uint8Array} points
  * @param {Int32Array} chosen the points to cluster
@@ -52,7 +46,7 @@ function joined(parts) {
  */
 function cluster(points, chosen, count, space) {
   const sampled = spread(Math.min(count * SAMPLE_PER_LIST, chosen.length), chosen.length).map((i) => chosen[i]);
-  return KMeans.of(pick(points, sampled, pointBytes(space.width)), count, space).finish();
+  return KMeans.of(pickRecords(points, sampled, pointBytes(space.width)), count, space).finish();
 }
 
 /**
@@ -62,8 +56,8 @@ function cluster(points, chosen, count, space) {
  * @param {Space} space
  */
 function listsOf(centroids, points, space) {
-  const guide = guideTo(centroids.points, space, points.length / pointBytes(space.width));
-  return assign(guide, points, space.width, 2);
+  const coarse = coarseOf(centroids.points, space, points.length / pointBytes(space.width));
+  return assign(coarse, points, space.width, 2);
 }
 
 /**
@@ -86,11 +80,11 @@ function countEntries(count, ...placements) {
  * @param {number} rows
  * @returns {Placement}
  */
-function placeFirstRows({ about }, pieces, rows) {
-  const space = { ...about.space, unit: 1 };
-  const points = joined(pieces.map((piece) => pointsOf(space, ...piece)));
+function placeFirstRows({ info }, pieces, rows) {
+  const space = { ...info.space, unit: 1 };
+  const points = concatenate(pieces.map((piece) => pointsOf(space, ...piece)));
   space.unit = fitUnit(points, space.width);
-  const count = defaultLists(rows, about.isRemote);
+  const count = defaultLists(rows, info.isRemote);
   const centroids = cluster(points, countUp(rows), count, space);
   const lists = listsOf(centroids, points, space);
   return { space, centroids, lists, moved: NONE, movedLists: NONE, regrouped: countUp(count) };
@@ -103,13 +97,13 @@ function placeFirstRows({ about }, pieces, rows) {
  * @returns {Placement}
  */
 function placeRows(index, pieces, ids) {
-  const { about, count, groupedSizes, centroids: own } = index;
-  const { space } = about;
-  const points = joined(pieces.map((piece) => pointsOf(space, ...piece)));
+  const { info, count, groupedSizes, centroids: own } = index;
+  const { space } = info;
+  const points = concatenate(pieces.map((piece) => pointsOf(space, ...piece)));
   const lists = listsOf(own, points, space);
 
   const rows = index.liveRows + ids.length;
-  const usualSize = (2 * rows) / defaultLists(rows, about.isRemote);
+  const usualSize = (2 * rows) / defaultLists(rows, info.isRemote);
   const [added, sizes] = [countEntries(count, lists), index.view('sizes').slice()];
   // A list of equal rows is no shorter for being split, so it is tried again only once it has doubled.
   const isCrowded = (/** @type {number} */ list) =>
@@ -125,7 +119,7 @@ function placeRows(index, pieces, ids) {
   const isInCrowd = (/** @type {number} */ i) => i >= newRows || isCrowded(lists[2 * i]) || isCrowded(lists[2 * i + 1]);
   const chosen = countUp(newRows + moved.length).filter(isInCrowd);
   const clusters = Math.min(newCount, chosen.length);
-  const found = cluster(joined([points, movedPoints]), chosen, clusters, space);
+  const found = cluster(concatenate([points, movedPoints]), chosen, clusters, space);
   const anchored = index.view('anchored');
   const { centroids, places } = merge(own, found, space, (list) => sizes[list] + anchored[list] > 0);
   const [newLists, movedLists] = [points, movedPoints].map((some) => listsOf(centroids, some, space));
@@ -151,7 +145,7 @@ export function change(index, call, vectors) {
   const placement =
     index.liveRows === 0 ? placeFirstRows(index, pieces, ids.length) : placeRows(index, pieces, changed);
   const { space, centroids, lists, moved, movedLists, regrouped } = placement;
-  const { bits } = index.about;
+  const { bits } = index.info;
   withNewStore({ ...taggedFormat(space, bits), storedRows: ids.length }, (packed) => {
     let first = 0;
     for (const [values, origin] of pieces) {

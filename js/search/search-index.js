@@ -1,44 +1,46 @@
 // The Index that users hold, and the three ways to one: buildIndex, loadIndex and attach.
 import { writeIndexScoring } from '../../generated/search.js';
 import { checkCallback, checkFlag, checkOptions, checkSignal, DISPOSE } from '../arguments.js';
-import { aborted, EmbagError, mustBe } from '../errors.js';
+import { EmbagError, mustBe, throwIfAborted } from '../errors.js';
 import { loadFrom } from '../files/load.js';
-import { nextTask } from '../files/reader.js';
 import { streamFile, writeFile } from '../files/save.js';
+import { Turn } from '../files/sources.js';
 import { attach as attachModel, Model } from '../models/model.js';
-import { checkApartFromBags } from '../tables/bags.js';
+import { checkApart, checkOut, checkWhole, floatResult, floats, OUT_OPTION, openWeights } from '../tables/arrays.js';
 import { changeable, readAddCall, readSetCall, readUpsertCall, remove } from '../tables/changes.js';
-import { checkColumns, readColumns } from '../tables/columns.js';
-import { explainLookup } from '../tables/faults.js';
-import { newFields } from '../tables/fields.js';
-import { copyIds, localPadding, renumber } from '../tables/ids.js';
-import { floats } from '../tables/inputs.js';
-import { idsIn, idsOf, readIds, readIdsOfCall } from '../tables/keys.js';
-import { checkCount, encodeLabels, readLabels } from '../tables/label-lists.js';
-import { checkBagCall, findBagIds, pool, readBagCall } from '../tables/pool.js';
-import { checkApart, checkOut, floatResult, OUT_OPTION } from '../tables/results.js';
+import { checkColumns, copyFields, newFields, readColumns } from '../tables/fields.js';
+import {
+  copyIds,
+  countUp,
+  idsIn,
+  idsOf,
+  localPadding,
+  PRUNED,
+  readIds,
+  readIdsOfCall,
+  renumber,
+} from '../tables/ids.js';
+import { explainLookup } from '../tables/kernels.js';
+import { checkCount, encodeLabels, readLabels } from '../tables/labels.js';
+import { checkApartFromBags, checkBagCall, findBagIds, pool, readBagCall } from '../tables/lookups.js';
 import { checkOneEach, findScored, isCosine, readScoresCall, searchCatalogue } from '../tables/search.js';
 import { withNewStore } from '../tables/store.js';
-import { freezeWithGetters, readBias, storeOf } from '../tables/table.js';
-import { resultOf } from '../wasm/arrays.js';
+import { freezeWithGetters, readBias, storeOf, Table } from '../tables/table.js';
 import { Block } from '../wasm/heap.js';
-import { build } from './build.js';
+import { own, resultOf } from '../wasm/instance.js';
+import { build, MOST_TRIALS, TASKS } from './build.js';
 import { change } from './changes.js';
+import { spread } from './clustering.js';
+import { metricOf, newSpace, pointsOf } from './codes.js';
 import { checkIndexBits, indexOf, planIndexFile, roomForIndex, TABLE_NAMES } from './file.js';
 import { InvertedFile } from './inverted-file.js';
-import { own } from './kernels.js';
-import { MOST_TRIALS } from './recall.js';
-import { rerank } from './rerank.js';
-import { checkMetric, readSearchCall, searchLoaded, withoutLowScores } from './search.js';
-import { newSpace, pointsOf } from './space.js';
-import { TASKS } from './tasks.js';
-import { countUp, openVectors, spread } from './vectors.js';
+import { checkMetric, readSearchCall, rerank, searchLoaded, withoutLowScores } from './search.js';
 
 /** @import { FileOpener } from '../files/sources.js' */
-/** @import { IdsOfOptions, Metric, Source } from '../types/index.js' */
+/** @import { Input } from '../tables/arrays.js' */
+/** @import { IdsOfOptions, Source, Table as PublicTable } from '../types/index.js' */
 /** @import * as Public from '../types/search.js' */
-/** @import { Runner } from './build.js' */
-/** @import { Vectors } from './vectors.js' */
+/** @import { Runner, Vectors } from './build.js' */
 
 const BUILD_OPTIONS = [
   'dim',
@@ -53,18 +55,17 @@ const BUILD_OPTIONS = [
   'signal',
 ];
 const LOAD_OPTIONS = ['signal', 'onProgress', 'shared'];
-const TURN_MS = 10;
 const SUMMED = /** @type {const} */ ({ pooling: 'sum' });
 
-/** The insides of an Index, or undefined for anything else. @type {(value: unknown) => InvertedFile | undefined} */
-let insidesOf;
+/** The InvertedFile of an Index, or undefined for anything else. @type {(value: unknown) => InvertedFile | undefined} */
+let invertedFileOf;
 
 /** js/types/search.d.ts documents the methods. @implements {Public.Index} */
 export class Index {
   #index;
 
   static {
-    insidesOf = (value) => (value instanceof Index ? value.#index : undefined);
+    invertedFileOf = (value) => (value instanceof Index ? value.#index : undefined);
   }
 
   /** @param {InvertedFile} index */
@@ -72,12 +73,11 @@ export class Index {
     if (!(index instanceof InvertedFile)) {
       throw new EmbagError('EMBAG_ARGUMENT', 'an Index is made by buildIndex or loadIndex');
     }
-    const { space, bits, probes, recall } = index.about;
+    const { space, bits, probes, recall } = index.info;
     this.#index = index;
     this.dim = space.dim;
     this.bits = bits;
-    /** @type {Metric} */
-    this.metric = space.cosine ? 'cosine' : 'dot';
+    this.metric = metricOf(space);
     this.probes = probes;
     this.recall = recall;
     freezeWithGetters(this, Index.prototype, ['rows', 'lists', 'byteLength']);
@@ -216,10 +216,10 @@ export class Index {
   }
 
   share() {
-    const { table, centroidTable, about, entries, meanSize, lists } = this.#index;
+    const { table, centroidTable, info, entries, meanSize, lists } = this.#index;
     const model = new Model({ rows: table, centres: centroidTable }).share();
     const { block, layout } = /** @type {NonNullable<typeof lists>} */ (lists);
-    return { sharedIndex: { about, entries, meanSize, layout, address: block.address, model } };
+    return { sharedIndex: { info, entries, meanSize, layout, address: block.address, model } };
   }
 
   dispose() {
@@ -247,11 +247,6 @@ function readQueries(given, dim) {
   return queries;
 }
 
-/** @param {AbortSignal | undefined} signal */
-function checkNotAborted(signal) {
-  if (signal?.aborted) throw aborted(signal);
-}
-
 /**
  * Runs a build's tasks on this thread, and lets other work run now and then.
  * @param {Vectors} vectors
@@ -259,7 +254,7 @@ function checkNotAborted(signal) {
  * @returns {Runner}
  */
 function runnerHere(vectors, { onProgress, signal }) {
-  let turnStart = Date.now();
+  const turn = new Turn();
   return {
     vectors,
     async *map(name, inputs) {
@@ -268,23 +263,20 @@ function runnerHere(vectors, { onProgress, signal }) {
     },
     async report(loaded, total) {
       onProgress?.({ loaded, total });
-      if (Math.abs(Date.now() - turnStart) >= TURN_MS) {
-        await nextTask();
-        turnStart = Date.now();
-      }
-      checkNotAborted(signal);
+      if (turn.isOver) await turn.next();
+      throwIfAborted(signal);
     },
   };
 }
 
 /** @type {typeof Public.buildIndex} */
 export async function buildIndex(given, options) {
-  const earlier = insidesOf(given);
+  const earlier = invertedFileOf(given);
   const {
     dim,
-    bits = earlier?.about.bits ?? 4,
-    metric = earlier?.about.space.cosine ? 'cosine' : 'dot',
-    remote = earlier?.about.isRemote,
+    bits = earlier?.info.bits ?? 4,
+    metric = earlier && metricOf(earlier.info.space),
+    remote = earlier?.info.isRemote,
     labels,
     fields,
     lists,
@@ -324,17 +316,77 @@ export async function buildIndex(given, options) {
 export async function loadIndexFrom(source, given, openFile) {
   const options = checkOptions(given, LOAD_OPTIONS, 'loadIndex');
   const model = await loadFrom(source, options, openFile, roomForIndex);
-  return new Index(await indexOf(model, () => checkNotAborted(options.signal)));
+  return new Index(await indexOf(model, () => throwIfAborted(options.signal)));
 }
 
 /** @type {(handle: any) => any} */
 export function attach(handle) {
   if (!handle?.sharedIndex) return attachModel(handle);
-  const { about, entries, meanSize, layout, address, model: shared } = handle.sharedIndex;
+  const { info, entries, meanSize, layout, address, model: shared } = handle.sharedIndex;
   const model = attachModel(shared);
   const [table, centroids] = TABLE_NAMES.map((name) => model.table(name));
   const block = new Block({ arena: storeOf(table, 'rows').block.arena, address, size: layout.size, isPinned: true });
   return new Index(
-    Object.assign(new InvertedFile(about, centroids, table), { entries, meanSize, lists: { block, layout } }),
+    Object.assign(new InvertedFile(info, centroids, table), { entries, meanSize, lists: { block, layout } }),
   );
+}
+
+// ---- The vectors that a caller gives, as pieces for tasks on this thread
+
+const PIECE_FLOATS = 1 << 19;
+const MOST_PIECE_ROWS = 2048;
+
+/**
+ * @param {PublicTable} table which has the ids and the labels
+ * @param {Pick<PublicTable, 'dim' | 'gather'>} owner gives the rows: the table, or the index that it belongs to
+ * @param {string} name
+ */
+function openStored(table, owner, name) {
+  const store = storeOf(table, name);
+  const { changes } = store;
+  const mapping = store.mapping();
+  const ids = countUp(table.rows).filter((id) => mapping[id] !== PRUNED && id !== table.paddingIndex);
+  function unchanged() {
+    if (storeOf(table, name).changes === changes) return store;
+    throw new EmbagError('EMBAG_CHANGED', `${name} was changed while its index was being built`);
+  }
+  /** @type {(first: number, end: number) => Input} */
+  const read = (first, end) => unchanged() && floats(owner.gather(ids.subarray(first, end)), name);
+  const labels = () => unchanged().labels?.parts;
+  return { dim: owner.dim, ids, idCount: table.rows, read, labels, fields: () => copyFields(unchanged().fields) };
+}
+
+/**
+ * @param {any} given
+ * @param {unknown} givenDim
+ * @param {string} name
+ */
+function openFloats(given, givenDim, name) {
+  const { dim, storedRows, read } = openWeights(given, givenDim, name);
+  /** @type {(first: number, end: number) => Input} */
+  const view = (first, end) => checkWhole(floats(given.subarray(first * dim, end * dim), name), (end - first) * dim);
+  return { dim, ids: countUp(storedRows), idCount: storedRows, read: ArrayBuffer.isView(given) ? view : read };
+}
+
+/**
+ * @param {any} given
+ * @param {unknown} givenDim
+ * @param {string} name
+ * @param {PublicTable} [table] that of `given`, if it is an index
+ * @returns {Vectors}
+ */
+function openVectors(given, givenDim, name, table = given instanceof Table ? given : undefined) {
+  const opened = table ? openStored(table, given, name) : openFloats(given, givenDim, name);
+  const { dim, ids, read } = opened;
+  if ((givenDim ?? dim) !== dim) throw new EmbagError('EMBAG_ARGUMENT', `${name} has dim ${dim}, not ${givenDim}`);
+  const step = Math.min(Math.ceil(PIECE_FLOATS / dim), MOST_PIECE_ROWS);
+  const pieces = Array.from({ length: Math.ceil(ids.length / step) }, (_, i) => ({
+    firstRow: i * step,
+    rows: Math.min(step, ids.length - i * step),
+  }));
+  return {
+    ...opened,
+    pieces,
+    read: ({ firstRow, rows }) => [read(firstRow, firstRow + rows), { rowOf: (row) => ids[firstRow + row] }],
+  };
 }

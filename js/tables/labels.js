@@ -1,17 +1,136 @@
-// A table's labels and their index, in one block of wasm memory, laid out as a file holds them but with room for more.
+// A table's labels. They lie with their index in one block of wasm memory, as a file holds them but with room for more.
 import { Type } from '../../generated/bridge.js';
 import * as abi from '../../generated/tables.js';
-import { allocate, checkStrings } from '../arguments.js';
-import { within } from '../errors.js';
+import { MAX_WANTED, MAX_WANTED_BYTES } from '../../generated/tables.js';
+import { allocate, checkLimit, checkStrings, typedArrayName } from '../arguments.js';
+import { EmbagError, mustBe, needGlobal, within } from '../errors.js';
 import { checkJsonSize, encodeText, MAX_JSON_VALUES, parseJson } from '../json.js';
-import { hostArray } from '../wasm/arrays.js';
 import { heap } from '../wasm/heap.js';
+import { hostArray, own } from '../wasm/instance.js';
 import { roundUp } from '../wasm/module.js';
 import { tablesModule } from './kernels.js';
-import { checkCount, checkSize, encodeLabels, INTEGER_ARRAYS, INTEGER_FORMS, wantedKeys } from './label-lists.js';
 
-/** @import { Block, Wishes } from '../wasm/heap.js' */
-/** @import { Form, LabelList } from './label-lists.js' */
+/** @import { Block, MemoryOptions } from '../wasm/heap.js' */
+
+// ---- Labels as callers give them, and their bytes
+
+/** @typedef {string | number | bigint} Label */
+/** @typedef {ArrayLike<Label> & Iterable<Label> & { slice(start: number, end: number): LabelList }} LabelList */
+/** The dtype of a file's labels: JSON, or integers. @typedef {'U8' | 'I64' | 'U64'} Form */
+
+export const MAX_LABELS = 2 ** 24;
+export const MAX_LABEL_BYTES = 500_000_000;
+/** @type {Record<string, any>} */
+const INTEGER_ARRAYS = { I64: BigInt64Array, U64: BigUint64Array };
+/** @type {Form[]} */
+const INTEGER_FORMS = ['I64', 'U64'];
+const DECIMAL = /^(0|-?[1-9]\d{0,19})$/;
+
+/** A list that no caller's code can change while it is used. @param {any} given @param {string} name @returns {LabelList} */
+export function readLabels(given, name) {
+  // One that was transferred away is empty, but cannot be iterated.
+  if (/^(Big)?(Int|Uint)/.test(typedArrayName(given) ?? '')) return given.length > 0 ? given : [];
+  if (!Array.isArray(given)) throw mustBe(name, 'an array of strings or integers, or an integer typed array', given);
+  const list = [];
+  for (const label of given) {
+    if (typeof label !== 'string' && typeof label !== 'bigint' && !Number.isSafeInteger(label)) {
+      const position = list.length;
+      throw mustBe(`${name}[${position}]`, 'a string, a safe integer or a BigInt', label, undefined, { position });
+    }
+    list.push(label);
+  }
+  return list;
+}
+
+/** @param {number} count @param {number} keyBytes */
+function checkLimits(count, keyBytes) {
+  checkLimit(count, MAX_LABELS, 'the table', 'rows with labels');
+  checkLimit(keyBytes, MAX_LABEL_BYTES, 'the table', 'bytes of labels');
+}
+
+/** @template {ArrayLike<unknown>} T @param {T} list @param {number} rows */
+export function checkCount(list, rows) {
+  if (list.length === rows) return list;
+  throw new EmbagError('EMBAG_ARGUMENT', `labels must have one label for each of the ${rows} rows, got ${list.length}`);
+}
+
+/**
+ * Copies labels as integers, and lists the positions of those that the array cannot hold.
+ * @template {BigInt64Array | BigUint64Array} T
+ * @param {LabelList} list
+ * @param {T} integers
+ * @param {number[]} misfits
+ */
+function fillIntegers(list, integers, misfits) {
+  for (let i = 0; i < integers.length; i++) {
+    const label = list[i];
+    const isInteger = typeof label !== 'string' || DECIMAL.test(label);
+    const integer = isInteger ? BigInt(label) : undefined;
+    integers[i] = integer ?? 0n;
+    if (integers[i] !== integer) misfits.push(i);
+  }
+  return integers;
+}
+
+/** JSON keeps any string, even one with half a surrogate pair. @param {LabelList} list */
+const jsonOf = (list) => JSON.stringify([...list].map(String));
+
+/**
+ * The labels in the first of some forms that holds them all, or else as JSON.
+ * @param {LabelList} list
+ * @param {Form[]} [forms] by default, integers are kept as such unless there is a string among them
+ * @returns {{ form: Form, count: number, labels: Uint8Array, isStringified?: boolean }}
+ */
+export function encodeLabels(list, forms) {
+  const count = list.length;
+  const strings = Array.isArray(list) ? list.filter((label) => typeof label === 'string') : [];
+  checkLimits(
+    count,
+    strings.reduce((sum, label) => sum + label.length + 3, 0),
+  );
+  const areAllIntegers = strings.length === 0 && count > 0;
+  for (const form of forms ?? (areAllIntegers ? INTEGER_FORMS : [])) {
+    /** @type {number[]} */
+    const misfits = [];
+    const { buffer } = fillIntegers(list, /** @type {any} */ (allocate(INTEGER_ARRAYS[form], count)), misfits);
+    if (misfits.length === 0) return { form, count, labels: new Uint8Array(buffer) };
+  }
+  return { form: 'U8', count, labels: encodeText(jsonOf(list)), isStringified: true };
+}
+
+/** Making these takes longer than a lookup does. @type {ArrayBuffer | undefined} */
+let buffer;
+/** @type {{ encoder: TextEncoder, bytes: Uint8Array } | undefined} */
+let text;
+
+/**
+ * The keys of as many labels from `first` as embag_find_labels takes at once; or none, if the first is too long for it.
+ * @param {LabelList} list
+ * @param {number} first
+ * @param {Form} form
+ * @param {number[]} misfits gets the positions among them of those that no label of the form can equal
+ */
+function wantedKeys(list, first, form, misfits) {
+  buffer ??= new ArrayBuffer(MAX_WANTED_BYTES);
+  for (let count = Math.min(list.length - first, MAX_WANTED); ; count >>= 1) {
+    const part = count < list.length ? list.slice(first, first + count) : list;
+    if (form !== 'U8') {
+      const type = INTEGER_ARRAYS[form];
+      const integers = part instanceof type ? part : fillIntegers(part, new type(buffer, 0, count), misfits);
+      return {
+        wanted: hostArray(form === 'I64' ? Type.I64 : Type.U64, count, /** @type {BigInt64Array} */ (integers)),
+        count,
+      };
+    }
+    text ??= { encoder: new (needGlobal('TextEncoder'))(), bytes: new Uint8Array(buffer) };
+    const json = jsonOf(part);
+    const { read, written } = text.encoder.encodeInto(json, text.bytes);
+    if (read === json.length) return { wanted: hostArray(Type.U8, written, text.bytes.subarray(0, written)), count };
+    if (count === 1) return { wanted: undefined, count };
+  }
+}
+
+// ---- Labels in memory
 
 /**
  * Labels as a file holds them.
@@ -20,7 +139,7 @@ import { checkCount, checkSize, encodeLabels, INTEGER_ARRAYS, INTEGER_FORMS, wan
  */
 /**
  * The index is made for `base` labels. `isOwn` says that it was made here and not read, and `isStringified` that the JSON
- * is known to be spelled as JSON.stringify spells it.
+ * is known to be canonical, which is as JSON.stringify writes it.
  * @typedef {{ form: Form, count: number, keyBytes: number, base: number, isIndexed?: boolean, isOwn?: boolean,
  *   isStringified?: boolean, isChanged?: boolean }} LabelState
  */
@@ -34,10 +153,7 @@ const LEAST_MERGED = 256;
 const SLACK_BYTES = 16;
 const [COMMA, OPENING_BRACKET, CLOSING_BRACKET] = [44, 91, 93];
 const PARSED_AT_ONCE = 1024;
-/** The words of an index before its slots. */
-export const CHECKSUM = 0;
-export const SEED = 1;
-export const SLOTS = 2;
+const { CHECKSUM, SEED, SLOTS } = abi.IndexWord;
 
 export const slotCount = (/** @type {number} */ base) => 2 * base + 1;
 
@@ -48,9 +164,9 @@ export const indexWords = (form, count) => SLOTS + slotCount(count) + (form === 
 function layOut(base) {
   const capacity = Math.floor(base * OVERFILL);
   const starts = 4 * (SLOTS + slotCount(base));
-  const namesakes = starts + 4 * (capacity + 1);
-  const forgotten = namesakes + 4 * capacity;
-  return { capacity, starts, namesakes, forgotten, keys: roundUp(forgotten + capacity, 8) };
+  const duplicates = starts + 4 * (capacity + 1);
+  const forgotten = duplicates + 4 * capacity;
+  return { capacity, starts, duplicates, forgotten, keys: roundUp(forgotten + capacity, 8) };
 }
 
 /** @param {number} count @param {number} keyBytes */
@@ -80,18 +196,18 @@ export class Labels {
 
   /**
    * @param {LabelParts} parts
-   * @param {Wishes} [wishes]
+   * @param {MemoryOptions} [memoryOptions]
    * @param {number} base how many labels to make room for
    * @param {number} keyRoom and how many bytes of them
    */
   static from(
     { form, count, labels, forgotten = new Uint8Array(), index, isStringified },
-    wishes,
+    memoryOptions,
     base = count,
     keyRoom = labels.length,
   ) {
-    checkSize(count, labels.length);
-    const [block] = heap.allocate([labelsSize(base, keyRoom)], wishes);
+    checkLimits(count, labels.length);
+    const [block] = heap.allocate([labelsSize(base, keyRoom)], memoryOptions);
     const made = new Labels({ form, count, keyBytes: labels.length, base, isStringified }, block);
     block.bytes(made.layout.forgotten, made.layout.capacity).fill(0).set(forgotten);
     block.bytes(made.layout.keys).set(labels);
@@ -202,7 +318,7 @@ export class Labels {
     const reused = reusedIds.map((_, i) => `${list[i]}`);
     if (this.#reused.size > Math.max(MOST_REUSED_SHARE * this.state.count, LEAST_MERGED)) this.#rewrite();
     const reusedBytes = this.#reusedBytes + (reused.length > 0 ? encodeLabels(reused, []).labels.length : 0);
-    checkSize(0, this.state.keyBytes + reusedBytes);
+    checkLimits(0, this.state.keyBytes + reusedBytes);
     if (list.length > reused.length) this.#append(list.slice(reused.length, list.length), reusedBytes);
     for (const [i, id] of reusedIds.entries()) {
       this.#reused.set(id, reused[i]);
@@ -222,7 +338,7 @@ export class Labels {
     if (added.form !== form) return this.#rewrite(list);
     const total = count + list.length;
     const end = keyBytes + added.labels.length;
-    checkSize(total, end + reusedBytes);
+    checkLimits(total, end + reusedBytes);
     if (total > this.layout.capacity || this.layout.keys + end + SLACK_BYTES > this.block.size) {
       this.#replace(this.#parts, Math.ceil(GROWTH * total), GROWTH * end);
       this.index();
@@ -235,11 +351,11 @@ export class Labels {
     this.#build(count);
   }
 
-  /** @param {Int32Array} given which must exist */
+  /** @param {Int32Array} given ids, which must exist */
   forget(given) {
     this.index();
-    const ids = hostArray(Type.I32, given.length, given);
-    while (!this.#call('forgetLabels', abi.writeForgetting, { ids, hasNamesakes: this.state.isOwn })) {
+    const ids = own(given);
+    while (!this.#call('forgetLabels', abi.writeForgetting, { ids, knowsDuplicates: this.state.isOwn })) {
       this.state.isIndexed = false;
       this.index();
     }
@@ -254,10 +370,10 @@ export class Labels {
   /** Makes the index, if there is none. */
   index() {
     if (this.state.isIndexed || this.#build(0)) return;
-    // No spelling is shorter than this one, so it fits.
-    const respelled = encodeText(JSON.stringify(this.#parse()));
-    this.block.bytes(this.layout.keys).set(respelled);
-    Object.assign(this.state, { keyBytes: respelled.length, isStringified: true });
+    // Canonical JSON is the shortest, so it fits where the file's was.
+    const canonical = encodeText(JSON.stringify(this.#parse()));
+    this.block.bytes(this.layout.keys).set(canonical);
+    Object.assign(this.state, { keyBytes: canonical.length, isStringified: true });
     this.#build(0);
   }
 
@@ -273,13 +389,10 @@ export class Labels {
     const forgotten = this.#parts.forgotten.map((flag, id) => flag && Number(this.isForgotten(id)));
     const all = [...this.list, ...added];
     // A forgotten integer is blank, which must not turn the others into strings.
-    const integers =
-      this.state.form !== 'U8' &&
-      encodeLabels(
-        all.map((label, id) => (forgotten[id] ? 0 : label)),
-        INTEGER_FORMS,
-      );
-    this.#replace({ ...(integers && integers.form !== 'U8' ? integers : encodeLabels(all, [])), forgotten });
+    const zeroed = () => all.map((label, id) => (forgotten[id] ? 0 : label));
+    let encoded = this.state.form === 'U8' ? undefined : encodeLabels(zeroed(), INTEGER_FORMS);
+    if (!encoded || encoded.form === 'U8') encoded = encodeLabels(all, []);
+    this.#replace({ ...encoded, forgotten });
     this.#reused.clear();
     this.#reusedIds.clear();
     this.#reusedBytes = 0;
@@ -313,14 +426,14 @@ export class Labels {
     return within('the file', read, 'EMBAG_FORMAT');
   }
 
-  /** Indexes the labels from `first` on, unless their JSON may be misspelled. @param {number} first */
+  /** Indexes the labels from `first` on, unless their JSON may not be canonical. @param {number} first */
   #build(first) {
     const { state } = this;
     const header = this.#view(0, Int32Array);
     if (!state.isIndexed) header[SEED] = 0;
     const outcome = this.#call('indexLabels', abi.writeIndexing, { first, isStringified: state.isStringified });
     state.keyBytes = this.block.arena.instanceOf(tablesModule).field(abi.Indexing.labels + abi.Labels.keyBytes);
-    state.isIndexed = outcome !== abi.Indexed.MISSPELLED;
+    state.isIndexed = outcome !== abi.Indexed.NOT_CANONICAL;
     if (outcome === abi.Indexed.CROWDED) {
       // Labels that collide by design cannot do so for a seed that nobody knows.
       header[SEED] = Math.random() * 2 ** 32;
@@ -345,14 +458,14 @@ export class Labels {
   #call(kernel, write, job) {
     const { form, count, base, keyBytes } = this.state;
     const { arena, address: index } = this.block;
-    const { namesakes, forgotten, keys } = this.layout;
+    const { duplicates, forgotten, keys } = this.layout;
     job.labels = {
       areIntegers: form !== 'U8',
       count,
       slotCount: slotCount(base),
       keyBytes,
       index,
-      namesakes: index + namesakes,
+      duplicates: index + duplicates,
       forgotten: index + forgotten,
       keys: index + keys,
     };
