@@ -1,28 +1,68 @@
 // quantizeGraph: makes as many of a model's linear layers int8 as sample requests allow.
 import { checkChoice, checkOptions, isRecord } from '../arguments.js';
 import { EmbagError, mustBe, within } from '../errors.js';
-import { contentsOf, Model } from '../models/model.js';
+import { Model, contentsOf } from '../models/model.js';
 import { freeName } from '../models/names.js';
-import { isScale } from '../ops/encodings.js';
-import { compileRead, graphOf } from '../ops/graph/compile.js';
-import { constantResident } from '../ops/graph/float-layer.js';
+import { quantize } from '../ops/functions.js';
+import { compile, compileRead, graphOf } from '../ops/graph/compile.js';
+import { constantNode } from '../ops/graph/ir.js';
 import { readGraph } from '../ops/graph/read.js';
-import { sameShape } from '../ops/tensors.js';
+import { MIN_SCALE, isScale, sameShape } from '../ops/tensors.js';
 import { Histogram } from './histogram.js';
-import { roundWeights } from './int8-layer.js';
 import { METHODS } from './params.js';
 
-/** @import { Node } from '../ops/graph/node.js' */
 /** @import { Graph } from '../ops/graph/read.js' */
+/** @import { FloatLayer } from '../ops/graph/weights.js' */
 /** @import * as Api from '../types/calibrate.js' */
+/** @import { GraphNode } from '../types/graph.js' */
 /** @import { Tensor } from '../types/index.js' */
 /** @import { GraphValues } from '../types/ops.js' */
 
-/** @typedef {{ index: number, tensors: Record<'data' | 'scale' | 'gain', Tensor>, inputScale: number, inputZeroPoint: number }} Candidate */
+/**
+ * @typedef {{ index: number, tensors: Record<'data' | 'scale' | 'gain', Tensor>, inputScale: number, inputZeroPoint: number }} Candidate
+ */
 
 const OWNER = 'quantizeGraph';
 /** A layer of fewer outputs would gain no speed, and its sums would take so few values that scores would tie. */
-const FEWEST_OUTPUTS = 8;
+const MIN_OUTPUTS = 8;
+
+// ---- One layer. The loops over its weights are a small graph of their own.
+
+const MAX_CODE = 127;
+/** A column of zeros still needs a gain. */
+const MIN_COLUMN_LENGTH = 1e-12;
+
+/** @type {GraphNode[]} */
+const BALANCE = [
+  { op: 'mul', inputs: ['weights', 'weights'] },
+  { op: 'sum', axis: 1 },
+  { op: 'sqrt', name: 'norms' },
+  { op: 'constant', data: MIN_COLUMN_LENGTH, name: 'shortest' },
+  { op: 'maximum', inputs: ['norms', 'shortest'], name: 'lengths' },
+  { op: 'div', inputs: ['weights', 'lengths'], name: 'balanced' },
+  { op: 'abs' },
+  { op: 'max', axis: 2, name: 'peaks' },
+];
+
+/**
+ * Moves the length of each column of weights to its input, so that one step suits inputs of any size, and then rounds
+ * each row of what is left.
+ * @param {FloatLayer} layer
+ */
+function roundWeights({ weights, outputs, inputs }) {
+  const form = { weights: { shape: [1, outputs, inputs] } };
+  const graph = compile({ inputs: form, nodes: BALANCE, outputs: ['lengths', 'balanced', 'peaks'] });
+  try {
+    const { lengths, balanced, peaks } = /** @type {Record<string, Float32Array>} */ (graph.run({ weights }));
+    const scale = peaks.map((peak) => Math.max(peak / MAX_CODE, 2 * MIN_SCALE));
+    const { data } = quantize(balanced, { shape: [outputs, inputs], scale, zeroPoint: 0, dtype: 'qint8' });
+    return { lengths, scale, data: /** @type {Int8Array} */ (data) };
+  } finally {
+    graph.dispose();
+  }
+}
+
+// ---- The graph
 
 /**
  * Gives `use` the outputs of each request in turn.
@@ -50,8 +90,8 @@ function runAll(graph, requests, use, inFloat32 = false) {
 
 /** @param {Model} model @param {string | undefined} name */
 function read(model, name) {
-  const { graph, holdings } = graphOf(model, name, OWNER);
-  return readGraph(graph, holdings);
+  const { graph, state } = graphOf(model, name, OWNER);
+  return readGraph(graph, state);
 }
 
 /**
@@ -62,21 +102,14 @@ function read(model, name) {
  * @returns {Candidate[]}
  */
 function calibrate(graph, requests, method) {
-  const layers = graph.nodes.filter(({ layer }) => layer && !layer.int8 && layer.outputs >= FEWEST_OUTPUTS);
+  const layers = graph.nodes.filter(({ layer }) => layer && !layer.int8 && layer.outputs >= MIN_OUTPUTS);
   if (layers.length === 0) return [];
   const rounded = layers.map(({ layer }) => roundWeights(layer));
+  // Each layer's input, times its gains, becomes an output.
   const probes = layers.flatMap(({ inputs: [input], owner }, i) => {
     const { shape, dtype } = input;
-    /** @type {Node} */
-    const lengths = {
-      op: 'constant',
-      inputs: [],
-      shape: shape.slice(-1),
-      dtype,
-      owner,
-      resident: constantResident(rounded[i].lengths),
-    };
-    return [lengths, { op: 'mul', formula: true, inputs: [input, lengths], shape, dtype, owner }];
+    const lengths = constantNode(rounded[i].lengths, owner);
+    return [lengths, { op: 'mul', isElementwise: true, inputs: [input, lengths], shape, dtype, owner }];
   });
   const outputs = layers.map((_, i) => ({ name: `${i}`, subject: OWNER, node: probes[2 * i + 1] }));
   const histograms = layers.map(() => new Histogram());
@@ -99,7 +132,7 @@ function calibrate(graph, requests, method) {
   });
 }
 
-/** The tensors that some nodes name, among other strings. @param {any[]} nodes @returns {Set<unknown>} */
+/** Every field of these nodes that could be the name of a tensor. @param {any[]} nodes @returns {Set<unknown>} */
 const namedBy = (nodes) =>
   new Set(
     nodes

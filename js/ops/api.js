@@ -1,4 +1,3 @@
 export { EmbagError } from '../errors.js';
-export { add, dequantize, quantize, upsampleNearest2d } from './functions.js';
+export { add, conv2d, dequantize, linear, quantize, upsampleNearest2d } from './functions.js';
 export { compile } from './graph/compile.js';
-export { conv2d, linear } from './layer.js';

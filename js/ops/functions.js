@@ -1,27 +1,18 @@
-// The operators that have no weights.
+// The int8 operators, called alone.
 import { checkOptions } from '../arguments.js';
-import { addition, conversion, reading, upsampling, writing } from './code-steps.js';
-import { checkChannelParams, checkEncoding, checkQType, isList } from './encodings.js';
-import { checkAdd, checkUpsample, OPTIONS } from './operators.js';
-import { Buffer, Program } from './program.js';
-import {
-  arrayOf,
-  checkCodes,
-  checkFloats,
-  checkLength,
-  checkShape,
-  checkTensor,
-  foundNaN,
-  newResult,
-  showShape,
-  tensorOf,
-} from './tensors.js';
-import { sharedWorkspace } from './workspace.js';
+import { plan } from './graph/planner.js';
+import { OPTIONS, checkAdd, checkUpsample, defineConv2d, defineLinear } from './operators.js';
+import { Buffer, Program, addition, conversion, reading, upsampling, writing } from './program.js';
+import { arrayOf, checkChannelParams, checkCodes, checkEncoding, checkFloats, checkLength, checkQType, checkShape, checkTensor, countOf, foundNaN, isList, newResult, sameEncoding, sameShape, showShape, tensorOf } from './tensors.js';
+import { Workspace, runner, scratchWorkspace } from './workspace.js';
 
 /** @import * as Api from '../types/ops.js' */
-/** @import { Encoding } from './encodings.js' */
+/** @import { Node } from './graph/ir.js' */
+/** @import { Codes, LayerDefinition } from './operators.js' */
 /** @import { Step } from './program.js' */
-/** @import { Data } from './tensors.js' */
+/** @import { Data, Encoding } from './tensors.js' */
+
+// ---- Those without weights: each is a program of one step
 
 const QUANTIZE_OPTIONS = ['shape', ...OPTIONS.quantize];
 
@@ -45,7 +36,7 @@ function programOf(tensors, samples, make) {
 const programs = new Map();
 
 /**
- * Runs a step whose samples are single values. Its buffers are always alike, so its program is kept.
+ * Runs an element-wise step, with each value as a sample. The operator's program is kept, and only that step is replaced.
  * @param {Data[]} tensors
  * @param {string} owner
  * @param {MakeStep} make
@@ -56,12 +47,12 @@ function runOnValues(tensors, owner, make) {
   if (samples === 0) return true;
   let kept = programs.get(owner);
   if (kept) {
-    kept.program.replace(sharedWorkspace, tensors.length - 1, make(kept.buffers));
+    kept.program.replace(scratchWorkspace, tensors.length - 1, make(kept.buffers));
   } else {
     kept = programOf(tensors, samples, make);
     programs.set(owner, kept);
   }
-  return !kept.program.run(sharedWorkspace, { samples, arrays: tensors.map(arrayOf) }, owner);
+  return !kept.program.run(scratchWorkspace, { samples, arrays: tensors.map(arrayOf) }, owner);
 }
 
 /**
@@ -137,8 +128,66 @@ export function upsampleNearest2d(q, options) {
   const result = newResult(encoding.dtype, planes * sample[1] * sample[2], owner);
   if (planes > 0) {
     const { program } = programOf([data, result], planes, (buffers) => upsampling(buffers, 1, 1, resizes));
-    program.run(sharedWorkspace, { samples: planes, arrays: [data, result].map(arrayOf) }, owner);
-    sharedWorkspace.trim();
+    program.run(scratchWorkspace, { samples: planes, arrays: [data, result].map(arrayOf) }, owner);
+    scratchWorkspace.trim();
   }
   return tensorOf(result, [shape[0], ...sample], encoding);
+}
+
+// ---- conv2d and linear, called alone: each is a graph of one node, planned again when its input changes form
+
+/** @type {any} */
+const PLAIN_REQUEST = { isShared: () => false };
+
+/**
+ * @param {Codes} a
+ * @param {Codes} b
+ */
+const sameForm = (a, b) => sameShape(a.shape, b.shape) && sameEncoding(a.encoding, b.encoding);
+
+/**
+ * @param {'conv2d' | 'linear'} op
+ * @param {LayerDefinition} definition
+ * @param {(shape: number[]) => number} batchAxes how many of an input's first axes count samples
+ * @returns {Api.Layer}
+ */
+function layer(op, { weights, apply }, batchAxes) {
+  const workspace = new Workspace();
+  workspace.allocate([weights]);
+
+  /** @param {Codes} form */
+  function planFor(form) {
+    const result = apply(form);
+    /** @type {Node} */
+    const input = { op: 'input', inputs: [], array: 0, dtype: form.encoding.dtype, owner: op, ...form };
+    /** @type {Node} */
+    const output = { ...input, op, inputs: [input], ...result };
+    return { form, result, ...plan({ nodes: [input, output], outputs: [output] }, 1, PLAIN_REQUEST) };
+  }
+
+  /** @type {ReturnType<typeof planFor> | undefined} */
+  let latest;
+  return runner(workspace, op, (q, _, checkLive) => {
+    const { data, shape, encoding } = checkTensor(q, `${op}: input`);
+    checkLive();
+    const batch = shape.splice(0, batchAxes(shape));
+    const form = { shape, encoding };
+    if (!latest || !sameForm(latest.form, form)) latest = planFor(form);
+    const { result, program } = latest;
+    const samples = countOf(batch);
+    const codes = newResult(encoding.dtype, samples * countOf(result.shape), op);
+    program.run(workspace, { samples, arrays: [arrayOf(data), arrayOf(codes)] }, op);
+    return tensorOf(codes, batch.concat(result.shape), result.encoding);
+  });
+}
+
+/** @type {typeof Api.conv2d} */
+export function conv2d(weight, options) {
+  return layer('conv2d', defineConv2d(weight, checkOptions(options, OPTIONS.conv2d, 'conv2d'), 'conv2d'), () => 1);
+}
+
+/** @type {typeof Api.linear} */
+export function linear(weight, options) {
+  const definition = defineLinear(weight, checkOptions(options, OPTIONS.linear, 'linear'), 'linear');
+  return layer('linear', definition, (shape) => shape.length - 1);
 }

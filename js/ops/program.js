@@ -4,16 +4,18 @@ import * as abi from '../../generated/ops.js';
 import { Bags, writeBags } from '../../generated/tables.js';
 import { tablesEpoch } from '../tables/store.js';
 import { kernelsAt } from './kernels.js';
-import { PIECE_BYTES, sum } from './workspace.js';
+import { PIECE_BYTES, addressIn, sum } from './workspace.js';
 
 /** @import { Bags as BagsInput } from '../tables/bags.js' */
 /** @import { KernelArray } from '../wasm/arrays.js' */
 /** @import { Fault, Instance, Writer } from '../wasm/instance.js' */
-/** @import { Resident, Workspace } from './workspace.js' */
+/** @import { LayerResult, Resize } from './operators.js' */
+/** @import { Encoding } from './tensors.js' */
+/** @import { StaticData, Workspace } from './workspace.js' */
 
 /** The matrix kernel is at its best on a multiple of this many samples. */
 const SAMPLE_GROUP = 16;
-/** An operator that is called alone has no more. */
+/** An operator that is called alone has at most this many steps. */
 const FEW_STEPS = 5;
 
 /** Room for a value while some steps need it. In a job it stands for its address. */
@@ -36,7 +38,12 @@ export class Buffer {
 export class List {
   address = 0;
 
-  /** @param {Buffer} reader @param {number} source its number among a request's lists @param {boolean} isShared */
+  /**
+   * Keys that come in one array have one reader.
+   * @param {Buffer} reader
+   * @param {number} source its number among a request's lists
+   * @param {boolean} isShared
+   */
   constructor(reader, source, isShared) {
     this.reader = reader;
     this.source = source;
@@ -52,7 +59,7 @@ export const newReader = () => new Buffer(Bags.SIZE + abi.READER_BYTES, false);
 
 /**
  * `uses` lists all that the job's fields point into.
- * @typedef {{ kernel: number, write: Writer<any>, job: object, uses: (Buffer | Resident)[], list?: List }} Step
+ * @typedef {{ kernel: number, write: Writer<any>, job: object, uses: (Buffer | StaticData)[], list?: List }} Step
  */
 
 /** @typedef {{ bags: BagsInput, key: number }} ListSource */
@@ -64,7 +71,7 @@ export const newReader = () => new Buffer(Bags.SIZE + abi.READER_BYTES, false);
  */
 
 /**
- * Gives each buffer a slot that is free from its first step to its last, and returns the slots' sizes.
+ * Plans the memory: each buffer gets the slot nearest in size of those that are free from its first step to its last.
  * @param {Step[]} steps
  * @param {number} sharedCount that many come first, and what they leave for the others must last through every piece
  * @param {Buffer[]} lasting
@@ -87,10 +94,9 @@ function assignSlots(steps, sharedCount, lasting) {
     let misfit = Infinity;
     buffer.slot = slots.length;
     for (let i = 0; i < slots.length; i++) {
-      const slot = slots[i];
-      if (slot.busyUntil >= from || slot.isPerSample !== isPerSample || Math.abs(slot.bytes - bytes) >= misfit)
-        continue;
-      [buffer.slot, misfit] = [i, Math.abs(slot.bytes - bytes)];
+      const isFree = slots[i].busyUntil < from && slots[i].isPerSample === isPerSample;
+      const difference = Math.abs(slots[i].bytes - bytes);
+      if (isFree && difference < misfit) [buffer.slot, misfit] = [i, difference];
     }
     slots[buffer.slot] = { bytes: Math.max(slots[buffer.slot]?.bytes ?? 0, bytes), isPerSample, busyUntil: to };
   }
@@ -99,25 +105,32 @@ function assignSlots(steps, sharedCount, lasting) {
 
 /** The median, over steps, of a sample's bytes in the smallest buffer that each uses. @param {Step[]} steps */
 function usualBytes(steps) {
-  const bytesOf = (/** @type {Buffer | Resident} */ used) =>
+  const bytesOf = (/** @type {Buffer | StaticData} */ used) =>
     used instanceof Buffer && used.isPerSample ? used.bytes : Infinity;
   const least = steps.map(({ uses }) => Math.min(...uses.map(bytesOf)));
   return least.sort((a, b) => a - b)[steps.length >> 1];
 }
 
-/** How many samples go through the steps together, if each takes this many bytes in all. @param {Step[]} steps @param {number} bytes */
+/**
+ * How many samples go through the steps together, if each takes this many bytes in all.
+ * @param {Step[]} steps
+ * @param {number} bytes
+ */
 function pieceOf(steps, bytes) {
   // A longer program has buffers that wait for many steps, and need not stay in the cache meanwhile.
   const room = steps.length > FEW_STEPS ? 2 * PIECE_BYTES : PIECE_BYTES;
   const groups = Math.round(room / SAMPLE_GROUP / bytes);
   if (groups > 0) return groups * SAMPLE_GROUP;
-  // Larger samples still go a few at a time, since small images with many channels have large weights to share. They
-  // go a group at a time if most steps touch little of each, as those of a recurrent layer do.
+  // A group of samples does not fit the cache. A few still go together, so that they share each pass over the weights.
+  // Many more do if most steps touch little of each sample, as those of a recurrent layer do.
   const touchesLittle = usualBytes(steps) * SAMPLE_GROUP <= PIECE_BYTES / 4;
-  return Math.min(SAMPLE_GROUP, Math.ceil(((touchesLittle ? 32 : 2) * PIECE_BYTES) / bytes));
+  const largerRoom = (touchesLittle ? 32 : 2) * PIECE_BYTES;
+  return Math.min(SAMPLE_GROUP, Math.ceil(largerRoom / bytes));
 }
 
-/** @type {Writer<{ program: Program, job: abi.ExecutionFields, arrays: (KernelArray | undefined)[], sources: ListSource[] }>} */
+/**
+ * @type {Writer<{ program: Program, job: abi.ExecutionFields, arrays: (KernelArray | undefined)[], sources: ListSource[] }>}
+ */
 function writeRun(to, at, { program, job, arrays, sources }) {
   abi.writeExecution(to, at, job);
   for (let i = 0; i < arrays.length; i++) to.bind(at + abi.Execution.arrays + i * ArrayStruct.SIZE, arrays[i]);
@@ -135,7 +148,10 @@ export class Program {
   #sharedCount;
   #slots;
   #buffers;
-  /** Set by linking. @type {{ epoch: number, kernels: Instance, start: number, job: abi.ExecutionFields } | undefined} */
+  /**
+   * Set by linking.
+   * @type {{ epoch: number, kernels: Instance, start: number, job: abi.ExecutionFields } | undefined}
+   */
   #link;
 
   /**
@@ -147,21 +163,18 @@ export class Program {
     this.steps = [...shared, ...each];
     this.#sharedCount = shared.length;
     this.lists = [...lists.filter(({ isShared }) => isShared), ...lists.filter(({ isShared }) => !isShared)];
-    const { slots, buffers } = assignSlots(
-      this.steps,
-      shared.length,
-      lists.map(({ reader }) => reader),
-    );
+    const readers = lists.map(({ reader }) => reader);
+    const { slots, buffers } = assignSlots(this.steps, shared.length, readers);
     this.#slots = slots;
     this.#buffers = buffers;
-    this.residents = /** @type {Resident[]} */ (
+    this.statics = /** @type {StaticData[]} */ (
       this.steps.flatMap(({ uses }) => uses.filter((used) => 'blocks' in used))
     );
 
     const bytes = sum(slots.map((slot) => (slot.isPerSample ? slot.bytes : 0))) || 1;
     const piece = pieceOf(each, bytes);
     /** The most samples that go through the steps together. */
-    this.piece = lists.length > 0 ? Math.min(piece, abi.MOST_LIST_SAMPLES) : piece;
+    this.piece = lists.length > 0 ? Math.min(piece, abi.MAX_LIST_SAMPLES) : piece;
   }
 
   /**
@@ -178,7 +191,7 @@ export class Program {
     const stepBytes = this.steps.length * abi.Step.SIZE;
     const sizes = [stepBytes + this.lists.length * abi.List.SIZE];
     for (const { bytes, isPerSample } of this.#slots) sizes.push(bytes * (isPerSample ? piece : 1) + abi.GRAPH_SLACK);
-    const blocks = workspace.reserve(sizes, this.residents, owner);
+    const blocks = workspace.reserve(sizes, this.statics, owner);
     const kernels = kernelsAt(blocks[0]);
     const start = blocks[0].address;
     for (const buffer of this.#buffers) buffer.address = blocks[buffer.slot + 1].address;
@@ -197,7 +210,7 @@ export class Program {
       lists: shared.lists + listCount * abi.List.SIZE,
       listCount: this.lists.length - listCount,
     };
-    workspace.user = this;
+    workspace.linked = this;
     this.#link = { epoch: tablesEpoch(), kernels, start, job: { shared, each, samples, piece, failure: NO_FAILURE } };
     return this.#link;
   }
@@ -215,7 +228,7 @@ export class Program {
 
   /** @param {Workspace} workspace */
   #isLinked(workspace) {
-    return workspace.user === this && this.#link?.epoch === tablesEpoch();
+    return workspace.linked === this && this.#link?.epoch === tablesEpoch();
   }
 
   /** @param {{ kernels: Instance, start: number }} link @param {number} index */
@@ -251,4 +264,96 @@ export class Program {
     const value = BigInt.asIntN(64, (BigInt(field('high')) << 32n) | BigInt(field('low')));
     return { ...fault, step, list, first: field('sample'), listFirst, index: field('index'), value };
   }
+}
+
+// ---- The steps that move arrays in and out, and those of the int8 kernels in src/ops/ops.h
+
+/** @typedef {'quantize' | 'dequantize' | 'rearrange'} Conversion */
+
+const CONVERSIONS = {
+  quantize: abi.Kernel.QUANTIZE_CODES,
+  dequantize: abi.Kernel.DEQUANTIZE_CODES,
+  rearrange: abi.Kernel.REARRANGE_CODES,
+};
+
+/**
+ * @template {object} Job
+ * @param {number} kernel
+ * @param {Writer<Job>} write
+ * @param {Job} job
+ * @param {(Buffer | StaticData)[]} uses
+ * @returns {Step}
+ */
+export const step = (kernel, write, job, uses) => ({ kernel, write, job, uses });
+
+/**
+ * Copies in one of a run's arrays.
+ * @param {number} array
+ * @param {Buffer} data
+ * @param {number} count
+ */
+export const reading = (array, data, count, refusesNan = false) =>
+  step(abi.Kernel.READ, abi.writeTransfer, { array, data, count, refusesNan }, [data]);
+
+/**
+ * Copies out to one of a run's arrays.
+ * @param {number} array
+ * @param {Buffer} data
+ * @param {number} count
+ */
+export const writing = (array, data, count) =>
+  step(abi.Kernel.WRITE, abi.writeTransfer, { array, data, count, refusesNan: false }, [data]);
+
+/** @param {Encoding} encoding */
+const structOf = ({ scale, zeroPoint, dtype, relu }) => ({ scale, zeroPoint, isSigned: dtype === 'qint8', relu });
+
+/**
+ * @param {Conversion} kind
+ * @param {Buffer[]} buffers
+ * @param {number} rows
+ * @param {number} columns
+ * @param {Encoding} encoding
+ */
+export function conversion(kind, [source, target], rows, columns, encoding) {
+  const job = { source, target, rows, columns, encoding: structOf(encoding) };
+  return step(CONVERSIONS[kind], abi.writeConversion, job, [source, target]);
+}
+
+/**
+ * The sum of two tensors of codes.
+ * @param {Buffer[]} buffers
+ * @param {number} count
+ * @param {Encoding[]} encodings
+ */
+export function addition([a, b, target], count, encodings) {
+  const [aEncoding, bEncoding, output] = encodings.map(structOf);
+  const job = { a, b, target, count, aEncoding, bEncoding, output };
+  return step(abi.Kernel.ADD_CODES, abi.writeAddition, job, [a, b, target]);
+}
+
+/**
+ * Upsampling, in either layout.
+ * @param {Buffer[]} buffers
+ * @param {number} planes
+ * @param {number} channels
+ * @param {Resize[]} resizes
+ */
+export function upsampling([source, target], planes, channels, [y, x]) {
+  const scratch = new Buffer(5 * x.to, false);
+  const job = { source, target, scratch, planes, channels, y, x };
+  return step(abi.Kernel.UPSAMPLE_CODES, abi.writeUpsampling, job, [source, target, scratch]);
+}
+
+/**
+ * A convolution or a linear layer on codes.
+ * @param {Buffer[]} buffers
+ * @param {Encoding} input
+ * @param {LayerResult} result
+ */
+export function convolution([source, target], input, { weights, convAxes: [y, x], encoding }) {
+  const scratch = new Buffer(weights.scratchBytes, false);
+  const [packed, scales, biases] = weights.sizes.map((_, part) => addressIn(weights, part));
+  const form = { filter: weights.filter, y, x, input: structOf(input), output: structOf(encoding) };
+  const job = { source, target, scratch, packed, scales, biases, ...form };
+  return step(abi.Kernel.CONVOLVE_CODES, abi.writeConvolution, job, [source, target, scratch, weights]);
 }

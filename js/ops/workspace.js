@@ -1,38 +1,50 @@
+// The wasm memory of a layer or a compiled graph, and how long it lives.
+import { GRAPH_SLACK } from '../../generated/ops.js';
+import { DISPOSE } from '../arguments.js';
+import { EmbagError } from '../errors.js';
 import { heap } from '../wasm/heap.js';
-import { checkBytes, MOST_BYTES } from './limits.js';
+import { MAX_BYTES, checkBytes } from './tensors.js';
 
 /** @import { Arena } from '../wasm/arena.js' */
 /** @import { Block } from '../wasm/heap.js' */
 
 /**
  * What stays in wasm memory from run to run, such as packed weights. `fill` is given blocks of its sizes.
- * @typedef {{ sizes: number[], blocks: Block[], fill: (blocks: Block[]) => void }} Resident
+ * @typedef {{ sizes: number[], blocks: Block[], fill: (blocks: Block[]) => void }} StaticData
  */
 
 /** Large inputs pass through in pieces of about this size, which stay in the cache from step to step. */
 export const PIECE_BYTES = 128 << 10;
-const MOST_KEPT_BYTES = 2 << 20;
+const MAX_KEPT_BYTES = 2 << 20;
 
 /** @param {number[]} sizes */
 export const sum = (sizes) => sizes.reduce((total, size) => total + size, 0);
 
-/** In a job, the address of one of a resident's blocks. @param {Resident} resident */
-export const addressIn = (resident, part = 0) => ({ valueOf: () => resident.blocks[part].address });
+/** In a job, the address of one block of static data. @param {StaticData} staticData */
+export const addressIn = (staticData, part = 0) => ({ valueOf: () => staticData.blocks[part].address });
 
-/** Buffers to work in, and the residents that are used with them. A kernel sees one memory, so all of these are in one. */
+/** Values that a kernel reads as they are. @param {ArrayBufferView} data @returns {StaticData} */
+export function staticDataOf({ buffer, byteOffset, byteLength }) {
+  const bytes = new Uint8Array(buffer, byteOffset, byteLength);
+  return { sizes: [byteLength + GRAPH_SLACK], blocks: [], fill: ([block]) => block.bytes().set(bytes) };
+}
+
+/**
+ * Buffers to work in, and the static data that is used with them. A kernel sees one memory, so all of these are in one.
+ */
 export class Workspace {
   /** @type {Block[]} */
   #buffers = [];
-  /** @type {Set<Resident>} */
-  #residents = new Set();
-  residentBytes = 0;
-  #home;
-  /** Whoever last wrote addresses into the buffers. @type {object | undefined} */
-  user;
+  /** @type {Set<StaticData>} */
+  #statics = new Set();
+  staticBytes = 0;
+  #preferredArena;
+  /** The program whose steps the buffers hold now. @type {object | undefined} */
+  linked;
 
-  /** @param {() => Arena | undefined} home the memory to be in, if that has room */
-  constructor(home = () => undefined) {
-    this.#home = home;
+  /** @param {() => Arena | undefined} preferredArena the memory to be in, if that has room */
+  constructor(preferredArena = () => undefined) {
+    this.#preferredArena = preferredArena;
   }
 
   /** Where the buffers lie. */
@@ -41,45 +53,45 @@ export class Workspace {
   }
 
   /**
-   * A buffer of at least each size, with the residents beside them. They are good until the next call.
+   * A buffer of at least each size, with the static data beside them. They are good until the next call.
    * @param {number[]} sizes
-   * @param {Resident[]} residents
+   * @param {StaticData[]} statics
    * @param {string} owner
    */
-  reserve(sizes, residents, owner) {
-    this.user = undefined;
+  reserve(sizes, statics, owner) {
+    this.linked = undefined;
     const buffers = this.#buffers;
     const fit = buffers.length >= sizes.length && sizes.every((size, i) => size <= buffers[i].size);
-    if (fit && residents.every((resident) => this.#residents.has(resident))) return buffers;
+    if (fit && statics.every((staticData) => this.#statics.has(staticData))) return buffers;
 
-    const added = [...new Set(residents)].filter((resident) => !this.#residents.has(resident));
-    const keptBytes = this.residentBytes + sum(added.flatMap((resident) => resident.sizes));
+    const added = [...new Set(statics)].filter((staticData) => !this.#statics.has(staticData));
+    const keptBytes = this.staticBytes + sum(added.flatMap((staticData) => staticData.sizes));
     checkBytes(keptBytes + sum(sizes), owner);
     // No buffer shrinks, or two jobs that took turns would reallocate each time.
     const grown = buffers.map(({ size }) => size);
     for (const [i, size] of sizes.entries()) grown[i] = Math.max(grown[i] ?? 0, size);
     this.#freeBuffers();
-    this.settle(added, keptBytes + sum(grown) > MOST_BYTES ? sizes : grown);
+    this.allocate(added, keptBytes + sum(grown) > MAX_BYTES ? sizes : grown);
     return this.#buffers;
   }
 
   /**
-   * Gives new residents their blocks, and brings all together.
-   * @param {Resident[]} added
+   * Allocates and fills new static data, and brings all blocks into one memory.
+   * @param {StaticData[]} added
    * @param {number[]} bufferSizes
    */
-  settle(added, bufferSizes = []) {
-    const [first] = this.#residents;
-    const sizes = [...added.flatMap((resident) => resident.sizes), ...bufferSizes];
-    const blocks = heap.allocate(sizes, { near: first?.blocks[0].arena ?? this.#home() });
+  allocate(added, bufferSizes = []) {
+    const [first] = this.#statics;
+    const sizes = [...added.flatMap((staticData) => staticData.sizes), ...bufferSizes];
+    const blocks = heap.allocate(sizes, { near: first?.blocks[0].arena ?? this.#preferredArena() });
     try {
-      for (const resident of added) {
-        resident.fill(blocks.slice(0, resident.sizes.length));
-        resident.blocks = blocks.splice(0, resident.sizes.length);
-        this.#residents.add(resident);
-        this.residentBytes += sum(resident.sizes);
+      for (const staticData of added) {
+        staticData.fill(blocks.slice(0, staticData.sizes.length));
+        staticData.blocks = blocks.splice(0, staticData.sizes.length);
+        this.#statics.add(staticData);
+        this.staticBytes += sum(staticData.sizes);
       }
-      const all = [...[...this.#residents].flatMap((resident) => resident.blocks), ...blocks];
+      const all = [...[...this.#statics].flatMap((staticData) => staticData.blocks), ...blocks];
       if (all.some(({ arena }) => arena !== all[0].arena)) heap.bringTogether(all);
     } catch (error) {
       for (const block of blocks) heap.free(block);
@@ -88,33 +100,54 @@ export class Workspace {
     this.#buffers = blocks;
   }
 
-  /** Frees the other residents. @param {Set<Resident>} wanted */
+  /** Frees all other static data. @param {Set<StaticData>} wanted */
   keepOnly(wanted) {
-    for (const resident of this.#residents) {
-      if (wanted.has(resident)) continue;
-      this.#residents.delete(resident);
-      this.user = undefined;
-      this.residentBytes -= sum(resident.sizes);
-      for (const block of resident.blocks.splice(0)) heap.free(block);
+    for (const staticData of this.#statics) {
+      if (wanted.has(staticData)) continue;
+      this.#statics.delete(staticData);
+      this.linked = undefined;
+      this.staticBytes -= sum(staticData.sizes);
+      for (const block of staticData.blocks.splice(0)) heap.free(block);
     }
   }
 
   /** Lets go of buffers that one unusually large job needed. */
   trim() {
-    if (this.#buffers.some(({ size }) => size > MOST_KEPT_BYTES)) this.#freeBuffers();
+    if (this.#buffers.some(({ size }) => size > MAX_KEPT_BYTES)) this.#freeBuffers();
   }
 
-  /** Frees the buffers and the residents. */
+  /** Frees the buffers and the static data. */
   dispose() {
     this.#freeBuffers();
     this.keepOnly(new Set());
   }
 
   #freeBuffers() {
-    this.user = undefined;
+    this.linked = undefined;
     for (const block of this.#buffers.splice(0)) heap.free(block);
   }
 }
 
-/** For everything that has no weights. */
-export const sharedWorkspace = new Workspace();
+/** For the operators that have no weights, and for histograms. */
+export const scratchWorkspace = new Workspace();
+
+/**
+ * What users hold of a layer or a compiled graph. Its functions need no `this`, so they can be passed around.
+ * @template Input, Output
+ * @param {Workspace} workspace
+ * @param {string} owner
+ * @param {(input: Input, options: unknown, checkLive: () => void) => Output} run it checks once it has read its arguments
+ */
+export function runner(workspace, owner, run) {
+  let disposed = false;
+  const dispose = () => {
+    disposed = true;
+    workspace.dispose();
+  };
+  const checkLive = () => {
+    if (disposed) throw new EmbagError('EMBAG_DISPOSED', `${owner}: run was called after dispose`);
+  };
+  const runUnlessDisposed = (/** @type {Input} */ input, /** @type {unknown} */ options = undefined) =>
+    run(input, options, checkLive);
+  return { run: runUnlessDisposed, dispose, [DISPOSE]: dispose };
+}

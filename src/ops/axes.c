@@ -7,14 +7,14 @@ enum { BLOCK = 512 };
 enum { WIDE = 4 };
 
 INLINE v128_t combine(bool max, v128_t a, v128_t b) { return max ? greater_or_nan(a, b) : wasm_f32x4_add(a, b); }
-INLINE v128_t nothing(bool max) { return wasm_f32x4_splat(max ? -__builtin_inff() : 0); }
+INLINE v128_t identity(bool max) { return wasm_f32x4_splat(max ? -__builtin_inff() : 0); }
 
 // Combines `count` rows of some vectors each, which lie `step` floats apart.
 INLINE void combine_rows(bool max, uint32_t vectors, const float *from, uint32_t count, uint32_t step, v128_t *totals) {
-  UNROLL for (uint32_t v = 0; v < vectors; v++) totals[v] = nothing(max);
+  UNROLL for (uint32_t v = 0; v < vectors; v++) totals[v] = identity(max);
   for (uint32_t done = 0; done < count;) {
     v128_t parts[WIDE];
-    UNROLL for (uint32_t v = 0; v < vectors; v++) parts[v] = nothing(max);
+    UNROLL for (uint32_t v = 0; v < vectors; v++) parts[v] = identity(max);
     for (const uint32_t end = min_u32(done + BLOCK, count); done < end; done++, from += step) {
       UNROLL for (uint32_t v = 0; v < vectors; v++) parts[v] =
           combine(max, parts[v], wasm_v128_load(from + v * FLOATS));
@@ -39,7 +39,7 @@ INLINE void reduce_columns(bool max, const float *from, uint32_t size, uint32_t 
 // `wanted` has ones in the lanes of the row's last vector that belong to it.
 INLINE void reduce_row(bool max, const float *from, uint32_t size, v128_t wanted, float *to) {
   const uint32_t last = (size - 1) & ~3U;
-  v128_t lanes = wasm_v128_bitselect(wasm_v128_load(from + last), nothing(max), wanted);
+  v128_t lanes = wasm_v128_bitselect(wasm_v128_load(from + last), identity(max), wanted);
   uint32_t at = 0;
   if (last >= 2 * WIDE * FLOATS) {
     v128_t totals[WIDE];
@@ -83,7 +83,11 @@ static NOINLINE void reduce_integers(const Reduction *job, uint32_t samples) {
         int64_t total = from[at];
         for (uint32_t next = 1; next < axis.size; next++) {
           const int64_t value = from[next * axis.inner + at];
-          total = !own.takes_max ? (int64_t)((uint64_t)total + (uint64_t)value) : value > total ? value : total;
+          if (own.takes_max) {
+            total = value > total ? value : total;
+          } else {
+            total = (int64_t)((uint64_t)total + (uint64_t)value);
+          }
         }
         *to++ = total;
       }

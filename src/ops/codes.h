@@ -23,7 +23,7 @@ INLINE Decoder decoder_of(const Encoding *encoding) {
   return (Decoder){sign_flip(encoding), wasm_i16x8_splat((int16_t)unsigned_zero(encoding))};
 }
 
-// code − zero point, as int16, for the first or the last eight codes.
+// A code less its zero point is a number of `steps` of the scale. These give the first or the last eight, as int16.
 INLINE v128_t low_steps(v128_t codes, Decoder decoder) {
   return wasm_i16x8_sub(wasm_u16x8_extend_low_u8x16(wasm_v128_xor(codes, decoder.flip)), decoder.zero);
 }

@@ -1,7 +1,7 @@
-// What all convolutions share: the choice of a method, the check on the weights, and the scales.
-#include "methods.h"
+// What all convolutions share: the choice of an algorithm, the check on the weights, and the scales.
+#include "convolve.h"
 
-static const Method *method_for(const Filter *filter) {
+static const Algorithm *algorithm_for(const Filter *filter) {
   return filter->groups > 1 && filter->inputs == 1 && filter->outputs == 1 ? &DEPTHWISE : &BY_MATRICES;
 }
 
@@ -9,10 +9,10 @@ static uint32_t rescale_length(const Filter *filter) {
   return round_up(filter->groups * filter->outputs, FLOATS) + CODES;
 }
 
-double packed_bytes(const Filter *filter) { return method_for(filter)->packed_bytes(filter); }
+double packed_bytes(const Filter *filter) { return algorithm_for(filter)->packed_bytes(filter); }
 
 double scratch_bytes(const Filter *filter) {
-  return 2.0 * sizeof(float) * rescale_length(filter) + method_for(filter)->scratch_bytes(filter);
+  return 2.0 * sizeof(float) * rescale_length(filter) + algorithm_for(filter)->scratch_bytes(filter);
 }
 
 static bool sum_fits(const int8_t *codes, uint32_t count, int32_t zero_point) {
@@ -32,7 +32,7 @@ embag_status pack(const Packing *job) {
       if (!sum_fits(job->codes + channel * count, count, job->zero_points[channel])) return EMBAG_SUM_OVERFLOWS;
     }
   }
-  method_for(filter)->pack(job);
+  algorithm_for(filter)->pack(job);
   return EMBAG_OK;
 }
 
@@ -48,6 +48,6 @@ embag_status convolve(const Convolution *job, uint32_t samples) {
     wasm_v128_store(offsets + at, wasm_f32x4_div(load_within(job->biases + at, channels - at), unit));
     wasm_v128_store(multipliers + at, wasm_f32x4_div(unit, output_scale));
   }
-  method_for(filter)->convolve(job, samples, (Rescale){offsets, multipliers}, multipliers + rescale_length(filter));
+  algorithm_for(filter)->convolve(job, samples, (Rescale){offsets, multipliers}, multipliers + rescale_length(filter));
   return EMBAG_OK;
 }

@@ -5,12 +5,13 @@
 
 enum { BLOCK_ROWS = 64, BLOCK_SHORTS = 12288 };  // the rows that stay in the nearest cache while the weights pass
 
-enum { CACHED_WEIGHTS = 4096 };  // those that stay there beside them, so that short rows write whole lines
+// The weights that stay in that cache beside them. Taking several panels at once makes short rows write whole lines.
+enum { CACHED_WEIGHTS = 4096 };
 
 #define LONGEST_ROW 46000.0F
 #define LARGEST_VALUE 32767.0F
 
-// Eight values from `at`, times their multipliers. Those past the last are zeros.
+// Eight values from `at`, times their multipliers. Those from `count` on are zeros, unless `count` is 0.
 INLINE void load_eight(const float *values, const float *multipliers, uint32_t at, uint32_t count, v128_t halves[2]) {
   UNROLL for (uint32_t half = 0; half < 2; half++, at += FLOATS) {
     halves[half] = wasm_v128_load(values + at);
@@ -42,9 +43,9 @@ INLINE void measure_row(const float *values, const float *multipliers, uint32_t 
   *squares = own[1];
 }
 
-// What one step stands for in each of four rows of `count` values.
+// The scale of each of four rows of `count` values: what 1 stands for once the row is rounded.
 INLINE v128_t units_of(v128_t peaks, v128_t squares, v128_t count) {
-  // Where the squares overflow or vanish, the peak limits the length.
+  // If the sum of squares overflowed or underflowed, peak · √count stands in for the length, which it cannot exceed.
   const v128_t is_sound = wasm_v128_and(wasm_f32x4_gt(squares, ALL(0x1p-80F)), wasm_f32x4_lt(squares, ALL(0x1p100F)));
   const v128_t root = wasm_f32x4_sqrt(wasm_v128_bitselect(squares, count, is_sound));
   const v128_t per_length =
@@ -52,13 +53,15 @@ INLINE v128_t units_of(v128_t peaks, v128_t squares, v128_t count) {
   return wasm_f32x4_pmax(wasm_f32x4_pmax(per_length, ALL(0x1p-126F)), wasm_f32x4_mul(peaks, ALL(1 / LARGEST_VALUE)));
 }
 
+INLINE v128_t within_range(const Dense *layer, v128_t values) {
+  return wasm_f32x4_pmin(wasm_v128_load32_splat(&layer->greatest),
+                         wasm_f32x4_pmax(wasm_v128_load32_splat(&layer->least), values));
+}
+
 INLINE void round_eight(const Dense *fixed, v128_t halves[2], v128_t factor, v128_t shifter, int16_t *target,
                         uint32_t at) {
   UNROLL for (uint32_t i = 0; i < 2; i++) {
-    halves[i] =
-        round_by(shifter, fixed ? wasm_f32x4_pmin(wasm_v128_load32_splat(&fixed->greatest),
-                                                  wasm_f32x4_pmax(wasm_v128_load32_splat(&fixed->least), halves[i]))
-                                : wasm_f32x4_mul(halves[i], factor));
+    halves[i] = round_by(shifter, fixed ? within_range(fixed, halves[i]) : wasm_f32x4_mul(halves[i], factor));
   }
   const v128_t eight = wasm_i16x8_narrow_i32x4(halves[0], halves[1]);
   if (fixed && is_in_bytes(fixed->is_int8)) {
@@ -105,6 +108,7 @@ NOINLINE void round_rows(const Rounding *job, Rows target, float *units) {
                                   : units_of(peak, fold_each(wasm_f32x4_add, squares + row),
                                              wasm_f32x4_splat((float)(int32_t)own.length));
     wasm_v128_store(factors + row, wasm_f32x4_div(ALL(1), unit));
+    // peak − peak is 0, unless the row is not finite. Then it is NaN, and so are all of the row's results.
     wasm_v128_store(units + row, wasm_f32x4_add(unit, wasm_f32x4_sub(peak, peak)));
   }
   if (own.fixed) {
@@ -144,10 +148,10 @@ INLINE void multiply_strip(method way, uint32_t rows, const Strip *strip) {
     UNROLL for (uint32_t half = 0; half < HALVES; half++) {
       units[half] = wasm_v128_load(own.weights.units + column + half * FLOATS);
       if (way == IN_WORDS) continue;
-      // Inputs in bytes were raised, and this takes that off again.
-      const v128_t lacking = wasm_i32x4_mul(wasm_v128_load(own.weights.totals + column + half * FLOATS),
+      // Inputs in bytes were shifted by −least. Adding least · Σ weights undoes that.
+      const v128_t correction = wasm_i32x4_mul(wasm_v128_load(own.weights.totals + column + half * FLOATS),
                                             wasm_i32x4_splat((int32_t)own.least));
-      UNROLL for (uint32_t row = 0; row < rows; row++) sums[row][half] = wasm_i32x4_add(sums[row][half], lacking);
+      UNROLL for (uint32_t row = 0; row < rows; row++) sums[row][half] = wasm_i32x4_add(sums[row][half], correction);
     }
     UNROLL for (uint32_t row = 0; row < rows; row++) {
       const v128_t unit = wasm_v128_load32_splat(own.row_units + row);

@@ -3,7 +3,7 @@
 // Packed weights are int16 [channels / 16][pairs of taps][16][2], and zero where there is no channel or tap.
 #include <string.h>
 
-#include "methods.h"
+#include "convolve.h"
 
 enum { PAIR_WEIGHTS = 2 * CODES };
 
@@ -111,10 +111,10 @@ INLINE void convolve_run(const Convolution *job, const Scratch *scratch, Rescale
 }
 
 // How many outputs from x on have the same taps inside the image.
-static uint32_t run_length(Slide slide, uint32_t taps, uint32_t x) {
-  const uint32_t first = first_input(slide, x);
-  if (!all_inside(slide, first, taps)) return 1;
-  return (slide.from - 1 - first - (taps - 1) * slide.dilation) / slide.stride + 1;
+static uint32_t run_length(ConvAxis axis, uint32_t taps, uint32_t x) {
+  const uint32_t first = first_input(axis, x);
+  if (!all_inside(axis, first, taps)) return 1;
+  return (axis.from - 1 - first - (taps - 1) * axis.dilation) / axis.stride + 1;
 }
 
 static void depthwise_convolve(const Convolution *job, uint32_t samples, Rescale rescale, void *memory) {
@@ -135,4 +135,4 @@ static void depthwise_convolve(const Convolution *job, uint32_t samples, Rescale
   }
 }
 
-const Method DEPTHWISE = {depthwise_packed_bytes, depthwise_scratch_bytes, depthwise_pack, depthwise_convolve};
+const Algorithm DEPTHWISE = {depthwise_packed_bytes, depthwise_scratch_bytes, depthwise_pack, depthwise_convolve};

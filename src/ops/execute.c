@@ -1,3 +1,4 @@
+// The executor: runs the steps of a program on one piece of the batch after another.
 #include "steps.h"
 
 _Static_assert(sizeof(Mapping) <= sizeof(((Step *)0)->job) && sizeof(Convolution) <= sizeof(((Step *)0)->job),
@@ -14,7 +15,7 @@ static embag_status run_step(Execution *run, const Step *step, Range range) {
       write_array(&run->arrays[transfer->array], range.first * transfer->count, count * transfer->count,
                   transfer->data);
       break;
-    case NARROW: return narrow(job, count, &run->failure);
+    case CAST_IDS: return cast_ids(job, count, &run->failure);
     case LOOK_UP: return look_up(job, count, &run->failure);
     case SCORE: return score(job, count);
     case MAP: return map(job, count);

@@ -42,7 +42,7 @@ INLINE v128_t two_to_the(v128_t n) { return wasm_i32x4_add(wasm_i32x4_shl(n, 23)
 #define PI 0x1.921fb6p1F
 
 // x = n · ln 2 + r, with |r| ≤ ln 2 / 2. This gives r, and leaves n in the low bits of `shifted`, as round_by does.
-INLINE v128_t take_off_doublings(v128_t x, v128_t *shifted) {
+INLINE v128_t reduce_by_ln2(v128_t x, v128_t *shifted) {
   const v128_t shifter = ALL(0x1.8p23F);
   *shifted = multiply_add(x, ALL(0x1.715476p0F), shifter);
   const v128_t n = wasm_f32x4_sub(*shifted, shifter);
@@ -51,7 +51,7 @@ INLINE v128_t take_off_doublings(v128_t x, v128_t *shifted) {
 
 // e^r, for e^x = 2^n · e^r.
 INLINE v128_t reduced_exponential(v128_t x, v128_t *shifted) {
-  return POLYNOMIAL(take_off_doublings(x, shifted), 0.00829028305F, 0.0418980989F, 0.166676376F, 0.499991483F,
+  return POLYNOMIAL(reduce_by_ln2(x, shifted), 0.00829028305F, 0.0418980989F, 0.166676376F, 0.499991483F,
                     0.999999707F, 1);
 }
 
@@ -73,7 +73,7 @@ INLINE v128_t normal_exponential(v128_t x) {
 // 1 / (1 + e^−x), where e^−x = 2^−n · (even − odd) / (even + odd) by Padé's formula, so that one division serves both.
 INLINE v128_t sigmoid(v128_t x) {
   v128_t shifted;
-  const v128_t r = take_off_doublings(clamp(x, ALL(-89), ALL(88)), &shifted);
+  const v128_t r = reduce_by_ln2(clamp(x, ALL(-89), ALL(88)), &shifted);
   const v128_t square = wasm_f32x4_mul(r, r);
   const v128_t even = multiply_add(square, ALL(12 / 128.0F), ALL(120 / 128.0F));
   const v128_t odd = wasm_f32x4_mul(wasm_f32x4_mul(r, ALL(1 / 128.0F)), wasm_f32x4_add(square, ALL(60)));
@@ -137,7 +137,7 @@ INLINE v128_t arctangent(v128_t y, v128_t x) {
 
 // x = (turns − phase) · π + r, for two floats. Float64 keeps float32's digits of r for x up to about 1e9. `signs` gets
 // the top bit of each lane whose turns are odd.
-INLINE v128_t take_off_turns(v128_t two, double phase, v128_t *signs) {
+INLINE v128_t reduce_by_pi(v128_t two, double phase, v128_t *signs) {
   const double pi = 0x1.921fb54442d18p1;
   const __f64x2 x = (__f64x2)wasm_f64x2_promote_low_f32x4(two);
   const __f64x2 shifted = x * (1 / pi) + phase + 0x1.8p52;
@@ -148,9 +148,9 @@ INLINE v128_t take_off_turns(v128_t two, double phase, v128_t *signs) {
 // sin(x + phase · π)
 INLINE v128_t sines(v128_t x, double phase) {
   v128_t signs[2];
-  const v128_t low = take_off_turns(x, phase, &signs[0]);
+  const v128_t low = reduce_by_pi(x, phase, &signs[0]);
   const v128_t r =
-      clamp(wasm_i64x2_shuffle(low, take_off_turns(swap_halves(x), phase, &signs[1]), 0, 2), ALL(-PI / 2), ALL(PI / 2));
+      clamp(wasm_i64x2_shuffle(low, reduce_by_pi(swap_halves(x), phase, &signs[1]), 0, 2), ALL(-PI / 2), ALL(PI / 2));
   const v128_t square = wasm_f32x4_mul(r, r);
   const v128_t series =
       POLYNOMIAL(square, 1 / 6227020800.0F, -1 / 39916800.0F, 1 / 362880.0F, -1 / 5040.0F, 1 / 120.0F, -1 / 6.0F);

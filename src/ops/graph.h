@@ -10,11 +10,11 @@
 
 enum {
   GRAPH_SLACK = 64,
-  MOST_AXES = 8,
-  MOST_ARRAYS = 8192,         // the inputs and outputs of one run
-  MOST_LIST_SAMPLES = 256,    // in a piece, if the program has lists
-  MOST_LIST_VALUES = 65536,   // of one list in a piece, and so in one sample
-  MOST_DENSE_INPUTS = 65536,  // of a linear layer on floats
+  MAX_AXES = 8,
+  MAX_ARRAYS = 8192,         // the inputs and outputs of one run
+  MAX_LIST_SAMPLES = 256,    // in a piece, if the program has lists
+  MAX_LIST_VALUES = 65536,   // of one list in a piece, and so in one sample
+  MAX_DENSE_INPUTS = 65536,  // of a linear layer on floats
   PANEL = 8,                  // the columns of a matrix of floats that are multiplied at once
   READER_BYTES = 263000,      // room for the state of reading one embag_bags, after that struct
 };
@@ -27,14 +27,14 @@ typedef struct {
   uint32_t key;
   uint32_t first;                          // set by the executor: the position of the piece's first value
   uint32_t count;                          // likewise: how many values the piece has
-  uint32_t bounds[MOST_LIST_SAMPLES + 5];  // likewise: where each sample's values start among those of the piece
+  uint32_t bounds[MAX_LIST_SAMPLES + 5];  // likewise: where each sample's values start among those of the piece
 } List;
 
 typedef enum {
   READ,
   READ_KEY,
   WRITE,
-  NARROW,
+  CAST_IDS,
   LOOK_UP,
   SCORE,
   MAP,
@@ -85,12 +85,12 @@ typedef struct {
   uint32_t samples;
   uint32_t piece;  // the most samples that the buffers hold
   Failure failure;
-  embag_array arrays[MOST_ARRAYS];
+  embag_array arrays[MAX_ARRAYS];
 } Execution;
 
 embag_status execute(Execution *job);
 
-// A value: each sample is in one piece, `stride` elements after the one before. With a stride of 0, one stands for all.
+// A value: each sample is contiguous, and `stride` elements after the one before. With a stride of 0, one stands for all.
 typedef struct {
   void *data;
   uint32_t stride;
@@ -120,13 +120,13 @@ typedef struct {
 
 // ---- Tables
 
-// NARROW: int64 to int32, for ids that must be below `rows`.
+// CAST_IDS: int64 to int32, for ids that must be below `rows`.
 typedef struct {
   const int64_t *source;
   int32_t *target;
   uint32_t count;
   uint32_t rows;
-} Narrowing;
+} IdCast;
 
 // A table that the host has. If it lies in this memory, its kernels are called with the host's help, but copy nothing.
 typedef struct {
@@ -147,7 +147,7 @@ typedef struct {
   const List *list;
   uint32_t bags, size;
   Tensor target;  // [bags][dim]
-} LookingUp;
+} Lookup;
 
 // SCORE: target[q][r] = source[q] · row r
 typedef struct {
@@ -207,7 +207,7 @@ typedef enum {
 
 typedef struct {
   void *data;
-  uint32_t strides[MOST_AXES];  // in bytes
+  uint32_t strides[MAX_AXES];  // in bytes
 } Strided;
 
 // MAP: target = formula(a, b, c) at each index. The first axis is sizes[0] times the samples long. Operands that the
@@ -215,7 +215,7 @@ typedef struct {
 typedef struct {
   Formula formula;
   uint32_t rank;
-  uint32_t sizes[MOST_AXES];
+  uint32_t sizes[MAX_AXES];
   Strided target, a, b, c;
 } Mapping;
 
@@ -267,20 +267,20 @@ typedef struct {
   uint32_t sample, matrix, row, column;
 } Matrices;
 
-// MULTIPLY: target = a · b + addend, for each of `matrices` pairs of [m][k] and [k][n]. The rows of b are each in one
-// piece; or else its columns are, and so are the rows of a. The addend's data may be NULL.
+// MULTIPLY: target = a · b + addend, for each of `matrices` pairs of [m][k] and [k][n]. The rows of b are
+// contiguous; or else its columns are, and so are the rows of a. The addend's data may be NULL.
 typedef struct {
   Matrices a, b;
   FloatRows target, addend;  // [matrices · m][n]
-  uint32_t panel;  // where the rows of b are in one piece: the floats from one PANEL of its columns to the next
+  uint32_t panel;  // if the rows of b are contiguous: the floats from one PANEL of its columns to the next
   uint32_t matrices, m, k, n;
   uint32_t relu;
 } Multiplication;
 
 // DENSE: target = source · weightsᵀ + addend, in 16-bit fixed point.
 //
-// Each input is first multiplied by the length of its column of weights, which were divided by it, so that raw features
-// of any size get the digits that they deserve. Each row of either side is then scaled to a length of at most 46,000
+// Each input is first multiplied by the length of its column of weights, which were divided by it, so that inputs
+// of very different sizes all keep their digits. Each row of either side is then scaled to a length of at most 46,000
 // and to values of at most 32,767, and rounded. No int32 sum can overflow, since none exceeds the product of two
 // lengths.
 //

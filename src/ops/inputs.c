@@ -32,9 +32,9 @@ NOINLINE embag_status advance_lists(const Phase *phase, Range *piece, Failure *f
     const embag_status status = read_bounds(&reader->from, bag, piece->count, list->first, list->bounds);
     if (status) return status;
     for (uint32_t i = 0; i <= piece->count; i++) list->bounds[i] -= list->first;
-    while (list->bounds[piece->count] > MOST_LIST_VALUES && piece->count > 1) piece->count--;
+    while (list->bounds[piece->count] > MAX_LIST_VALUES && piece->count > 1) piece->count--;
     failure->culprit = list;
-    if (list->bounds[piece->count] > MOST_LIST_VALUES) return fail_at(failure, EMBAG_TOO_LONG, 0, list->bounds[1]);
+    if (list->bounds[piece->count] > MAX_LIST_VALUES) return fail_at(failure, EMBAG_TOO_LONG, 0, list->bounds[1]);
   }
   for (List *list = phase->lists; list < end; list++) list->count = list->bounds[piece->count];
   return EMBAG_OK;

@@ -4,8 +4,8 @@
 
 enum { BAGS_AT_ONCE = 1024 };
 
-embag_status narrow(const Narrowing *job, uint32_t samples, Failure *failure) {
-  const Narrowing own = *job;
+embag_status cast_ids(const IdCast *job, uint32_t samples, Failure *failure) {
+  const IdCast own = *job;
   for (uint32_t i = 0, count = samples * own.count; i < count; i++) {
     if ((uint64_t)own.source[i] >= own.rows) return fail_at(failure, EMBAG_BAD_ID, i, own.source[i]);
     own.target[i] = (int32_t)own.source[i];
@@ -18,7 +18,7 @@ INLINE embag_array array_at(embag_type type, const void *data, uint32_t length) 
 }
 
 // Finds what pooling refused among `count` ids from `first`.
-static embag_status find_fault(const LookingUp *job, uint32_t first, uint32_t count, Failure *failure) {
+static embag_status find_fault(const Lookup *job, uint32_t first, uint32_t count, Failure *failure) {
   for (uint32_t i = first; i < first + count; i++) {
     if ((uint32_t)job->ids[i] >= job->table.rows) return fail_at(failure, EMBAG_BAD_ID, i, job->ids[i]);
   }
@@ -26,14 +26,14 @@ static embag_status find_fault(const LookingUp *job, uint32_t first, uint32_t co
 }
 
 // Single rows of float32 need no decoding, so copying them here saves a call through the host.
-INLINE bool copies_rows(const LookingUp *job) {
+INLINE bool copies_rows(const Lookup *job) {
   const embag_table *table = job->table.address;
   const bool is_plain = job->table.is_near && table->bits == 32 && table->mapping_offset == 0;
   return is_plain && !job->list && job->size == 1 && !job->weights && job->padding < 0;
 }
 
-static NOINLINE void copy_rows(const LookingUp *job, uint32_t samples) {
-  const LookingUp own = *job;
+static NOINLINE void copy_rows(const Lookup *job, uint32_t samples) {
+  const Lookup own = *job;
   const embag_table *table = own.table.address;
   const uint32_t *const rows = (const uint32_t *)((const uint8_t *)table + table->data_offset);
   const uint32_t pitch = table->row_bytes / sizeof *rows;
@@ -47,7 +47,7 @@ static NOINLINE void copy_rows(const LookingUp *job, uint32_t samples) {
 
 // Pools `count` bags, whose bounds count from the id at `first`, each `stride` floats after the last. Without
 // bounds, each has one id.
-static NOINLINE embag_status pool_bags(const LookingUp *job, uint32_t first, const uint32_t *bounds, uint32_t count,
+static NOINLINE embag_status pool_bags(const Lookup *job, uint32_t first, const uint32_t *bounds, uint32_t count,
                                        float *out, uint32_t stride, Failure *failure) {
   const uint32_t ids = bounds ? bounds[count] : count;
   embag_pooling pooling;
@@ -68,7 +68,7 @@ static NOINLINE embag_status pool_bags(const LookingUp *job, uint32_t first, con
   return host_call(POOLING, job->table.number, &pooling) ? find_fault(job, first, ids, failure) : EMBAG_OK;
 }
 
-embag_status look_up(const LookingUp *job, uint32_t samples, Failure *failure) {
+embag_status look_up(const Lookup *job, uint32_t samples, Failure *failure) {
   if (copies_rows(job)) {
     copy_rows(job, samples);
     return EMBAG_OK;

@@ -7,8 +7,8 @@
 enum {
   PLACES = 4,             // the target, which is place 0, and three operands
   ONE_BITS = 0x3f800000,  // of the float 1
-  TILE = 1024,            // the floats that are gathered at once
-  ENOUGH_ROWS = 8,        // to be worth a call
+  TILE = 1024,            // the floats that are made contiguous at once
+  ENOUGH_ROWS = 8,        // for a block to repay its call
   LONG_TURN = 64,         // the bytes that a cheap formula takes in one turn of its loop
 };
 
@@ -23,6 +23,7 @@ typedef struct {
   uint32_t rows, count;
 } Block;
 
+// Formulas on floats are listed by their number of operands.
 INLINE uint32_t operands_of(Formula formula) { return 1 + (formula >= ADD) + (formula >= MULTIPLY_ADD); }
 
 INLINE v128_t apply(Formula formula, v128_t a, v128_t b, v128_t c) {
@@ -146,8 +147,8 @@ static NOINLINE void copy_floats(Place to, Place from, uint32_t rows, uint32_t c
   }
 }
 
-// Brings an operand's floats side by side.
-INLINE void gather_tile(Place to, Place from, uint32_t rows, uint32_t count) {
+// Makes an operand's floats contiguous.
+INLINE void load_tile(Place to, Place from, uint32_t rows, uint32_t count) {
   // Whole vectors are worked on, and what the stack held could be subnormal, which is slow.
   for (uint32_t row = 0; count % FLOATS && row < rows; row++) {
     wasm_v128_store(to.at + row * to.pitch + sizeof(float) * (count - count % FLOATS), ALL(1));
@@ -156,32 +157,33 @@ INLINE void gather_tile(Place to, Place from, uint32_t rows, uint32_t count) {
 }
 
 // Runs a loop on the part of a block that starts at `row` and `first`, and has the sizes of `tile`. The places in
-// `scattered`, a set of bits, go through `buffers`, which still hold the tile before.
-INLINE void map_tile(Loop *loop, const Block *block, uint32_t row, uint32_t first, Block tile, uint32_t scattered,
+// `strided`, a set of bits, go through `buffers`, which still hold the tile before.
+INLINE void map_tile(Loop *loop, const Block *block, uint32_t row, uint32_t first, Block tile, uint32_t strided,
                      float buffers[PLACES][TILE]) {
   Place own[PLACES];
   for (uint32_t place = 0; place < PLACES; place++) {
     own[place] = block->places[place];
     own[place].at += row * own[place].pitch + first * own[place].step;
     tile.places[place] = own[place];
-    if (!(scattered >> place & 1)) continue;
+    if (!(strided >> place & 1)) continue;
     const bool has_one_row = own[place].pitch == 0;
     const uint32_t pitch = has_one_row ? 0 : sizeof(float) * round_up(tile.count, FLOATS);
     tile.places[place] = (Place){(uint8_t *)buffers[place], pitch, sizeof(float)};
+    // The buffer already holds a row that repeats down the block, or a single value that repeats all over it.
     const bool is_there = has_one_row && (row > 0 || (own[place].step == 0 && first > 0));
-    if (place > 0 && !is_there) gather_tile(tile.places[place], own[place], has_one_row ? 1 : tile.rows, tile.count);
+    if (place > 0 && !is_there) load_tile(tile.places[place], own[place], has_one_row ? 1 : tile.rows, tile.count);
   }
   loop(&tile);
-  if (scattered & 1) copy_floats(own[0], tile.places[0], tile.rows, tile.count);
+  if (strided & 1) copy_floats(own[0], tile.places[0], tile.rows, tile.count);
 }
 
-static NOINLINE void map_tiles(Loop *loop, const Block *block, uint32_t scattered) {
+static NOINLINE void map_tiles(Loop *loop, const Block *block, uint32_t strided) {
   _Alignas(16) float buffers[PLACES][TILE];
   for (uint32_t first = 0; first < block->count; first += TILE) {
     Block tile = {.count = min_u32(block->count - first, TILE)};
     for (uint32_t row = 0; row < block->rows; row += tile.rows) {
       tile.rows = min_u32(block->rows - row, TILE / round_up(tile.count, FLOATS));
-      map_tile(loop, block, row, first, tile, scattered, buffers);
+      map_tile(loop, block, row, first, tile, strided, buffers);
     }
   }
 }
@@ -192,13 +194,15 @@ INLINE void map_floats(Formula formula, const Block *block) {
     return;
   }
   const bool repeats = REPEATING_LOOPS[formula] && block->places[2].step == 0;
-  uint32_t scattered = 0;
+  uint32_t strided = 0;
   for (uint32_t place = 0; place <= operands_of(formula); place++) {
-    scattered |= (uint32_t)(block->places[place].step != sizeof(float) && !(repeats && place == 2)) << place;
+    const bool is_contiguous = block->places[place].step == sizeof(float);
+    const bool is_repeated = repeats && place == 2;
+    strided |= (uint32_t)(!is_contiguous && !is_repeated) << place;
   }
   Loop *const loop = (repeats ? REPEATING_LOOPS : PLAIN_LOOPS)[formula];
-  if (scattered) {
-    map_tiles(loop, block, scattered);
+  if (strided) {
+    map_tiles(loop, block, strided);
   } else {
     loop(block);
   }
@@ -278,8 +282,8 @@ INLINE uint32_t choose_axis(const uint32_t *sizes, uint32_t rank, uint32_t taken
 NOINLINE embag_status map(const Mapping *job, uint32_t samples) {
   const Strided *const places[PLACES] = {&job->target, &job->a, &job->b, &job->c};
   const uint32_t rank = job->rank;
-  uint32_t sizes[MOST_AXES];
-  UNROLL for (uint32_t axis = 0; axis < MOST_AXES; axis++) sizes[axis] = job->sizes[axis];
+  uint32_t sizes[MAX_AXES];
+  UNROLL for (uint32_t axis = 0; axis < MAX_AXES; axis++) sizes[axis] = job->sizes[axis];
   sizes[0] *= samples;
 
   Block block;
@@ -293,7 +297,7 @@ NOINLINE embag_status map(const Mapping *job, uint32_t samples) {
     block.places[place] = (Place){places[place]->data, places[place]->strides[down], places[place]->strides[along]};
   }
 
-  uint32_t index[MOST_AXES] = {0};
+  uint32_t index[MAX_AXES] = {0};
   for (;;) {
     if (job->formula <= WHERE) {
       map_floats(job->formula, &block);

@@ -105,7 +105,7 @@ EXPORT("pack") embag_status pack(const Packing *job);
 // Along one axis, tap t of output i reads input i · stride + t · dilation − padding.
 typedef struct {
   uint32_t from, to, stride, padding, dilation;
-} Slide;
+} ConvAxis;
 
 // For output channel o, with a = input.scale · scales[o]:
 //   sum    = Σ (source − input.zero_point) · w, exactly, over its group's inputs and the taps inside the image
@@ -118,7 +118,7 @@ typedef struct {
   const int16_t *packed;         // packed_bytes()
   const float *scales, *biases;  // [groups · outputs]
   Filter filter;
-  Slide y, x;
+  ConvAxis y, x;
   Encoding input, output;
 } Convolution;
 

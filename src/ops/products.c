@@ -21,7 +21,7 @@ INLINE void finish(const Product *p, uint32_t row, uint32_t column, v128_t sums,
   store_floats(p->target + row * p->target_row + column, sums, sizeof(float) * left);
 }
 
-// Where the rows of b are each in one piece: each element of a multiplies a few vectors of one.
+// For a b with contiguous rows: each element of a multiplies a few vectors of one such row.
 INLINE void by_rows(uint32_t rows, uint32_t vectors, const Product *p, uint32_t row, uint32_t column) {
   v128_t sums[8] = {0};
   const float *a = p->a + row * p->a_row;
@@ -80,7 +80,7 @@ static NOINLINE void multiply_by_rows(const Product *p) {
   }
 }
 
-// Where the columns of b are each in one piece: dot products. Past the last row or column, that one is taken again.
+// For a b with contiguous columns: dot products. Past the last row or column, that one is taken again.
 INLINE void dot_products(uint32_t rows, uint32_t columns, const Product *p, uint32_t row, uint32_t column,
                          v128_t *sums) {
   const float *a[4];
@@ -154,13 +154,16 @@ void multiply_floats(const Multiplication *job, uint32_t samples) {
       .n = job->n,
       .relu = job->relu,
   };
+  // A single row of b is contiguous both ways, and is quicker by rows.
+  const bool b_is_one_row = p.k == 1 && p.b_column == 1 && p.n > 1;
+  const bool by_dot_products = p.a_column == 1 && p.b_row == 1 && !b_is_one_row;
   for (uint32_t sample = 0; sample < (is_single ? 1 : samples); sample++) {
     for (uint32_t i = 0; i < job->matrices; i++) {
       p.a = job->a.data + sample * job->a.sample + i * job->a.matrix;
       p.b = job->b.data + sample * job->b.sample + i * job->b.matrix;
       p.target = job->target.data + sample * job->target.sample + i * job->m * job->target.row;
       if (job->addend.data) p.addend = job->addend.data + sample * job->addend.sample + i * job->m * job->addend.row;
-      if (p.a_column != 1 || p.b_row != 1 || (p.k == 1 && p.b_column == 1 && p.n > 1)) {
+      if (!by_dot_products) {
         multiply_by_rows(&p);
       } else if (p.n == 1) {
         multiply_by_one_column(&p);

@@ -20,7 +20,9 @@ INLINE int64_t key_at(const Heap *heap, uint32_t position) {
     const float value = ((const float *)heap->values)[position * heap->inner] + 0.0F;
     int32_t bits;
     __builtin_memcpy(&bits, &value, sizeof bits);
-    key = value != value ? INT32_MAX : bits < 0 ? bits ^ INT32_MAX : bits;
+    // The bits of a negative float rise as it falls, so all but the sign are flipped.
+    key = bits < 0 ? bits ^ INT32_MAX : bits;
+    if (value != value) key = INT32_MAX;
   }
   return heap->descends ? ~key : key;
 }

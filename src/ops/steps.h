@@ -3,7 +3,7 @@
 #define EMBAG_STEPS_H
 
 #include "../arrays.h"
-#include "gather.h"
+#include "gemm.h"
 #include "graph.h"
 
 // The samples that a step works on, or the values of its list.
@@ -26,8 +26,8 @@ embag_status advance_lists(const Phase *phase, Range *piece, Failure *failure);
 
 embag_status read_input(const Transfer *job, const embag_array *array, Range range, Failure *failure);
 void read_key(const KeyReading *job, const List *list, Range range);
-embag_status narrow(const Narrowing *job, uint32_t samples, Failure *failure);
-embag_status look_up(const LookingUp *job, uint32_t samples, Failure *failure);
+embag_status cast_ids(const IdCast *job, uint32_t samples, Failure *failure);
+embag_status look_up(const Lookup *job, uint32_t samples, Failure *failure);
 embag_status score(const RowScoring *job, uint32_t samples);
 embag_status map(const Mapping *job, uint32_t samples);
 void reduce(const Reduction *job, uint32_t samples);
@@ -70,7 +70,7 @@ INLINE v128_t first_lanes(int32_t count) { return wasm_i32x4_lt(wasm_i32x4_make(
 // The greater of each pair, or NaN if either is.
 INLINE v128_t greater_or_nan(v128_t a, v128_t b) { return wasm_v128_or(wasm_f32x4_pmax(a, b), wasm_f32x4_ne(b, b)); }
 
-// DENSE's packed weights: a multiplier for each input, a unit and a total for each output, and multiply.h's panels.
+// DENSE's packed weights: a multiplier for each input, a unit and a total for each output, and gemm.h's panels.
 typedef struct {
   float *multipliers;
   float *units;
@@ -95,8 +95,7 @@ typedef struct {
   const float *const *rows;
   uint32_t count, length;
   const float *multipliers;
-  const Dense
-      *fixed;  // has the range to round to, or is NULL for as many digits as fit. If it is in bytes, so is the target
+  const Dense *fixed;  // the int8 layer whose range and type to round to, or NULL to scale each row to fit 16 bits
 } Rounding;
 
 // Multiplies each row by the multipliers and rounds it, with zeros after it up to a whole vector. `units` gets what one

@@ -1,5 +1,4 @@
 // A float layer's weights, in the forms that MULTIPLY and DENSE read.
-#include "multiply.h"
 #include "steps.h"
 
 EXPORT("packedWeightBytes") double packed_weight_bytes(const WeightPacking *job) {
@@ -19,12 +18,12 @@ typedef struct {
 typedef struct {
   const WeightPacking *job;
   uint32_t inputs;
-  float row[MOST_DENSE_INPUTS + SHORTS];
-  float values[MOST_DENSE_INPUTS + SHORTS];
-} Picker;
+  float row[MAX_DENSE_INPUTS + SHORTS];
+  float values[MAX_DENSE_INPUTS + SHORTS];
+} WeightReader;
 
 // Reads a row of all the layer's columns, and leaves in `values` what each input gets of it.
-static embag_status pick_row(Picker *from, const embag_array *array, uint32_t row) {
+static embag_status read_row(WeightReader *from, const embag_array *array, uint32_t row) {
   const WeightPacking *job = from->job;
   const uint32_t width = job->weights.length / job->outputs;
   read_array(array, row * width, width, from->row);
@@ -43,12 +42,12 @@ static embag_status pick_row(Picker *from, const embag_array *array, uint32_t ro
   return EMBAG_OK;
 }
 
-static embag_status pack_floats(Picker *from) {
+static embag_status pack_floats(WeightReader *from) {
   const WeightPacking *job = from->job;
   const uint32_t together = job->form == AS_ROWS ? 1 : PANEL;
   __builtin_memset(job->packed, 0, (uint32_t)packed_weight_bytes(job));
   for (uint32_t output = 0; output < job->outputs; output++) {
-    const embag_status status = pick_row(from, &job->weights, output);
+    const embag_status status = read_row(from, &job->weights, output);
     if (status) return status;
     float *const first = (float *)job->packed + output / together * together * from->inputs + output % together;
     for (uint32_t i = 0; i < from->inputs; i++) first[i * together] = from->values[i];
@@ -57,11 +56,11 @@ static embag_status pack_floats(Picker *from) {
 }
 
 // Finds the length of each column, and its inverse. A column too short to invert counts as zeros.
-static COMPACT embag_status measure_columns(Picker *from, float *lengths, float *inverses) {
-  double squares[MOST_DENSE_INPUTS];
+static COMPACT embag_status measure_columns(WeightReader *from, float *lengths, float *inverses) {
+  double squares[MAX_DENSE_INPUTS];
   __builtin_memset(squares, 0, from->inputs * sizeof(double));
   for (uint32_t output = 0; output < from->job->outputs; output++) {
-    const embag_status status = pick_row(from, &from->job->weights, output);
+    const embag_status status = read_row(from, &from->job->weights, output);
     if (status) return status;
     for (uint32_t i = 0; i < from->inputs; i++) squares[i] += (double)from->values[i] * from->values[i];
   }
@@ -73,24 +72,24 @@ static COMPACT embag_status measure_columns(Picker *from, float *lengths, float 
   return EMBAG_OK;
 }
 
-static COMPACT embag_status pack_for_dense(Picker *from) {
+static COMPACT embag_status pack_for_dense(WeightReader *from) {
   const WeightPacking *job = from->job;
   const bool is_int8 = job->form == FOR_INT8_DENSE;
   const DenseWeights packed = dense_weights_at(job->packed, from->inputs, job->outputs, is_int8);
-  float inverses[MOST_DENSE_INPUTS];
-  int16_t whole[MOST_DENSE_INPUTS];
+  float inverses[MAX_DENSE_INPUTS];
+  int16_t whole[MAX_DENSE_INPUTS];
   __builtin_memset(job->packed, 0, (uint32_t)packed_weight_bytes(job));
   for (uint32_t i = 0; i < round_up(from->inputs, SHORTS); i++) inverses[i] = 1;
   embag_status status =
-      is_int8 ? pick_row(from, &job->multipliers, 0) : measure_columns(from, packed.multipliers, inverses);
+      is_int8 ? read_row(from, &job->multipliers, 0) : measure_columns(from, packed.multipliers, inverses);
   if (status) return status;
   if (is_int8) __builtin_memcpy(packed.multipliers, from->values, from->inputs * sizeof(float));
 
-  const Dense as_they_are = {.least = INT16_MIN, .greatest = INT16_MAX};
+  const Dense whole_range = {.least = INT16_MIN, .greatest = INT16_MAX};
   const float *const row = from->values;
-  const Rounding rounding = {&row, 1, from->inputs, inverses, is_int8 ? &as_they_are : NULL};
+  const Rounding rounding = {&row, 1, from->inputs, inverses, is_int8 ? &whole_range : NULL};
   for (uint32_t output = 0; output < job->outputs; output++) {
-    status = pick_row(from, &job->weights, output);
+    status = read_row(from, &job->weights, output);
     if (status) return status;
     float units[FLOATS];
     round_rows(&rounding, (Rows){.start = whole}, units);
@@ -110,7 +109,7 @@ static COMPACT embag_status pack_for_dense(Picker *from) {
 }
 
 EXPORT("packWeights") COMPACT embag_status pack_weights(const WeightPacking *job) {
-  Picker from;
+  WeightReader from;
   from.job = job;
   from.inputs = job->inputs;
   return job->form >= AS_ROWS ? pack_floats(&from) : pack_for_dense(&from);

@@ -14,7 +14,7 @@ import numpy
 import torch
 from embag_export import ExportError, export
 from embag_export.graphs.interpreter import interpret
-from embag_export.packing import CHUNK_VALUES, is_loadable
+from embag_export.tables import CHUNK_VALUES, is_loadable
 from export_case import ExportCase
 from exported import manifest_of
 from safetensors import safe_open
@@ -104,7 +104,7 @@ class ExportTest(ExportCase):
         self.assertFalse(is_loadable(torch.empty(4_189_119, 256, device="meta"), None))
         self.assertFalse(is_loadable(torch.empty(4_189_118, 256, device="meta"), torch.empty(256, dtype=torch.int32)))
 
-    @mock.patch("embag_export.packing.MAX_LOADED_BYTES", 50)
+    @mock.patch("embag_export.tables.MAX_LOADED_BYTES", 50)
     def test_a_table_too_large_to_load(self):
         module = table()
         self.refused("its graph could not run", module, example_inputs=(torch.tensor([1]),), bits=32)

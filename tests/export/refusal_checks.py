@@ -202,9 +202,9 @@ class RefusalTest(GraphCase):
         def chain(m, x):
             return reduce(lambda x, step: step(x), steps, x)
 
-        with mock.patch.object(limits, "MOST_NODES", 100):
+        with mock.patch.object(limits, "MAX_NODES", 100):
             self.refused_forward(f"^{line_of(steps[1])}the graph has 101 nodes, and the limit is 100", chain)
-        with mock.patch.object(limits, "MOST_CONNECTIONS", 100):
+        with mock.patch.object(limits, "MAX_OPERANDS", 100):
             self.refused_forward("the graph has 101 operands, and the limit is 100", chain)
         self.refused_forward("concat node .* has 4,097 operands", lambda m, x: torch.cat([x] * 4097, 1))
         self.refused_forward("has 9 axes, and the limit is 8", lambda m, x: x.view(-1, 4, *[1] * 7))

@@ -1,21 +1,21 @@
-import { checkChoice, checkOptions, DISPOSE, isRecord } from '../../arguments.js';
+// `compile`, and the `run` of the graph that it returns.
+import { DISPOSE, checkChoice, checkOptions, isRecord } from '../../arguments.js';
 import { EmbagError, mustBe, show, showList, within } from '../../errors.js';
-import { contentsOf, Model } from '../../models/model.js';
+import { Model, contentsOf } from '../../models/model.js';
 import { pick } from '../../models/names.js';
 import { checkApartFromBags } from '../../tables/bags.js';
 import { checkApart, checkOut } from '../../tables/results.js';
-import { runner } from '../runner.js';
 import { arrayOf, countOf, newResult, tensorOf } from '../tensors.js';
-import { explainFailure } from './failures.js';
-import { Holdings } from './holdings.js';
-import { Plans } from './plans.js';
+import { runner } from '../workspace.js';
+import { checkNumbers } from './inputs.js';
+import { Plans } from './planner.js';
 import { readGraph } from './read.js';
-import { requestReader } from './request.js';
-import { checkNumbers } from './values.js';
+import { explainFailure, requestReader } from './request.js';
+import { StateDict } from './weights.js';
 
 /** @import * as Public from '../../types/index.js' */
 /** @import * as Api from '../../types/ops.js' */
-/** @import { Node } from './node.js' */
+/** @import { Node } from './ir.js' */
 /** @import { Graph } from './read.js' */
 /** @import { Request } from './request.js' */
 
@@ -25,7 +25,12 @@ const RUN_OPTIONS = ['out'];
 const scorersOf = (/** @type {Graph} */ { nodes }) => nodes.filter(({ op }) => op === 'scores');
 const isOutgrown = (/** @type {Node} */ { shape, table }) => shape.at(-1) !== table.rows;
 
-/** The caller's array for each output, if it gave one. @param {unknown} options @param {Graph['outputs']} outputs @returns {any[]} */
+/**
+ * The caller's array for each output, if it gave one.
+ * @param {unknown} options
+ * @param {Graph['outputs']} outputs
+ * @returns {any[]}
+ */
 function readOut(options, outputs) {
   const { out } = checkOptions(/** @type {{ out?: unknown }} */ (options), RUN_OPTIONS, 'run');
   if (out === undefined) return [];
@@ -38,7 +43,12 @@ function readOut(options, outputs) {
   return outputs.map(({ name }) => (Object.hasOwn(out, name) ? out[name] : undefined));
 }
 
-/** @param {any[]} given @param {Graph['outputs']} outputs @param {Request} request */
+/**
+ * Checks that the caller's arrays fit, and overlap neither an input nor each other.
+ * @param {any[]} given
+ * @param {Graph['outputs']} outputs
+ * @param {Request} request
+ */
 function checkOuts(given, outputs, { samples, arrays, sources }) {
   for (const [i, out] of given.entries()) {
     if (out === undefined) continue;
@@ -52,19 +62,30 @@ function checkOuts(given, outputs, { samples, arrays, sources }) {
   }
 }
 
-/** @param {Graph} graph @param {boolean} inFloat32 @returns {Api.CompiledGraph} */
+/**
+ * Compiles a graph that `readGraph` has checked.
+ * @param {Graph} graph
+ * @param {boolean} inFloat32
+ * @returns {Api.CompiledGraph}
+ */
 export function compileRead(graph, inFloat32) {
   const { inputs, outputs, batch } = graph;
   const readRequest = requestReader(graph);
   const plans = new Plans(graph, inFloat32);
   const scorers = scorersOf(graph);
 
-  /** @param {unknown} values @param {unknown} options @param {() => void} checkLive */
+  /**
+   * Scores one request.
+   * @param {unknown} values
+   * @param {unknown} options
+   * @param {() => void} checkLive
+   */
   function run(values, options, checkLive) {
     const given = readOut(options, outputs);
     const request = readRequest(values);
-    for (const { form, array } of plans.allowsNan ? inputs : [])
-      if (form.dtype === 'float32') checkNumbers(request.arrays[array]);
+    if (plans.allowsNan) {
+      for (const { form, array } of inputs) if (form.dtype === 'float32') checkNumbers(request.arrays[array]);
+    }
     checkLive();
     checkOuts(given, outputs, request);
 
@@ -73,12 +94,12 @@ export function compileRead(graph, inFloat32) {
       throw new EmbagError('EMBAG_CHANGED', 'run: a table grew while the call read its arguments');
     }
     const chosen = plans.planFor(request);
-    // A run that can fail after it has written a piece must not write it to the caller's array.
+    // A run of several pieces can fail after it has written one, so it writes to new arrays, and is copied to `out`.
     const isOnePiece = samples === 1 || (samples <= chosen.program.piece && chosen.program.lists.length === 0);
-    const results = outputs.map(
-      ({ node }, i) =>
-        (isOnePiece && given[i]) || newResult(/** @type {any} */ (node.dtype), samples * countOf(node.shape), 'run'),
-    );
+    const results = outputs.map(({ node }, i) => {
+      if (isOnePiece && given[i]) return given[i];
+      return newResult(/** @type {any} */ (node.dtype), samples * countOf(node.shape), 'run');
+    });
     const failure = plans.run(chosen, request, results.map(arrayOf));
     if (failure) throw explainFailure(failure, request);
     return Object.fromEntries(
@@ -107,7 +128,7 @@ export function graphOf(model, name, owner) {
   if (contents.graphs.size === 0)
     throw new EmbagError('EMBAG_ARGUMENT', `${owner}: the model has no graph. Export it with example_inputs or graphs`);
   const text = within(owner, () => pick(contents.graphs, name, 'graph'));
-  return { graph: JSON.parse(text), holdings: new Holdings(contents) };
+  return { graph: JSON.parse(text), state: new StateDict(contents) };
 }
 
 /** @param {Public.Model | Api.Graph} source @param {Api.CompileOptions} [options] */
@@ -118,9 +139,9 @@ export function compile(source, options) {
     throw mustBe('compile: the model', 'awaited first', source);
   if (name !== undefined && !(source instanceof Model))
     throw mustBe('compile: graph', 'left out, unless a Model is compiled', name, 'EMBAG_OPTION');
-  const { graph, holdings } =
-    source instanceof Model ? graphOf(source, name, 'compile') : { graph: source, holdings: new Holdings() };
-  return followingTables(() => readGraph(graph, holdings), inFloat32);
+  const { graph, state } =
+    source instanceof Model ? graphOf(source, name, 'compile') : { graph: source, state: new StateDict() };
+  return followingTables(() => readGraph(graph, state), inFloat32);
 }
 
 /**

@@ -1,24 +1,159 @@
-// The planner's second half: what the lowerings of all nodes share. It knows where each value lies, and collects steps.
+// Where each value lies while nodes are lowered. Reshaping, permuting, slicing and expanding only make a new view of it.
 import * as abi from '../../../generated/ops.js';
-import { step } from '../code-steps.js';
-import { Buffer, List, newReader } from '../program.js';
+import { Buffer, List, newReader, step } from '../program.js';
 import { countOf } from '../tensors.js';
-import { unreshaped } from './node.js';
-import { bytesOf, isCompact, mappingOf, reshape, stridesOf } from './views.js';
+import { unreshaped } from './ir.js';
 
 /** @import { Step } from '../program.js' */
-/** @import { Resident } from '../workspace.js' */
-/** @import { Node } from './node.js' */
-/** @import { View } from './views.js' */
+/** @import { StaticData } from '../workspace.js' */
+/** @import { Node } from './ir.js' */
+
+/**
+ * Offsets and strides count elements. `sample` is the stride from one sample, or one value of a list, to the next.
+ * @typedef {{ storage: Buffer | StaticData, offset: number, sample: number, shape: number[], strides: number[],
+ *   dtype: Node['dtype'], isShared: boolean, list?: List }} View
+ */
+
+/** @param {Node['dtype']} dtype */
+export function bytesOf(dtype) {
+  if (dtype === 'quint8' || dtype === 'qint8') return 1;
+  return dtype === 'int64' ? 8 : 4;
+}
+
+/** The strides of a contiguous tensor. @param {number[]} shape */
+export const stridesOf = (shape) => shape.map((_, axis) => countOf(shape.slice(axis + 1)));
+
+/** In a job, the address of a view's first element. @param {View} view */
+export function addressOf({ storage, offset, dtype }) {
+  return { valueOf: () => ('blocks' in storage ? storage.blocks[0].address : storage.address) + offset * bytesOf(dtype) };
+}
+
+/**
+ * The stride that steps through some axes as if they were one, if there is any.
+ * @param {number[]} shape
+ * @param {number[]} strides
+ */
+export function coalescedStride(shape, strides) {
+  const axes = [...shape.keys()].filter((axis) => shape[axis] > 1);
+  const isEven = axes.every((axis, i) => i === 0 || strides[axes[i - 1]] === strides[axis] * shape[axis]);
+  if (!isEven) return undefined;
+  return axes.length > 0 ? strides[axes[axes.length - 1]] : 1;
+}
+
+/** Whether each sample is contiguous. @param {View} view */
+export const isContiguous = ({ shape, strides }) => coalescedStride(shape, strides) === 1;
+
+/**
+ * A contiguous view in another shape.
+ * @param {View} view
+ * @param {number[]} shape
+ * @returns {View}
+ */
+export const reshape = (view, shape) => ({ ...view, shape, strides: stridesOf(shape) });
+
+/**
+ * PyTorch's `view`: the same elements in another shape, or nothing if no strides could give that.
+ * @param {View} view
+ * @param {number[]} shape
+ * @returns {View | undefined}
+ */
+export function viewAs(view, shape) {
+  const own = view.shape.flatMap((size, axis) => (size > 1 ? [{ size, stride: view.strides[axis] }] : []));
+  const strides = [];
+  // From the last, each new axis takes its size out of a run of evenly spaced elements. Old axes join the run as needed.
+  let run = { size: 1, stride: 1 };
+  for (let axis = shape.length - 1; axis >= 0; axis--) {
+    while (run.size % shape[axis]) {
+      const next = /** @type {typeof run} */ (own.pop());
+      if (run.size > 1 && next.stride !== run.size * run.stride) return undefined;
+      run = run.size > 1 ? { size: run.size * next.size, stride: run.stride } : next;
+    }
+    strides[axis] = run.stride;
+    run = { size: run.size / shape[axis], stride: run.stride * shape[axis] };
+  }
+  return { ...view, shape, strides };
+}
+
+/**
+ * Broadcasts a view to a shape.
+ * @param {View} view
+ * @param {number[]} shape
+ * @returns {View}
+ */
+export function expand(view, shape) {
+  const added = shape.length - view.shape.length;
+  const strides = shape.map((_, axis) => (view.shape[axis - added] > 1 ? view.strides[axis - added] : 0));
+  return { ...view, shape, strides };
+}
+
+/**
+ * The axes in another order.
+ * @param {View} view
+ * @param {number[]} axes
+ * @returns {View}
+ */
+export function permute(view, axes) {
+  return { ...view, shape: axes.map((axis) => view.shape[axis]), strides: axes.map((axis) => view.strides[axis]) };
+}
+
+/**
+ * A part of one axis, whose size the new shape gives.
+ * @param {View} view
+ * @param {number} axis
+ * @param {number} start
+ * @param {number[]} shape
+ * @returns {View}
+ */
+export function slice(view, axis, start, shape, step = 1) {
+  const strides = view.strides.map((stride, i) => (i === axis && shape[i] > 1 ? stride * step : stride));
+  return { ...view, offset: view.offset + start * view.strides[axis], shape, strides };
+}
+
+/**
+ * Windows along an axis, with a new last axis that runs through each.
+ * @param {View} view
+ * @param {number} axis
+ * @param {number[]} shape
+ * @param {number} step
+ * @returns {View}
+ */
+export function unfold(view, axis, shape, step) {
+  return { ...view, shape, strides: [...slice(view, axis, 0, shape, step).strides, view.strides[axis]] };
+}
+
+/**
+ * A Mapping's sizes and strides. Axes that every view steps through evenly are coalesced, so that inner loops are long.
+ * @param {View} target
+ * @param {View[]} operands
+ */
+function mappingOf(target, operands) {
+  const views = [target, ...operands.map((view) => expand(view, target.shape))];
+  const sizes = [1];
+  const strides = views.map(({ sample }) => [sample]);
+  const hasOneSample = target.isShared && !target.list;
+  for (const [axis, size] of target.shape.entries()) {
+    if (size === 1) continue;
+    const last = sizes.length - 1;
+    const replacesBatch = hasOneSample && sizes[last] === 1;
+    const continuesLast = views.every((view, i) => strides[i][last] === view.strides[axis] * size);
+    if (replacesBatch || continuesLast) sizes[last] *= size;
+    else sizes.push(size);
+    for (const [i, view] of views.entries()) strides[i][sizes.length - 1] = view.strides[axis];
+  }
+  const [result, a, b = a, c = a] = views.map((view, i) => {
+    return { data: addressOf(view), strides: strides[i].map((stride) => stride * bytesOf(view.dtype)) };
+  });
+  return { rank: sizes.length, sizes, target: result, a, b, c };
+}
 
 /**
  * What a plan must know of a request. `isJoined` says that a key comes in one array with the others of its input.
- * `packed` gives the one resident for a layer and a key, made by `pack` if it is new.
- * @typedef {object} Setting
+ * `packed` caches a layer's packed weights under a key, so that plans share them.
+ * @typedef {object} PlanOptions
  * @property {(input: Node) => boolean} isShared
  * @property {(key: Node) => boolean} hasWeights
  * @property {(key: Node) => boolean} isJoined
- * @property {(layer: object, key: string, pack: () => Resident) => Resident} packed
+ * @property {(layer: object, key: string, pack: () => StaticData) => StaticData} packed
  * @property {() => unknown} arena the memory that the program is linked in
  * @property {boolean} inFloat32
  * @property {boolean} allowsNan
@@ -28,9 +163,12 @@ import { bytesOf, isCompact, mappingOf, reshape, stridesOf } from './views.js';
 const CAN_BE_PLACED = ['product', 'matmul', 'embedding', 'bag', 'scores', 'sum', 'max', 'select', 'take', 'concat'];
 
 /** @param {Node['dtype']} dtype */
-const copyFormula = (dtype) =>
-  dtype === 'int64' ? abi.Formula.INTEGER_COPY : bytesOf(dtype) === 1 ? abi.Formula.COPY_BYTE : abi.Formula.COPY;
+function copyFormula(dtype) {
+  if (dtype === 'int64') return abi.Formula.INTEGER_COPY;
+  return bytesOf(dtype) === 1 ? abi.Formula.COPY_BYTE : abi.Formula.COPY;
+}
 
+/** What the lowerings of all nodes share. It knows where each value lies, and collects the steps. */
 export class Emitter {
   /** @type {(Step & { node: Node })[]} */
   shared = [];
@@ -43,8 +181,11 @@ export class Emitter {
   /** @type {Map<Node, View>} */
   views = new Map();
   /** Images of codes that lie channels-last. @type {Map<Node, View>} */
-  pixels = new Map();
-  /** The concatenation that each of these is to be written into, and where. @type {Map<Node, { whole: Node, offset: number }>} */
+  channelsLast = new Map();
+  /**
+   * The concatenation that each of these is to be written into, and where.
+   * @type {Map<Node, { whole: Node, offset: number }>}
+   */
   #places = new Map();
   /** @type {Map<Node, View>} */
   #targets = new Map();
@@ -54,44 +195,46 @@ export class Emitter {
 
   /**
    * @param {Node[]} nodes
-   * @param {Setting} setting
-   * @param {(to: Emitter, node: Node) => View | undefined} lower emits a node's steps, and gives where it then lies
+   * @param {PlanOptions} options
+   * @param {(emitter: Emitter, node: Node) => View | undefined} lower emits a node's steps, and gives where it then lies
    */
-  constructor(nodes, setting, lower) {
-    this.setting = setting;
+  constructor(nodes, options, lower) {
+    this.options = options;
     this.#lower = lower;
     for (const whole of nodes) if (whole.op === 'concat') this.#placeParts(whole);
   }
 
-  /** Where a node lies, after its steps if it has none yet. @param {Node} node @returns {View} */
+  /** Where a node lies. It is lowered first, if it has not been. @param {Node} node @returns {View} */
   read(node) {
     const view = this.views.get(node) ?? /** @type {View} */ (this.#lower(this, node));
     this.views.set(node, view);
     return view;
   }
 
-  /** A new buffer for values of this form. @param {Pick<View, 'shape' | 'dtype' | 'list'> & { isShared?: boolean }} form @returns {View} */
+  /**
+   * A new buffer for values of this form.
+   * @param {Pick<View, 'shape' | 'dtype' | 'list'> & { isShared?: boolean }} form
+   * @returns {View}
+   */
   newView({ shape, dtype, isShared = false, list }) {
     const count = countOf(shape);
-    const home = new Buffer(bytesOf(dtype) * (list ? abi.MOST_LIST_VALUES : count), !isShared && !list);
-    return {
-      home,
-      offset: 0,
-      sample: isShared && !list ? 0 : count,
-      shape,
-      strides: stridesOf(shape),
-      dtype,
-      isShared,
-      list,
-    };
+    const storage = new Buffer(bytesOf(dtype) * (list ? abi.MAX_LIST_VALUES : count), !isShared && !list);
+    const sample = isShared && !list ? 0 : count;
+    return { storage, offset: 0, sample, shape, strides: stridesOf(shape), dtype, isShared, list };
   }
 
-  /** Where a node's step is to write: its part of a concatenation, or else a new buffer. @param {Node} node @returns {View} */
+  /**
+   * Where a node's step is to write: its part of a concatenation, or else a new buffer.
+   * @param {Node} node
+   * @returns {View}
+   */
   target(node) {
     // A chain of concatenations may be too long for recursion.
     let [root, offset] = [node, 0];
-    for (let place = this.#places.get(root); place; place = this.#places.get(root))
-      [root, offset] = [place.whole, offset + place.offset];
+    for (let place = this.#places.get(root); place; place = this.#places.get(root)) {
+      root = place.whole;
+      offset += place.offset;
+    }
     const whole = this.#targets.get(root) ?? this.newView({ ...root, list: this.listOf(root) });
     this.#targets.set(root, whole);
     return reshape({ ...whole, offset }, node.shape);
@@ -102,7 +245,7 @@ export class Emitter {
     const { list: source } = node;
     if (source === undefined) return undefined;
     if (!this.lists.has(source)) {
-      const group = node.op === 'key' && this.setting.isJoined(node) ? node.jagged : source;
+      const group = node.op === 'key' && this.options.isJoined(node) ? node.jagged : source;
       const reader = this.#readers.get(group) ?? newReader();
       this.#readers.set(group, reader);
       this.lists.set(source, new List(reader, source, Boolean(node.isShared)));
@@ -110,52 +253,64 @@ export class Emitter {
     return this.lists.get(source);
   }
 
-  /** @param {Node} node the one that it serves @param {View} target @param {Step} made */
+  /**
+   * Adds a step, and returns its target.
+   * @param {Node} node the one that errors name
+   * @param {View} target
+   * @param {Step} made
+   */
   add(node, target, made) {
     (target.isShared ? this.shared : this.each).push({ ...made, list: target.list, node });
     return target;
   }
 
-  /** @param {Node} node @param {number} formula @param {View} target @param {View[]} operands */
+  /**
+   * Adds an element-wise step.
+   * @param {Node} node
+   * @param {number} formula
+   * @param {View} target
+   * @param {View[]} operands
+   */
   map(node, formula, target, operands) {
-    const uses = [target, ...operands].map(({ home }) => home);
-    return this.add(
-      node,
-      target,
-      step(abi.Kernel.MAP, abi.writeMapping, { formula, ...mappingOf(target, operands) }, uses),
-    );
+    const uses = [target, ...operands].map(({ storage }) => storage);
+    const job = { formula, ...mappingOf(target, operands) };
+    return this.add(node, target, step(abi.Kernel.MAP, abi.writeMapping, job, uses));
   }
 
-  /** @param {Node} node @param {View} source @param {View} target */
+  /**
+   * @param {Node} node
+   * @param {View} source
+   * @param {View} target
+   */
   copy(node, source, target = this.newView(source)) {
     return this.map(node, copyFormula(source.dtype), target, [source]);
   }
 
-  /** The node, with each sample in one piece. @param {Node} node */
-  compact(node, view = this.read(node)) {
-    return isCompact(view) ? view : this.copy(node, view);
+  /** The node with each sample contiguous, which may take a copy. @param {Node} node */
+  contiguous(node, view = this.read(node)) {
+    return isContiguous(view) ? view : this.copy(node, view);
   }
 
   /**
    * The node as a buffer of its own, with one sample after another.
    * @param {Node} node
    * @param {boolean | undefined} isShared false to have a shared value repeated for each sample
-   * @returns {View & { home: Buffer }}
+   * @returns {View & { storage: Buffer }}
    */
   whole(node, isShared = node.isShared, view = this.read(node)) {
-    const isEven = view.isShared ? isShared : view.sample === countOf(view.shape);
-    const isWhole = isEven && view.offset === 0 && view.home instanceof Buffer && isCompact(view);
+    const hasWantedStride = view.isShared ? isShared : view.sample === countOf(view.shape);
+    const isWhole = hasWantedStride && view.offset === 0 && view.storage instanceof Buffer && isContiguous(view);
     return /** @type {any} */ (isWhole ? view : this.copy(node, view, this.newView({ ...view, isShared })));
   }
 
-  /** @param {Node} whole */
+  /** Has the parts of a concatenation write straight into it, where they can. @param {Node} whole */
   #placeParts(whole) {
     if (countOf(whole.shape.slice(0, whole.axis)) !== 1) return;
     let offset = 0;
     for (const input of whole.inputs) {
       const part = unreshaped(input);
       const isFree = !this.#places.has(part) && part.isShared === whole.isShared;
-      if (isFree && (part.formula || CAN_BE_PLACED.includes(part.op))) this.#places.set(part, { whole, offset });
+      if (isFree && (part.isElementwise || CAN_BE_PLACED.includes(part.op))) this.#places.set(part, { whole, offset });
       offset += countOf(part.shape);
     }
   }

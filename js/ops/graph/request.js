@@ -1,25 +1,34 @@
-// Reads the inputs of `run`.
-import { Type } from '../../../generated/bridge.js';
+// A request: reading the inputs of `run`, and naming the one at fault if the run fails.
+import { Status, Type } from '../../../generated/bridge.js';
+import { Kernel, MAX_LIST_VALUES } from '../../../generated/ops.js';
 import { Layout } from '../../../generated/tables.js';
 import { checkOptions, isRecord } from '../../arguments.js';
 import { EmbagError, inContext, mustBe, show, showList, within } from '../../errors.js';
+import { explainBound } from '../../models/collection.js';
 import { BAG_FIELDS, numberKeys, readJagged } from '../../models/jagged.js';
 import { flatBags, nestedBags } from '../../tables/bags.js';
+import { explainBags } from '../../tables/faults.js';
 import { input, integers, isNested, nested } from '../../tables/inputs.js';
-import { sameEncoding } from '../encodings.js';
 import { showBatch } from '../operators.js';
-import { checkTensor, countOf, sameShape, showShape } from '../tensors.js';
-import { idsReader } from './ids.js';
-import { isLists, readValues } from './values.js';
+import { checkTensor, countOf, sameEncoding, sameShape, showShape } from '../tensors.js';
+import { idsReader, isLists, readValues, wrongElement } from './inputs.js';
+import { unreshaped, withAncestors } from './ir.js';
 
 /** @import { Bags } from '../../tables/bags.js' */
 /** @import { Input } from '../../tables/inputs.js' */
-/** @import { Encoding } from '../encodings.js' */
-/** @import { Node } from './node.js' */
+/** @import { Failure } from '../program.js' */
+/** @import { Encoding } from '../tensors.js' */
+/** @import { Node } from './ir.js' */
 /** @import { Graph } from './read.js' */
 
-/** `keys` is present if the bags are those of several. @typedef {{ bags: Bags, key: number, subject: string, listSubject?: string, keys?: readonly string[] }} Source */
-/** `counts` is the number of samples of each array. @typedef {{ samples: number, arrays: Input[], counts: number[], sources: Source[] }} Request */
+/**
+ * `keys` is present if the bags are those of several.
+ * @typedef {{ bags: Bags, key: number, subject: string, listSubject?: string, keys?: readonly string[] }} Source
+ */
+/**
+ * `counts` is the number of samples of each array.
+ * @typedef {{ samples: number, arrays: Input[], counts: number[], sources: Source[] }} Request
+ */
 
 /** @typedef {ReturnType<typeof idsReader>} ToIds */
 
@@ -28,7 +37,12 @@ const KEY_FIELDS = ['values', 'lengths', 'weights'];
 /** @param {Encoding} encoding */
 const showEncoding = ({ dtype, scale, zeroPoint }) => `${dtype} with scale ${scale} and zeroPoint ${zeroPoint}`;
 
-/** @param {unknown} value @param {Node} declared @param {Encoding} encoding */
+/**
+ * A quantized input, which must be encoded as it was declared.
+ * @param {unknown} value
+ * @param {Node} declared
+ * @param {Encoding} encoding
+ */
 function readCodes(value, { shape, subject }, encoding) {
   const tensor = checkTensor(value, subject);
   let problem;
@@ -41,7 +55,12 @@ function readCodes(value, { shape, subject }, encoding) {
   return input(encoding.dtype === 'qint8' ? Type.I8 : Type.U8, tensor.data, subject);
 }
 
-/** The bags of one key of an object. @param {unknown} given @param {Node} key @param {ToIds} toIds */
+/**
+ * The bags of one key of an object.
+ * @param {unknown} given
+ * @param {Node} key
+ * @param {ToIds} toIds
+ */
 function readKey(given, key, toIds) {
   let value = given;
   if (isRecord(given) && ('labels' in given || 'ids' in given)) {
@@ -56,7 +75,13 @@ function readKey(given, key, toIds) {
   return bags;
 }
 
-/** Fills in the source of each key. @param {unknown} value @param {Node} declared @param {Source[]} sources @param {ToIds} toIds */
+/**
+ * Fills in the source of each key.
+ * @param {unknown} value
+ * @param {Node} declared
+ * @param {Source[]} sources
+ * @param {ToIds} toIds
+ */
 function readKeys(value, declared, sources, toIds) {
   let { subject } = declared;
   try {
@@ -92,7 +117,12 @@ function readKeys(value, declared, sources, toIds) {
   }
 }
 
-/** The bags that an input of offsets or lengths makes of its lists. Nested lists need neither. @param {unknown} value @param {Node} declared @param {Input[]} arrays */
+/**
+ * The bags that an input of offsets or lengths makes of its lists. Nested lists need neither.
+ * @param {unknown} value
+ * @param {Node} declared
+ * @param {Input[]} arrays
+ */
 function readBags(value, { lists, subject, form }, arrays) {
   /** @type {Input[]} */
   const [ids, ...others] = lists.map((/** @type {Node} */ { array }) => arrays[array]);
@@ -101,13 +131,8 @@ function readBags(value, { lists, subject, form }, arrays) {
     const isAlike = other.length === ids.length && sameShape(lengths ?? [], other.lengths ?? []);
     if (!isAlike) throw mustBe(other.name, `as long as ${ids.name.slice('run: '.length)}, list for list`, other.given);
   }
-  if (lengths ? value !== undefined : value === undefined && ids.length > 0) {
-    throw mustBe(
-      subject,
-      lengths ? 'left out, since its lists are nested' : 'given, unless its lists are nested',
-      value,
-    );
-  }
+  if (lengths && value !== undefined) throw mustBe(subject, 'left out, since its lists are nested', value);
+  if (!lengths && value === undefined && ids.length > 0) throw mustBe(subject, 'given, unless its lists are nested', value);
   const bags =
     lengths || form.dtype !== 'offsets'
       ? flatBags(ids, undefined, lengths ?? value ?? [], undefined, false)
@@ -115,19 +140,23 @@ function readBags(value, { lists, subject, form }, arrays) {
   return { bags, key: 0, subject, listSubject: ids.name };
 }
 
-/** An input's value. One that is named `a.b` may also be given as `{ a: { b } }`. @param {Record<string, any>} values @param {string} name */
+/**
+ * An input's value. One that is named `a.b` may also be given as `{ a: { b } }`.
+ * @param {Record<string, any>} values
+ * @param {string} name
+ */
 function find(values, name) {
   if (Object.hasOwn(values, name)) return values[name];
   if (!name.includes('.')) return undefined;
-  return name
-    .split('.')
-    .reduce(
-      (holder, part) => (Object(holder) === holder && Object.hasOwn(holder, part) ? holder[part] : undefined),
-      values,
-    );
+  let holder = values;
+  for (const part of name.split('.')) {
+    if (Object(holder) !== holder || !Object.hasOwn(holder, part)) return undefined;
+    holder = holder[part];
+  }
+  return holder;
 }
 
-/** @param {Graph} graph */
+/** Gives the function that reads the inputs of `run`. @param {Graph} graph */
 export function requestReader(graph) {
   const { inputs, batch } = graph;
   const toIds = idsReader(graph);
@@ -181,4 +210,82 @@ export function requestReader(graph) {
     request.samples = samples;
     return request;
   };
+}
+
+// ---- Puts a failed run into words: which input, key and position, as far as the value is still one of the request's
+
+/** @param {Node} node */
+const titleOf = ({ owner }) => owner.replace(/^compile/, 'run');
+
+/** @param {Node} node */
+function originOf(node) {
+  const names = [...withAncestors([node])].filter(({ op }) => op === 'input').map(({ name }) => name);
+  return names.length > 0 ? `, computed from ${names.length > 1 ? 'inputs' : 'input'} ${showList(names)},` : '';
+}
+
+/** @param {Failure} failure @param {Request} request */
+function explainList(failure, { sources }) {
+  const { bags, subject, keys, listSubject } = sources[Number(failure.list?.source)];
+  if (failure.status === Status.TOO_LONG) {
+    const problem = `sample ${failure.first} has ${failure.value} ids; the limit is ${MAX_LIST_VALUES}`;
+    return new EmbagError('EMBAG_LIMIT', `${listSubject ?? subject}: ${problem}`);
+  }
+  if (!keys) return inContext(subject, explainBags(failure, bags, 0));
+  return inContext(subject.slice(0, subject.lastIndexOf(', key "')), explainBound(failure, { keys, bags }));
+}
+
+/**
+ * A value that a node refused.
+ * @param {Failure} failure
+ * @param {Request} request
+ * @param {Node} operand
+ * @param {string} role
+ * @param {string} expected
+ */
+function explainOperand({ status, first, index, value, listFirst }, { arrays, sources }, operand, role, expected) {
+  const code = status === Status.BAD_ID ? 'EMBAG_ID' : 'EMBAG_NOT_FINITE';
+  const source = unreshaped(operand);
+  const count = countOf(source.shape);
+  const isList = source.list !== undefined;
+  // The kernel counts from the start of its piece, and a message from the start of the request.
+  let position = first * count + index;
+  if (isList) position = listFirst(Number(source.list)) + index;
+  else if (source.isShared) position = index % count;
+  if (source.op === 'input') return wrongElement(arrays[source.array], position, expected, code);
+  if (source.op === 'key') {
+    const { bags, subject } = sources[Number(source.list)];
+    const values = /** @type {Input} */ (code === 'EMBAG_ID' ? bags.ids : bags.weights);
+    return inContext(subject, wrongElement(values, position, expected, code));
+  }
+  const place = isList
+    ? `at position ${position}`
+    : `in sample ${Math.floor(position / count)}${count > 1 ? `, at position ${position % count}` : ''}`;
+  const got = code === 'EMBAG_ID' ? `, got ${value}` : ', got another';
+  return new EmbagError(code, `${role}${originOf(source)} must be ${expected}${got} ${place}`, { position });
+}
+
+/** @param {Failure} failure @param {Request} request */
+export function explainFailure(failure, request) {
+  const { step, status } = failure;
+  if (!step) return explainList(failure, request);
+  const { node } = /** @type {{ node: Node }} */ (/** @type {unknown} */ (step));
+  const title = titleOf(node);
+  if (step.kernel === Kernel.READ) return explainOperand(failure, request, node, '', 'a number');
+  if (step.kernel === Kernel.TAKE || step.kernel === Kernel.SCATTER) {
+    const size = node.inputs[0].shape[node.axis];
+    return explainOperand(failure, request, node.inputs[1], `${title}: each index`, `an integer from 0 to ${size - 1}`);
+  }
+  if (status === Status.BAD_ID) {
+    const { rows } = node.table;
+    const expected = `an integer from 0 to ${rows - 1} (${node.tableTitle} has ${rows} rows)`;
+    return explainOperand(failure, request, node.inputs[0], `${title}: each id`, expected);
+  }
+  if (step.kernel === Kernel.LOOK_UP) {
+    const weights = node.inputs[node.inputs.length - 1];
+    return explainOperand(failure, request, weights, `${title}: each weight`, 'a finite float32');
+  }
+  if (status === Status.DIVIDES_BY_ZERO) {
+    return new EmbagError('EMBAG_ARGUMENT', `${title}: a divisor${originOf(node.inputs[1])} is 0`);
+  }
+  return new EmbagError('EMBAG_NOT_FINITE', `${title}: its input${originOf(node)} is not finite`);
 }

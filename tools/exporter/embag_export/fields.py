@@ -34,7 +34,7 @@ def field_parts(fields: Fields, ids: int) -> list[dict[str, Any]]:
         if not isinstance(name, str) or name.startswith("$") or name in entries:
             raise ExportError(f"a field's name must be a string of its own that does not start with $, got {name!r}")
         with about(f"field {name!r}"):
-            entries[name] = {"name": name, **_encoded(_values(column, ids))}
+            entries[name] = {"name": name, **_encoded_column(_values(column, ids))}
     return list(entries.values())
 
 
@@ -69,7 +69,7 @@ def _kind(value: Any, at: int) -> str:
     raise ExportError(f"row {at} must have a number, a bool, a string, a list of strings or None, got {value!r}")
 
 
-def _encoded(values: list[Any]) -> dict[str, Any]:
+def _encoded_column(values: list[Any]) -> dict[str, Any]:
     first_rows: dict[str, int] = {}
     for at, value in enumerate(values):
         if value is not None:

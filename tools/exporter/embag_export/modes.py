@@ -14,9 +14,8 @@ from torch import Tensor, nn
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .graphs.dispatch import written_by
-from .graphs.places import failing_as
-from .tensors import storage_of
+from .errors import failing_as
+from .pytorch import storage_of, written_by
 
 
 @contextmanager
@@ -32,8 +31,8 @@ def restoring(model: nn.Module) -> Iterator[None]:
             (container.extend if isinstance(container, list) else container.update)(contents)
 
 
-class _Journal(TorchDispatchMode):
-    """Keeps what each write in place destroys."""
+class _UndoLog(TorchDispatchMode):
+    """Keeps the values that each write in place replaces."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -57,32 +56,33 @@ def _has_modes(module: nn.Module) -> bool:
 
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
-    """A model may override `train` to change more than its flags: to merge an adapter into a weight, say.
+    """Puts the model in eval mode, and afterwards gives it back exactly as it was.
 
-    Its own `train` then undoes that, but for rounding. So its tensors also get back their bits.
+    An override of `train` may change weights, to merge an adapter, say. Calling it again undoes that only up to
+    rounding, so the writes are logged and undone too.
     """
     modes = {module: module.training for module in model.modules()}
     tensors = [tensor for tensor in (*model.parameters(), *model.buffers()) if type(tensor) in (Tensor, nn.Parameter)]
-    memories, journal = [tensor.data for tensor in tensors], _Journal()
+    originals, undo_log = [tensor.data for tensor in tensors], _UndoLog()
     with restoring(model):
         for module in modes:
             if not _has_modes(module):
                 vars(module).update(train=partial(nn.Module.train, module), eval=partial(nn.Module.eval, module))
         try:
             if any(modes.values()):
-                with failing_as("the model's eval() fails"), journal:
+                with failing_as("the model's eval() fails"), undo_log:
                     model.eval()
             yield
         finally:
-            with journal:
+            with undo_log:
                 for module, was_training in modes.items():
                     if module.training != was_training:
                         module.train(was_training)
-            for tensor, values in reversed(journal.overwritten):
+            for tensor, values in reversed(undo_log.overwritten):
                 tensor.copy_(values)
-            for tensor, memory in zip(tensors, memories, strict=True):
-                if storage_of(tensor) != storage_of(memory):
-                    tensor.data = memory
+            for tensor, original in zip(tensors, originals, strict=True):
+                if storage_of(tensor) != storage_of(original):
+                    tensor.data = original
 
 
 def evaluating_owner(function: Callable[..., Any], model: nn.Module) -> AbstractContextManager[None]:

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..tables import StoredRows
 from .inputs import Form, divider_of, list_lengths
-from .stored_rows import StoredRows
 
 Fields = Mapping[str, Any]
 

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .places import Place
+from ..errors import Location
 
 Shape = tuple[int, ...]
 FLOAT, INTEGER = "float32", "int64"
@@ -51,7 +51,7 @@ class Node:
     shape: Shape
     dtype: str | Encoding = FLOAT
     fields: dict[str, Any] = field(default_factory=dict)
-    place: Place | None = None
+    location: Location | None = None
 
     @property
     def size(self) -> int:
@@ -70,12 +70,12 @@ def ordered(outputs: Iterable[Node]) -> list[Node]:
     return list(done)
 
 
-def locate(made: Iterable[Node], place: Place) -> None:
-    """Gives the place to these nodes and their operands, as far as they have none."""
+def locate(made: Iterable[Node], location: Location) -> None:
+    """Gives the location to these nodes and their operands, as far as they have none."""
     stack = list(made)
     while stack:
-        if (node := stack.pop()).place is None:
-            node.place = place
+        if (node := stack.pop()).location is None:
+            node.location = location
             stack += node.inputs
 
 
@@ -85,7 +85,7 @@ def same(a: Node, b: Node) -> bool:
     def same_field(x: Any, y: Any) -> bool:
         return x is y or (x.equal(y) if isinstance(x, Tensor) else not isinstance(x, Weight) and x == y)
 
-    a, b = beneath(a), beneath(b)
+    a, b = unreshaped(a), unreshaped(b)
     return a is b or (
         (a.op, a.shape, a.dtype, a.fields.keys(), len(a.inputs))
         == (b.op, b.shape, b.dtype, b.fields.keys(), len(b.inputs))
@@ -107,8 +107,8 @@ def number(value: float, dtype: str) -> Node:
     return constant(torch.tensor(value, dtype=TORCH_TYPES[dtype]))
 
 
-def beneath(node: Node) -> Node:
-    """The node that computes these values, in whatever shape."""
+def unreshaped(node: Node) -> Node:
+    """The node that computes these values, through any reshape."""
     return node.inputs[0] if node.op == "reshape" else node
 
 
@@ -116,7 +116,7 @@ def beneath(node: Node) -> Node:
 
 
 def reshape(node: Node, shape: Sequence[int]) -> Node:
-    node, shape = beneath(node), tuple(shape)
+    node, shape = unreshaped(node), tuple(shape)
     if node.shape == shape:
         return node
     if node.op == "constant":
@@ -128,7 +128,7 @@ def flatten(node: Node) -> Node:
     return reshape(node, [node.size])
 
 
-def _keeping(node: Node, axes: Sequence[int]) -> Node:
+def _squeezed_to(node: Node, axes: Sequence[int]) -> Node:
     return reshape(node, [node.shape[axis] for axis in axes])
 
 
@@ -140,14 +140,14 @@ def expand(node: Node, shape: Sequence[int]) -> Node:
     if node.size == prod(shape):
         return node
     axes = _long_axes(shape)
-    source = _keeping(reshape(node, (1,) * (len(shape) - len(node.shape)) + node.shape), axes)
+    source = _squeezed_to(reshape(node, (1,) * (len(shape) - len(node.shape)) + node.shape), axes)
     sizes = tuple(shape[axis] for axis in axes)
     return Node("expand", (source,), sizes, node.dtype, {"shape": [None, *sizes]})
 
 
 def unexpanded(node: Node) -> Node:
-    """A node that gives this one when it is broadcast."""
-    source, axes = beneath(node), _long_axes(node.shape)
+    """The smallest node that broadcasts to this one."""
+    source, axes = unreshaped(node), _long_axes(node.shape)
     if source.op != "expand" or source.shape != tuple(node.shape[axis] for axis in axes):
         return node
     sizes = dict(zip(axes, source.inputs[0].shape, strict=True))
@@ -156,7 +156,7 @@ def unexpanded(node: Node) -> Node:
 
 def permute(node: Node, order: Sequence[int]) -> Node:
     axes = _long_axes(node.shape)
-    node, order = _keeping(node, axes), [axes.index(axis) for axis in order if axis in axes]
+    node, order = _squeezed_to(node, axes), [axes.index(axis) for axis in order if axis in axes]
     if node.op == "permute":
         node, order = node.inputs[0], [node.fields["axes"][axis + 1] - 1 for axis in order]
     if order == sorted(order):
@@ -170,13 +170,13 @@ def along(op: str, operands: Sequence[Node], axis: int, size: int, /, **fields: 
     first = operands[0]
     axes = sorted({axis, *_long_axes(first.shape)})
     shape = tuple(size if other == axis else first.shape[other] for other in axes)
-    inputs = tuple(_keeping(operand, axes) for operand in operands)
+    inputs = tuple(_squeezed_to(operand, axes) for operand in operands)
     return Node(op, inputs, shape, first.dtype, {"axis": axes.index(axis) + 1, **fields})
 
 
 def _pieces(node: Node) -> Sequence[Node]:
     """Vectors that hold the node's values, one after another."""
-    source = beneath(node)
+    source = unreshaped(node)
     return source.inputs if source.op == "concat" and len(source.shape) == 1 else [flatten(node)]
 
 
@@ -200,16 +200,17 @@ def sliced(node: Node, axis: int, span: range) -> Node:
         start, end = span.start * width, (span[-1] + 1) * width
         if start in starts and end in starts:
             return concat(pieces[starts.index(start) : starts.index(end)], 0)
-    return along(
-        "slice", [node], axis, len(span), start=span.start, end=span[-1] + 1, **{"step": step} if step > 1 else {}
-    )
+    stepping = {"step": step} if step > 1 else {}
+    return along("slice", [node], axis, len(span), start=span.start, end=span[-1] + 1, **stepping)
 
 
 def select(node: Node, positions: Tensor) -> Node:
-    """The values at these flat positions, broadcast where they repeat and copied in the longest runs that there are."""
+    """The values at these flat positions. Repeats become an `expand`, and neighbours are selected in whole runs."""
     core = positions
     for axis in range(positions.dim()):
-        core = first if (core == (first := core.narrow(axis, 0, 1))).all() else core
+        first = core.narrow(axis, 0, 1)
+        if (core == first).all():
+            core = first
     if core.shape != positions.shape:
         return expand(reshape(select(node, core), core.shape), positions.shape)
     for axis in range(positions.dim() + 1):
@@ -219,21 +220,19 @@ def select(node: Node, positions: Tensor) -> Node:
             break
     source, indices = reshape(node, [node.size // run, run]), (runs[:, 0] // run).tolist()
     span = range(indices[0], indices[-1] + 1)
-    return (
-        sliced(source, 0, span)
-        if indices == list(span)
-        else along("select", [source], 0, len(indices), indices=indices)
-    )
+    if indices == list(span):
+        return sliced(source, 0, span)
+    return along("select", [source], 0, len(indices), indices=indices)
 
 
 def pick(node: Node, axis: int, indices: Node) -> Node:
     """`torch.index_select` with indices that are computed."""
     rows = reshape(node, [prod(node.shape[:axis]), node.shape[axis], prod(node.shape[axis + 1 :])])
-    return along("take", [rows, spread(indices, rows.shape)], 1, indices.size)
+    return along("take", [rows, row_index(indices, rows.shape)], 1, indices.size)
 
 
-def spread(indices: Node, shape: Shape) -> Node:
-    """Numbers of rows in a value of [before, rows, after], as `take` and `scatter` read them."""
+def row_index(indices: Node, shape: Shape) -> Node:
+    """Expands row numbers to the index that `take` and `scatter` need for a value of [before, rows, after]."""
     shape = (shape[0], indices.size, shape[2])
     return reshape(expand(reshape(indices, [indices.size, 1]), shape), shape)
 
@@ -259,8 +258,8 @@ def cast(node: Node, dtype: str) -> Node:
         return node
     if node.op == "constant":
         return constant(node.fields["data"].to(TORCH_TYPES[dtype]))
-    source = beneath(node)
-    if source.op == "cast" and _is_truth(source.inputs[0]):
+    source = unreshaped(node)
+    if source.op == "cast" and _is_comparison(source.inputs[0]):
         return reshape(source.inputs[0], node.shape)
     return reshape(Node("cast", (source,), source.shape, dtype, {"dtype": dtype}), node.shape)
 
@@ -271,7 +270,7 @@ def elementwise(op: str, *operands: Node) -> Node:
     if simpler := _simplified(op, operands):
         return simpler
     shape = tuple(torch.broadcast_shapes(*(operand.shape for operand in operands)))
-    sources = [beneath(operand) for operand in operands if not _is_number(operand)]
+    sources = [unreshaped(operand) for operand in operands if not _is_number(operand)]
     if sources and all(source.shape == sources[0].shape and source.size == prod(shape) for source in sources):
         shape = sources[0].shape
         inputs = [reshape(operand, () if _is_number(operand) else shape) for operand in operands]
@@ -286,14 +285,14 @@ def _is_number(node: Node) -> bool:
     return node.op == "constant" and node.size == 1
 
 
-def _is_truth(node: Node) -> bool:
-    return beneath(node).op in ("less", "equal")
+def _is_comparison(node: Node) -> bool:
+    return unreshaped(node).op in ("less", "equal")
 
 
 def _negated(node: Node) -> Node | None:
-    """The truth that this node is the opposite of, if any."""
-    source = beneath(node)
-    if source.op != "equal" or not _is_truth(source.inputs[0]) or not _is_number(source.inputs[1]):
+    """If the node is `comparison == 0`, that comparison."""
+    source = unreshaped(node)
+    if source.op != "equal" or not _is_comparison(source.inputs[0]) or not _is_number(source.inputs[1]):
         return None
     return reshape(source.inputs[0], node.shape) if source.inputs[1].fields["data"].item() == 0 else None
 
@@ -311,7 +310,7 @@ def _simplified(op: str, operands: Sequence[Node]) -> Node | None:
     if len(operands) != 2 or operands[1].op != "constant":
         return None
     value, data = operands[0], operands[1].fields["data"]
-    layer = beneath(value)
+    layer = unreshaped(value)
     is_bare_layer = layer.op == "linear" and "bias" not in layer.fields and value.shape[-1:] == layer.shape[-1:]
     if op == "add" and is_bare_layer and data.numel() == layer.shape[-1] == prod(data.shape[-1:]):
         return replace(layer, fields={**layer.fields, "bias": data.flatten()})
@@ -322,13 +321,60 @@ def _simplified(op: str, operands: Sequence[Node]) -> Node | None:
 
 def product(op: str, node: Node, outputs: int, **fields: Any) -> Node:
     """A node that turns the last axis into one of another size."""
-    source = beneath(node)
+    source = unreshaped(node)
     if source.shape[-1:] != node.shape[-1:]:
-        source = _keeping(node, [*_long_axes(node.shape[:-1]), -1])
+        source = _squeezed_to(node, [*_long_axes(node.shape[:-1]), -1])
     return Node(op, (source,), (*source.shape[:-1], outputs), FLOAT, fields)
+
+
+def embedding(table: str | Tensor, dim: int, ids: Node) -> Node:
+    """`table` is a name, or the rows of a table that is still to be stored."""
+    ids = unreshaped(ids)
+    return Node("embedding", (ids,), (*ids.shape, dim), FLOAT, {"table": table})
 
 
 def matmul(left: Node, right: Node) -> Node:
     axes = [*_long_axes(left.shape[:-2]), -2, -1]
-    left, right = _keeping(left, axes), _keeping(right, axes)
+    left, right = _squeezed_to(left, axes), _squeezed_to(right, axes)
     return Node("matmul", (left, right), (*left.shape[:-1], right.shape[-1]))
+
+
+# Int8
+#
+# A quantized tensor is traced as the floats that it stands for, and each operator as a float one. Where its operands
+# are codes and its result is quantized again, the int8 node takes the place of those three steps.
+
+
+def codes_of(node: Node) -> Node | None:
+    """The codes that these floats were decoded from, if any."""
+    source = unreshaped(node)
+    return reshape(source.inputs[0], node.shape) if source.op == "dequantize" else None
+
+
+def dequantize(codes: Node) -> Node:
+    return Node("dequantize", (codes,), codes.shape, FLOAT)
+
+
+def with_fallback(floats: Node, int8: Node) -> Node:
+    """For an operator that only the int8 nodes have: `floats` computes it, unless its result is quantized."""
+    return Node("fallback", (reshape(floats, int8.shape),), int8.shape, FLOAT, {"int8": int8})
+
+
+def quantize(node: Node, encoding: Encoding) -> Node:
+    if (codes := codes_of(node)) and codes.dtype == encoding:
+        return codes
+    fields = {**encoding.fields(), "dtype": encoding.dtype}
+    return _fused(unreshaped(node), encoding) or Node("quantize", (node,), node.shape, encoding, fields)
+
+
+def _fused(node: Node, encoding: Encoding) -> Node | None:
+    relu = {"relu": True} if node.op == "relu" else {}
+    node = unreshaped(node.inputs[0]) if relu else node
+    node = node.fields["int8"] if node.op == "fallback" else node
+    operands = [codes_of(operand) for operand in node.inputs]
+    if not all(codes and codes.dtype.dtype == encoding.dtype for codes in operands):
+        return None
+    is_layer = node.op in ("linear", "conv2d") and node.fields["weight"].codes is not None
+    if is_layer or (node.op == "add" and operands[0].shape == operands[1].shape):
+        return Node(node.op, tuple(operands), node.shape, encoding, {**node.fields, **encoding.fields(), **relu})
+    return None

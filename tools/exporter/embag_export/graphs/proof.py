@@ -10,24 +10,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import ExportError
-from .inputs import Form, batch_size, copied, resampled
-from .places import failing_as
-from .signature import Signature
-from .stand_ins import nesting_encoders, running, zero_padded_positions
-from .unpacked import TableWeights
+from ..errors import ExportError, failing_as
+from .inputs import Form, Signature, batch_size, copied, resampled
+from .running import TableWeights, nesting_encoders, running, zero_padded_positions
 
 Inputs = Mapping[str, Any]
 Change = Callable[[Tensor], Tensor]
 
-# Each is a share of an output's largest value.
-FLOAT_TOLERANCE = 1e-3
-INT8_TOLERANCE = 0.05
-DENSE_BITS_TOLERANCE = {16: 0.01, 8: 0.1}
-# What rounding may leave of terms that cancel.
-LEAST_BOUND = 1e-6
+# Each is a fraction of an output's largest value.
+FLOAT_RTOL = 1e-3
+INT8_RTOL = 0.05
+DENSE_BITS_RTOL = {16: 0.01, 8: 0.1}
+# An absolute tolerance, for what rounding leaves of terms that cancel.
+FLOAT_ATOL = 1e-6
 
-_UNSTEADY = "forward depends on earlier calls or on random numbers, or it magnifies rounding"
+_NOT_REPEATABLE = "forward depends on earlier calls or on random numbers, or it magnifies rounding"
 _BATCH_SIZE = "forward depends on the size of the batch"
 _UNSEEN = "forward reads its inputs unseen, such as in another thread or in TorchScript, or it magnifies rounding"
 
@@ -57,7 +54,7 @@ class Proof:
                 expected = self._run_model(inputs)
             with failing_as(f"the graph fails at a batch of {batch}"):
                 actual = self.run_graph(inputs)
-            self._compare(inputs, expected, actual, cause or (_UNSTEADY if inputs is traced else _BATCH_SIZE))
+            self._compare(inputs, expected, actual, cause or (_NOT_REPEATABLE if inputs is traced else _BATCH_SIZE))
 
     def check_batch(self, batch: int) -> None:
         """The model may fail at this size: many squeeze a batch of one away."""
@@ -71,7 +68,7 @@ class Proof:
             self._check_changed(inputs, [name for name in names if name not in dividers], change)
 
     def _check_changed(self, inputs: Inputs, names: Sequence[str], change: Change) -> None:
-        """If some input cannot take the change, the others still do."""
+        """Changes all these inputs. If the model refuses that, it tries each half of them."""
         changed = {name: _changed(inputs[name], change) for name in names}
         if all(tensor.equal(inputs[name]) for name, tensor in changed.items()):
             return
@@ -146,25 +143,23 @@ def _changed(x: Tensor, change: Change) -> Tensor:
     return (floats % 2 if x.dtype == torch.bool else floats).to(x)
 
 
-def allowance(model: nn.Module, graph: Mapping[str, Any], dense_bits: int | None) -> tuple[float, float]:
-    """How far rounding alone may take a right graph from the model: a share of the largest value, and an amount."""
+def tolerance_for(model: nn.Module, graph: Mapping[str, Any], dense_bits: int | None) -> tuple[float, float]:
+    """How far rounding alone may take a right graph from the model: a relative and an absolute tolerance."""
     roundings = (8 * torch.finfo(tensor.dtype).eps for tensor in model.parameters() if tensor.is_floating_point())
     steps = [node["scale"] for node in graph["nodes"] if "scale" in node]
     # PyTorch's int8 kernels round some ties the other way, and each such code moves those after it.
-    share, amount = (INT8_TOLERANCE, 2 * steps[-1]) if steps else (max([FLOAT_TOLERANCE, *roundings]), LEAST_BOUND)
-    # It is an amount too, since the output of a single example may happen to be near zero.
-    narrowing = DENSE_BITS_TOLERANCE.get(dense_bits, 0)
-    return share + narrowing, amount + narrowing
+    rtol, atol = (INT8_RTOL, 2 * steps[-1]) if steps else (max([FLOAT_RTOL, *roundings]), FLOAT_ATOL)
+    # It is absolute too, since the output of a single example may happen to be near zero.
+    narrowing = DENSE_BITS_RTOL.get(dense_bits, 0)
+    return rtol + narrowing, atol + narrowing
 
 
 def _floats(output: Tensor) -> Tensor:
     return (output.dequantize() if output.is_quantized else output).float().cpu()
 
 
-def bounds_for(
-    outputs: Mapping[str, Tensor], share: float = FLOAT_TOLERANCE, amount: float = LEAST_BOUND
-) -> list[float]:
-    return [share * float(_floats(output).nan_to_num(0, 0, 0).abs().max()) + amount for output in outputs.values()]
+def bounds_for(outputs: Mapping[str, Tensor], rtol: float = FLOAT_RTOL, atol: float = FLOAT_ATOL) -> list[float]:
+    return [rtol * float(_floats(output).nan_to_num(0, 0, 0).abs().max()) + atol for output in outputs.values()]
 
 
 def disagreement(expected: Mapping[str, Tensor], actual: Sequence[Tensor], bounds: Sequence[float]) -> str | None:

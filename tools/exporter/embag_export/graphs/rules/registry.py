@@ -1,12 +1,12 @@
 """The rules, by the name of their operator. One that has none is left to PyTorch's decomposition of it.
 
-A `rule` is given the tracer, the operator's real result and its arguments. It returns a Value, or a traced tensor that
-has the same values, or NotImplemented. A `spelling` is given only the arguments, and computes the result with simpler
-operators.
+A `rule` is given the trace, the operator's real result and its arguments. It returns a Value, or a traced tensor that
+has the same values, or NotImplemented. A `decomposition` is given only the arguments, and computes the result with
+simpler operators. It is written here only if PyTorch has none, or if PyTorch's makes a larger graph.
 
-Two kinds run in place of the real thing, whose result has sizes that depend on the inputs. Each is given the tracer and
-the arguments. A `substitute` is for an operator, and may return NotImplemented. A `function` is for one of PyTorch's
-functions, before that turns into operators.
+Two more kinds run instead of the real call, whose result has sizes that depend on the inputs. Each is given the trace
+and the arguments. A `substitute` is for an operator, and may return NotImplemented. A `torch_function` is for one of
+PyTorch's functions, before that turns into operators.
 """
 
 from __future__ import annotations
@@ -31,17 +31,17 @@ def _registering(table: dict[Any, Callable[..., Any]], *keys: Any) -> Callable[[
     return register
 
 
-rule, substitute, function = (partial(_registering, table) for table in (RULES, SUBSTITUTES, FUNCTIONS))
+rule, substitute, torch_function = (partial(_registering, table) for table in (RULES, SUBSTITUTES, FUNCTIONS))
 
 
-def spelling(*names: str) -> Callable[[_Function], _Function]:
+def decomposition(*names: str) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
-        rule(*names)(lambda tracer, _result, *args, **kwargs: tracer.retrace(function, *args, **kwargs))
+        rule(*names)(lambda trace, _result, *args, **kwargs: trace.retrace(function, *args, **kwargs))
         return function
 
     return register
 
 
-def spellings(functions: dict[str, Callable[..., Any]]) -> None:
+def decompositions(functions: dict[str, Callable[..., Any]]) -> None:
     for name, function in functions.items():
-        spelling(name)(function)
+        decomposition(name)(function)

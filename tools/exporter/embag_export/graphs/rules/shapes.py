@@ -1,52 +1,72 @@
-"""Views, slices and concatenations."""
+"""Views, slices, concatenations and the other operators that only move values."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch._ops import OpOverload
 
+from ...errors import UnsupportedError
+from ...pytorch import name_of, tensors_in
 from .. import nodes
-from ..values import MIXES, Layout, UnsupportedError, Value, layouts_of
-from .registry import rule, spelling, spellings
+from ..trace import MIXES, BatchDim, Trace, Value, possible_bdims, rearranged
+from .registry import decomposition, decompositions, rule
 
-if TYPE_CHECKING:
-    from ..tracer import Tracer
+# The positions of the arguments whose values are moved. The others must be constants.
+MOVED_OPERANDS = {
+    **dict.fromkeys(("flip", "roll", "repeat", "masked_select", "upsample_nearest2d"), (0,)),
+    **dict.fromkeys(("index", "_unsafe_index", "index_select", "gather"), (0,)),
+    **dict.fromkeys(("reflection_pad1d", "reflection_pad2d", "replication_pad1d", "replication_pad2d"), (0,)),
+    **{"slice_scatter": (0, 1), "select_scatter": (0, 1), "index_put": (0, 2), "index_copy": (0, 3)},
+}
+
+
+def lower_movement(trace: Trace, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Value:
+    """Any operator that only moves values, by constant indices."""
+    moved = MOVED_OPERANDS[name_of(op)]
+    if not all(map(trace.is_constant, tensors_in([value for at, value in enumerate(args) if at not in moved]))):
+        raise UnsupportedError("its indices must not depend on the inputs")
+
+    def move(*tags: Tensor) -> Tensor:
+        return op(*(tags[moved.index(at)] if at in moved else value for at, value in enumerate(args)), **kwargs)
+
+    return rearranged(trace, [args[at] for at in moved], move)
 
 
 @rule("view", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze", "alias", "detach", "clone", "lift_fresh")
-def _reshape(tracer: Tracer, result: Tensor, x: Tensor, *_: Any, **_options: Any) -> Value | Tensor:
+def _reshape(trace: Trace, result: Tensor, x: Tensor, *_: Any, **_options: Any) -> Value | Tensor:
     if result.dtype != x.dtype:
         return NotImplemented
     if result.shape == x.shape:
         return x
-    node, layout = tracer.sample(x), tracer.layout(x)
-    if not layout:
+    node, bdim = trace.sample(x), trace.bdim(x)
+    if not bdim:
         return Value(node)
-    for candidate in layouts_of(result.shape, tracer.batch):
-        if candidate.before(result.shape) == layout.before(x.shape):
+    for candidate in possible_bdims(result.shape, trace.batch):
+        if candidate.before(result.shape) == bdim.before(x.shape):
             return Value(node, candidate)
     raise UnsupportedError(MIXES)
 
 
 @rule("permute")
-def _permute(tracer: Tracer, _result: Tensor, x: Tensor, dims: Sequence[int]) -> Value:
-    order, layout = [dim % x.dim() for dim in dims], tracer.layout(x)
-    return Value(nodes.permute(tracer.sample(x), order), layout and Layout(order.index(layout.axis), layout.outer))
+def _permute(trace: Trace, _result: Tensor, x: Tensor, dims: Sequence[int]) -> Value:
+    order, bdim = [dim % x.dim() for dim in dims], trace.bdim(x)
+    return Value(nodes.permute(trace.sample(x), order), bdim and BatchDim(order.index(bdim.axis), bdim.outer))
 
 
 @rule("expand")
-def _expand(tracer: Tracer, result: Tensor, x: Tensor, *_: Any, **_options: Any) -> Value:
-    layout = tracer.layout(x)
-    layout = layout.moved(result.dim() - x.dim()) if layout else next(layouts_of(result.shape, tracer.batch), None)
-    return Value(nodes.expand(tracer.sample(x), tracer.sample_shape(result, layout)), layout)
+def _expand(trace: Trace, result: Tensor, x: Tensor, *_: Any, **_options: Any) -> Value:
+    bdim = trace.bdim(x)
+    bdim = bdim.moved(result.dim() - x.dim()) if bdim else next(possible_bdims(result.shape, trace.batch), None)
+    return Value(nodes.expand(trace.sample(x), trace.sample_shape(result, bdim)), bdim)
 
 
 @rule("slice")
 def _slice(
-    tracer: Tracer,
+    trace: Trace,
     result: Tensor,
     x: Tensor,
     dim: int = 0,
@@ -56,41 +76,41 @@ def _slice(
 ) -> Value | Tensor:
     if result.shape == x.shape:
         return x
-    dim, layout = dim % x.dim(), tracer.layout(x)
-    if result.numel() == 0 or (layout and layout.axis == dim):
+    dim, bdim = dim % x.dim(), trace.bdim(x)
+    if result.numel() == 0 or (bdim and bdim.axis == dim):
         return NotImplemented
-    return Value(nodes.sliced(tracer.sample(x), dim, range(x.shape[dim])[start:end:step]), layout)
+    return Value(nodes.sliced(trace.sample(x), dim, range(x.shape[dim])[start:end:step]), bdim)
 
 
 @rule("unfold")
-def _unfold(tracer: Tracer, _result: Tensor, x: Tensor, dim: int, size: int, step: int) -> Value:
-    layout = tracer.layout(x)
-    if layout and layout.axis == dim % x.dim():
+def _unfold(trace: Trace, _result: Tensor, x: Tensor, dim: int, size: int, step: int) -> Value:
+    bdim = trace.bdim(x)
+    if bdim and bdim.axis == dim % x.dim():
         return NotImplemented
-    return Value(nodes.unfold(tracer.sample(x), dim % x.dim(), size, step), layout)
+    return Value(nodes.unfold(trace.sample(x), dim % x.dim(), size, step), bdim)
 
 
 @rule("cat")
-def _concat(tracer: Tracer, result: Tensor, tensors: Sequence[Tensor], dim: int = 0) -> Value:
+def _concat(trace: Trace, result: Tensor, tensors: Sequence[Tensor], dim: int = 0) -> Value:
     dim, parts = dim % result.dim(), [tensor for tensor in tensors if tensor.numel()]
-    layout = next(filter(None, map(tracer.layout, parts)), None)
-    if layout and layout.axis == dim:
+    bdim = next(filter(None, map(trace.bdim, parts)), None)
+    if bdim and bdim.axis == dim:
         # The parts follow one another as the outer factor of the batch's axis does.
-        inner = next(part.shape[dim] // own.outer for part in parts if (own := tracer.layout(part)))
-        layouts = [Layout(dim, part.shape[dim] // inner) for part in parts]
-        for part, wanted in zip(parts, layouts, strict=True):
-            if part.shape[dim] % inner or not (tracer.is_constant(part) or tracer.layout(part) == wanted):
+        inner = next(part.shape[dim] // own.outer for part in parts if (own := trace.bdim(part)))
+        bdims = [BatchDim(dim, part.shape[dim] // inner) for part in parts]
+        for part, wanted in zip(parts, bdims, strict=True):
+            if part.shape[dim] % inner or not (trace.is_constant(part) or trace.bdim(part) == wanted):
                 raise UnsupportedError(MIXES)
-        layout = Layout(dim, result.shape[dim] // inner)
+        bdim = BatchDim(dim, result.shape[dim] // inner)
     else:
-        layout = tracer.common_layout(parts)
-        layouts = [layout] * len(parts)
+        bdim = trace.common_bdim(parts)
+        bdims = [bdim] * len(parts)
     dtype = nodes.dtype_of(result.dtype)
-    samples = [nodes.cast(tracer.sample(part, own), dtype) for part, own in zip(parts, layouts, strict=True)]
-    return Value(nodes.concat(samples, dim), layout)
+    samples = [nodes.cast(trace.sample(part, own), dtype) for part, own in zip(parts, bdims, strict=True)]
+    return Value(nodes.concat(samples, dim), bdim)
 
 
-@spelling("constant_pad_nd")
+@decomposition("constant_pad_nd")
 def _pad(x: Tensor, pads: Sequence[int], value: float = 0) -> Tensor:
     for at, (before, after) in enumerate(zip(pads[::2], pads[1::2], strict=True)):
         dim = x.dim() - 1 - at
@@ -100,7 +120,7 @@ def _pad(x: Tensor, pads: Sequence[int], value: float = 0) -> Tensor:
     return x
 
 
-spellings(
+decompositions(
     {
         "select": lambda x, dim, index: x.narrow(dim, index, 1).squeeze(dim),
         "copy": lambda x, source, non_blocking=False: source.to(x.dtype).expand(x.shape),
