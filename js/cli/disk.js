@@ -1,6 +1,5 @@
 // Reading and writing files by position, which any thread can do with the same descriptor.
 import { readSync, writeSync } from 'node:fs';
-import { getSystemErrorMap } from 'node:util';
 import { EmbagError } from '../errors.js';
 import { truncated } from '../files/safetensors.js';
 
@@ -17,9 +16,11 @@ export const showPath = (path) => JSON.stringify(path);
  * @param {unknown} cause
  */
 export function systemError(attempt, cause) {
-  const { errno, code } = /** @type {NodeJS.ErrnoException} */ (cause);
+  const { errno, code, message } = /** @type {NodeJS.ErrnoException} */ (cause);
   if (errno === undefined) return cause;
-  return new EmbagError('EMBAG_IO', `could not ${attempt}: ${getSystemErrorMap().get(errno)?.[1] ?? code}`, { cause });
+  // As in "ENOENT: no such file or directory, open 'x'".
+  const [, reason = code] = /^\w+: ([^,]+)/.exec(message) ?? [];
+  return new EmbagError('EMBAG_IO', `could not ${attempt}: ${reason}`, { cause });
 }
 
 /**

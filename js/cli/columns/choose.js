@@ -70,7 +70,7 @@ const isRivalOf = (index, keys) =>
   !countsRows(index) && keys.some(({ kind, place }) => kind === 'number' && place > index.place + 1);
 
 /** The column that is likeliest to show that the rows are shuffled. @param {Column[]} keys */
-function findNumbering(keys) {
+export function findNumbering(keys) {
   const numberings = keys.filter((column) => !column.list && column.cells.length > 1 && isNumbering(column));
   const distinct = numberings.filter(
     (column) => column.name === 'index' || countDistinct(column) === column.cells.length,

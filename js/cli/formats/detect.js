@@ -8,8 +8,10 @@ export const DETECTION_BYTES = 4096;
 export const WORD2VEC_HEADER = /^(\d{1,15}) +(\d{1,15}) *\r?\n/;
 
 export const READABLE =
-  'safetensors, .npy, .npz, Parquet, JSON, JSON Lines, CSV, TSV, .fvecs, word2vec, GloVe and fastText text';
+  "safetensors, .npy, .npz, Parquet, JSON, JSON Lines, CSV, TSV, .fvecs, FAISS's flat index, word2vec, GloVe and fastText text";
 const FASTTEXT_MAGIC = 793712314;
+/** After its type, dim and rows, a FAISS index has 2^20 twice, as int64. */
+const FAISS_MARK = '\0\0\x10\0\0\0\0\0'.repeat(2);
 
 /** What embag does not read: how each starts, its extensions, its name, and what to do. @type {[RegExp, RegExp, string, string][]} */
 const FOREIGN = [
@@ -94,9 +96,10 @@ export function detectFormat(head, extension) {
   if (start.startsWith('\0\0\0\0{', 4)) return 'safetensors';
   if (start.startsWith('PK\x03\x04') || start.startsWith('PK\x05\x06')) return 'npz';
   if (head[0] === 0x80 && head[1] >= 2 && head[1] <= 5) throw pickleError();
-  // The safetensors reader names these for what they are.
-  if (extension === '.safetensors' || /^(version https:..git-lfs|\s*<(!doctype|html))/i.test(start))
-    return 'safetensors';
+  if (start.startsWith('version https://git-lfs')) throw refuse('a Git LFS pointer. Run `git lfs pull`');
+  if (/^\s*<(!doctype|html)/i.test(start)) throw refuse('an HTML page, as a failed download leaves. Fetch it again');
+  if (extension === '.safetensors') return 'safetensors';
+  if (extension === '.faiss' || start.startsWith(FAISS_MARK, 16)) return 'faiss';
   if (start.startsWith('PAR1') && CONTROL.test(start)) return 'parquet';
   if (extension === '.fvecs') return 'fvecs';
   const foreign = FOREIGN.find(

@@ -13,6 +13,7 @@ export const READERS = {
   npz: () => import('./npz.js'),
   'word2vec-binary': () => import('./word2vec.js'),
   fvecs: () => import('./fvecs.js'),
+  faiss: () => import('./faiss.js'),
   parquet: () => import('../parquet/read.js'),
   json: () => import('../json/read.js'),
   text: () => import('../text/read.js'),

@@ -14,41 +14,69 @@ import { PIECE_BYTES } from '../work/pieces.js';
 import { WORD2VEC_HEADER } from './detect.js';
 import { sourceOf, sourceTensor } from './source.js';
 
-/** @import { OpenFile } from '../disk.js' */
 /** @import { Run } from '../work/pieces.js' */
 
 const LINE_FEED = 10;
 const SPACE = 32;
+const LONGEST_REST = 100;
+const TESTED_BYTES = 128;
 
 const malformed = (/** @type {string} */ problem) =>
   new EmbagError('EMBAG_FORMAT', `not a valid word2vec binary file: ${problem}`);
 
 const labelOfRow = (/** @type {number} */ row) => `the label of row ${row} (counting from 0)`;
 
+/** Whether some bytes read as numbers of the size that vectors have. @param {Buffer} block @param {number} start @param {number} length */
+function areLikelyValues(block, start, length) {
+  for (let at = start; at + 4 <= Math.min(start + length, start + TESTED_BYTES, block.length); at += 4) {
+    const size = Math.abs(block.readFloatLE(at));
+    if (size !== 0 && !(size > 1e-12 && size < 1e6)) return false;
+  }
+  return true;
+}
+
 /**
- * Finds the whole rows at the start of `block`, and moves their labels there, each with its space. It stops at a label
- * over the limit, whose length is `longLabel`.
+ * A space in a word puts the rest of it before the values. They then make sense only from a later space on.
+ * @param {Buffer} block
+ * @param {number} start of the values, if the word has no space
+ * @param {number} rowLength
+ */
+function findRestOfWord(block, start, rowLength) {
+  for (let at = start; at < start + LONGEST_REST && block[at] >= SPACE; at++) {
+    if (block[at] !== SPACE || !isUtf8(block.subarray(start, at))) continue;
+    if (areLikelyValues(block, start, rowLength)) break;
+    if (areLikelyValues(block, at + 1, rowLength)) return block.toString('utf8', start, at);
+  }
+  return undefined;
+}
+
+/**
+ * Finds the whole rows at the start of `block`, and moves their labels there, each with its space.
  * @param {Buffer} block
  * @param {number} rowLength
- * @param {number} mostRows
+ * @param {number} firstRow
+ * @param {number} endRow
  */
-function gatherLabels(block, rowLength, mostRows) {
-  let [rows, length, labelBytes] = [0, 0, 0];
-  for (; rows < mostRows; rows++) {
+function gatherLabels(block, rowLength, firstRow, endRow) {
+  let [row, length, labelBytes] = [firstRow, 0, 0];
+  for (; row < endRow; row++) {
     let start = length;
     if (block[start] === LINE_FEED) start++;
     let end = start;
     while (end < block.length && block[end] !== SPACE) end++;
-    if (end - start > LIMITS.binaryLabelBytes) return { rows, length, labelBytes, longLabel: end - start };
+    if (end - start > LIMITS.binaryLabelBytes)
+      checkLimit(end - start, LIMITS.binaryLabelBytes, labelOfRow(row), 'or more bytes');
     if (end + 1 + rowLength > block.length) break;
+    const rest = findRestOfWord(block, end + 1, rowLength);
+    if (rest !== undefined) {
+      const problem = `${labelOfRow(row)} has a space in it, before ${show(rest)}, and this format ends a word there`;
+      throw malformed(`${problem}. Save it as text, or with the spaces replaced`);
+    }
     while (start <= end) block[labelBytes++] = block[start++];
     length = end + 1 + rowLength;
   }
-  return { rows, length, labelBytes, longLabel: 0 };
+  return { rows: row - firstRow, length, labelBytes };
 }
-
-// biome-ignore lint/suspicious/noControlCharactersInRegex: these are most likely part of a value
-const CONTROL = /[\0-\x08\x0a-\x1f]/;
 
 /** Decodes labels, and mends those that word2vec cut inside a character. */
 class LabelDecoder {
@@ -63,12 +91,8 @@ class LabelDecoder {
     this.#encoding = encoding;
   }
 
-  /**
-   * @param {Buffer} bytes labels that each end with a space
-   * @param {number} firstRow
-   * @param {(place: number) => void} onGarbled
-   */
-  decode(bytes, firstRow, onGarbled) {
+  /** @param {Buffer} bytes labels that each end with a space @param {number} firstRow */
+  decode(bytes, firstRow) {
     const isClean = this.#encoding !== 'utf-8' || isUtf8(bytes);
     const labels = isClean
       ? decode(bytes, this.#encoding).split(' ')
@@ -77,10 +101,8 @@ class LabelDecoder {
           .split(' ')
           .map((label, i) => this.#mend(Buffer.from(label, 'latin1'), firstRow + i));
     labels.pop();
-    if (isAscii(bytes) && !CONTROL.test(bytes.toString('latin1'))) return labels;
+    if (isAscii(bytes)) return labels;
     this.#wide += labels.filter((label) => /[^\0-\x7f]/.test(label) && !label.includes('\ufffd')).length;
-    const garbled = labels.findIndex((label) => CONTROL.test(label) || (!isClean && label.includes('\ufffd')));
-    if (garbled >= 0) onGarbled(garbled);
     return labels;
   }
 
@@ -101,21 +123,6 @@ class LabelDecoder {
   }
 }
 
-/**
- * A space in a word puts the rest of it among the values, and as many bytes of values into the next label.
- * @param {OpenFile} file
- * @param {number} position of the values before some garbled bytes
- * @param {number} row
- */
-function checkNoSpaceInWord(file, position, row) {
-  const [rest] = /^[^\p{Cc}\ufffd ]{1,100}(?= )/u.exec(readAt(file, position, 400).toString()) ?? [];
-  if (!rest) return;
-  const advice = 'Save it as text, or with the spaces replaced';
-  throw malformed(
-    `${labelOfRow(row)} has a space in it, before ${show(rest)}, and this format ends a word there. ${advice}`,
-  );
-}
-
 /** @type {import('./source.js').Reader} */
 export async function read(file, name, { encoding }, workspace) {
   const [header, ...counts] = WORD2VEC_HEADER.exec(readAt(file, 0, 64).toString('latin1')) ?? [];
@@ -131,27 +138,18 @@ export async function read(file, name, { encoding }, workspace) {
   /** @type {Run[]} */
   const runs = [];
   const decoder = new LabelDecoder(encoding ?? 'utf-8');
-  let [start, hasGarbled] = [header.length, false];
+  let start = header.length;
   workspace.progress.start('reading', file.size);
   while (labels.count < rows) {
     const block = readInto(file.fd, buffer.subarray(0, file.size - start), start);
-    const found = gatherLabels(block, 4 * dim, rows - labels.count);
-    /** @param {number} place among this block's rows */
-    const onGarbled = (place) => {
-      const { length } = gatherLabels(readAt(file, start, found.length), 4 * dim, place);
-      if (!hasGarbled && labels.count + place > 0)
-        checkNoSpaceInWord(file, start + length - 4 * dim, labels.count + place - 1);
-      hasGarbled = true;
-    };
-    labels.add(decoder.decode(block.subarray(0, found.labelBytes), labels.count, onGarbled));
-    checkLimit(found.longLabel, LIMITS.binaryLabelBytes, labelOfRow(labels.count), 'or more bytes');
+    const found = gatherLabels(block, 4 * dim, labels.count, rows);
+    labels.add(decoder.decode(block.subarray(0, found.labelBytes), labels.count));
     if (found.rows === 0) throw cutShort(`after ${labels.count} of`);
     runs.push({ start, length: found.length, rows: found.rows });
     start += found.length;
     await workspace.advance(found.length);
   }
   if (!/^\s{0,63}$/.test(readAt(file, start, 64).toString())) {
-    if (rows > 0) checkNoSpaceInWord(file, start - 4 * dim, rows - 1);
     throw malformed(`it goes on after the ${rows} rows of its first line`);
   }
   decoder.finish(workspace.notes);

@@ -1,6 +1,7 @@
 // What lies outside the rows of a JSON file: other vectors, which are a question, and lists that may be the labels.
 import { showList } from '../../errors.js';
 import { isFraction } from '../columns/cells.js';
+import { findNumbering } from '../columns/choose.js';
 import { describeColumn, namesKeys } from '../columns/column.js';
 import { findColumn } from '../columns/flags.js';
 import { findLabel } from '../columns/label.js';
@@ -11,6 +12,7 @@ import { isContainer } from './fields.js';
 import { nameOf } from './shape.js';
 import { forget, walk } from './walk.js';
 
+/** @import { Choice } from '../columns/choose.js' */
 /** @import { OpenFile } from '../disk.js' */
 /** @import { Workspace } from '../workspace.js' */
 /** @import { Visit } from './walk.js' */
@@ -83,15 +85,26 @@ export class Outside {
     if (this.#vectors.size > 0) this.#vectors.clear();
   }
 
-  /** The list with an entry for each row that is their labels. @param {number} rows @param {string | undefined} wanted */
-  findLabels(rows, wanted) {
+  /**
+   * The list with an entry for each row that is their labels, or that may show their order to `--labels`.
+   * @param {number} rows
+   * @param {Pick<Choice, 'labelsOnlyOrder'>} choice
+   * @param {string | undefined} wanted
+   */
+  findLabels(rows, { labelsOnlyOrder }, wanted) {
     const columns = [...this.#lists]
       .filter(([, { count }]) => count === rows)
       .map(([name, { sample }], place) => describeColumn(place, name, sample));
     const isKey = (/** @type {(typeof columns)[0]} */ { kind, name, cells }) =>
       kind === 'number' ? namesKeys(name) && !cells.some(isFraction) : rows > 1;
+    if (labelsOnlyOrder) return findNumbering(columns.filter(isKey));
+    // An index of numbers gives way to any other labels, as it does among a record's fields.
+    const candidates = columns.filter(isKey);
+    const others = candidates.filter(({ name, kind }) => name !== 'index' || kind !== 'number');
     const label =
-      wanted === undefined ? findLabel(columns.filter(isKey)) : findColumn(columns, '--label-column', wanted);
+      wanted === undefined
+        ? findLabel(others.length > 0 ? others : candidates)
+        : findColumn(columns, '--label-column', wanted);
     const name = label?.name ?? '';
     const keys = label && this.#lists.get(name)?.keys;
     if (keys?.isMap && keys.digest !== this.rowKeys.digest) {

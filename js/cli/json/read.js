@@ -28,7 +28,6 @@ import { forget, walk } from './walk.js';
 
 /** The cell that holds a row's key in its map. */
 const KEY = '#key';
-const SAMPLE_KEYS = 200;
 /** pandas writes a frame of numbers column by column, which looks the same as row by row. */
 const MAY_BE_COLUMNS = /^\W*\{\s*"[^"\d]*[01]"\s*:\s*\{\s*"[^"]*"\s*:\s*-?\d/;
 
@@ -63,25 +62,25 @@ function isIds(list) {
   );
 }
 
-/** What people call a vector's columns. Other series, such as doc_0, doc_1…, name rows. */
-const DIMENSION_STEM = /^([cdefvxz]|(dim|emb|vec|val|col|feat|factor|latent|comp|pc)[a-z]*)[ _.-]?#$/i;
-
-/** Keys such as e0, e1, e2… name a frame's columns as often as a map's rows. @param {Shape} shape @param {ReadOptions} options */
-function checkKeysAreNoSeries({ rows, keys = [], isOneMap }, { transpose }) {
-  if (!isOneMap || transpose === false || !most(rows, numbersOf)) return;
-  const stem = commonest(keys.slice(0, SAMPLE_KEYS).map((name) => stemOf({ name })));
-  if (!DIMENSION_STEM.test(stem ?? '')) return;
-  const series = keys.filter((name) => stemOf({ name }) === stem);
+/**
+ * Keys such as e0, e1, e2… may name a frame's columns, which are seldom more than its rows.
+ * @param {Shape} shape
+ * @param {boolean} areListsLonger than there are keys
+ * @param {ReadOptions} options
+ */
+function checkKeysAreNoSeries({ rows, keys = [], isOneMap }, areListsLonger, { transpose }) {
+  if (!isOneMap || !(transpose ?? areListsLonger) || !most(rows, numbersOf)) return;
+  const stem = commonest(keys.map((name) => stemOf({ name })));
+  const series = keys.filter((name) => stem !== undefined && stem !== '#' && stemOf({ name }) === stem);
   // Sorted as text, a long series shows only some of its numbers.
   const numbers = new Set(series.map((name) => Number(/\d+/.exec(name))));
   if (2 * series.length <= keys.length || !(numbers.has(1) && (numbers.has(0) || numbers.has(2)))) return;
-  const why = `its keys are a numbered series (${showList(series.slice(0, 3))}…), as a frame's columns are`;
+  const why = `its keys are a numbered series (${showList(series.slice(0, 3))}…)`;
   if (series.length < keys.length) {
     const advice = 'If it is a frame, save a record for each row, as to_json(orient="records") does';
-    throw ask(`${why}, and there are others too. ${advice}. If each key is a label, pass --no-transpose`);
+    throw ask(`${why} and some others. ${advice}. If each key is a label, pass --no-transpose`);
   }
-  if (!transpose)
-    throw ask(`${why}. Pass --transpose if each list is a column, or --no-transpose if each key is a label`);
+  if (!transpose) throw mayBeTransposed(why);
 }
 
 /** Which cells of a row to read. @param {Shape} shape @param {ReadOptions} options */
@@ -115,8 +114,11 @@ function planRows({ path, rows, keys }, options) {
   if (key && choice.labelsOnlyOrder && isNumbering(key) && (isIndex || !choice.label)) choice.label = key;
   checkNotLoneNumber(choice);
   checkDim(choice.dim);
-  const seeksOutside = namesOutside || (isWrapped && (!choice.label || (isIndex && choice.label === key)));
-  return { choice, names, spreadsVector, seeksOutside: seeksOutside && !options.hasOtherLabels };
+  const hasOnlyIndex = !choice.label || choice.labelsAreIndex || (isIndex && choice.label === key);
+  const wantsColumn = choice.labelsOnlyOrder
+    ? !choice.label
+    : !options.hasOtherLabels && (namesOutside || hasOnlyIndex);
+  return { choice, names, spreadsVector, seeksOutside: isWrapped && wantsColumn };
 }
 
 /** Gathers rows, and writes them a block at a time. */
@@ -217,7 +219,6 @@ export async function read(input, name, options, workspace) {
   const file = await inUtf8(input, options.encoding, workspace);
   const shape = await findShape(file, options, workspace);
   checkNoColumnOfIds(shape);
-  checkKeysAreNoSeries(shape, options);
   const plan = planRows(shape, options);
   const { choice } = plan;
   const [{ list, name: vectorName }] = choice.vector;
@@ -235,18 +236,19 @@ export async function read(input, name, options, workspace) {
   await readRows(file, shape.path, writer, outside, workspace);
 
   let { rows, labels, summary } = writer;
+  checkKeysAreNoSeries(shape, choice.dim > rows, options);
   if (mayHideIds && summary) {
     const vector = summary.columns.map((_, place) => describeColumn(place, undefined, []));
     checkNoneStandsOut({ vector, settled: undefined }, summary, rows, true);
   }
-  const listed = plan.seeksOutside ? outside.findLabels(rows, options.labelColumn) : undefined;
+  const listed = plan.seeksOutside ? outside.findLabels(rows, choice, options.labelColumn) : undefined;
   if (listed) {
     labels = await readList(file, listed.name, rows, (visit) => leavesPath(visit, shape.path) > 0, workspace);
     Object.assign(choice, { label: listed, labelsAreIndex: listed.name === 'index' });
   }
   if (rowsName) {
     workspace.notes.push(
-      `took the rows under ${show(rowsName)}${listed ? `, and labels from ${show(listed.name)}` : ''}`,
+      `took the rows under ${show(rowsName)}${listed && !choice.labelsOnlyOrder ? `, and labels from ${show(listed.name)}` : ''}`,
     );
   }
   const place = { fd: writer.floats.fd, start: 0 };

@@ -115,7 +115,7 @@ async function plan(job, dialect) {
     );
   }
   const [first] = sample;
-  const mayBeHeader = first.length > 1 && first.some(isUsualName) && !first.some(isValue);
+  const mayBeHeader = first.some(isUsualName) && !first.some(isValue);
   if (count === rows && !hasHeader && mayBeHeader && options.header !== false) {
     const problem = `its first line (${showList(first)}) looks like a header, which leaves ${count - 1} labels for ${rows} rows`;
     throw ask(`${problem}. Add the missing line or, if the first is no header, pass --no-header`);
@@ -148,7 +148,8 @@ export async function readDelimited(job, extension) {
       error.code === 'EMBAG_FORMAT' ? plan(job, other).catch(() => Promise.reject(error)) : Promise.reject(error),
     );
   } catch (error) {
-    if (isTable || !(error instanceof EmbagError)) throw error;
+    const isQuestion = error instanceof EmbagError && error.code === 'EMBAG_OPTION' && delimiter !== ' ';
+    if (isTable || isQuestion || !(error instanceof EmbagError)) throw error;
     return undefined;
   }
   const { batches, surveyed, header } = planned;

@@ -30,25 +30,36 @@ export function* linesOf(file, encoding) {
   if (rest) yield [rest];
 }
 
-/** @param {import('./files.js').LabelJob} job */
+/**
+ * A blank line, or one of spaces, is a label only where the count needs it to be.
+ * @param {import('./files.js').LabelJob} job
+ */
 export async function readLines({ file, rows, options: { encoding }, workspace }) {
-  let [all, filled, untilLastFilled] = [0, 0, 0];
+  let [all, filled, untilLastFilled, worded, untilLastWorded] = [0, 0, 0, 0, 0];
   for (const lines of linesOf(file, encoding)) {
     for (const line of lines) {
       all++;
       if (line) [filled, untilLastFilled] = [filled + 1, all];
+      if (line.trim()) [worded, untilLastWorded] = [worded + 1, all];
     }
     await workspace.advance(0);
   }
-  // A blank line is an empty label only where the count needs it to be.
-  const keepsBlanks = filled !== rows;
-  if (keepsBlanks && untilLastFilled !== rows && all !== rows) {
-    const ifShort = filled < rows ? '. Give a blank line to each row that has no label' : '';
-    throw wrongCount(filled, rows, filled === rows + 1 ? '. If its first line is a heading, remove that' : ifShort);
+  /** @type {[count: number, isLabel: (line: string) => unknown][]} */
+  const readings = [
+    [filled, (line) => line],
+    [all, () => true],
+    [untilLastFilled, () => true],
+    [untilLastWorded, () => true],
+    [worded, (line) => line.trim()],
+  ];
+  const [, isLabel] = readings.find(([count]) => count === rows) ?? [];
+  if (!isLabel) {
+    const ifShort = worded < rows ? '. Give a blank line to each row that has no label' : '';
+    throw wrongCount(worded, rows, worded === rows + 1 ? '. If its first line is a heading, remove that' : ifShort);
   }
   const writer = new LabelWriter(workspace);
   for (const lines of linesOf(file, encoding)) {
-    writer.add((keepsBlanks ? lines : lines.filter(Boolean)).slice(0, rows - writer.count));
+    writer.add(lines.filter(isLabel).slice(0, rows - writer.count));
     await workspace.advance(0);
   }
   return writer;

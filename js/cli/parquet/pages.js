@@ -1,4 +1,5 @@
 // A Parquet column, a page at a time. A whole row group, which hyparquet would read, can take gigabytes.
+import { isUtf8 } from 'node:buffer';
 import { brotliDecompressSync, gunzipSync } from 'node:zlib';
 import { parquetHeader, readPage } from 'hyparquet/src/column.js';
 import { convert, DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
@@ -23,6 +24,7 @@ import { Reused } from '../work/pieces.js';
 
 const RUN_BYTES = 4 << 20;
 const HEADER_BYTES = 512;
+const MOST_DECIMALS = 1000;
 const forPage = new Reused();
 
 /** hyparquet's own gzip, Brotli and Zstandard are in JavaScript, and several times as slow. @type {import('hyparquet').Compressors} */
@@ -31,6 +33,13 @@ const COMPRESSORS = {
   ZSTD: undefined,
   GZIP: (input, length) => gunzipSync(input, { maxOutputLength: length || 1, chunkSize: Math.max(length, 64) }),
   BROTLI: (input, length) => brotliDecompressSync(input, { maxOutputLength: length || 1 }),
+};
+
+/** Bytes that are no text stay bytes, where hyparquet would replace what it cannot read. */
+const PARSERS = {
+  ...DEFAULT_PARSERS,
+  stringFromBytes: (/** @type {any} */ bytes) =>
+    bytes && !isUtf8(bytes) ? bytes : DEFAULT_PARSERS.stringFromBytes(bytes),
 };
 
 /** Each thread must call this before it reads pages. @param {ColumnMetaData['codec']} codec */
@@ -110,6 +119,17 @@ export const readPageBytes = ({ fd }, { header, start }) =>
 export const decompress = ({ codec }, bytes, length) =>
   length > 0 ? decoding(() => decompressPage(bytes, length, codec, COMPRESSORS)) : new Uint8Array(0);
 
+/** A decimal, exactly. @param {Uint8Array | number | bigint} stored its digits as an integer @param {number} scale */
+function decimalOf(stored, scale) {
+  const integer =
+    stored instanceof Uint8Array
+      ? BigInt.asIntN(8 * stored.length, BigInt(`0x0${Buffer.from(stored).toString('hex')}`))
+      : BigInt(stored);
+  const digits = `${integer < 0n ? -integer : integer}`.padStart(scale + 1, '0');
+  const [whole, fraction] = [digits.slice(0, digits.length - scale), digits.slice(digits.length - scale)];
+  return `${integer < 0n ? '-' : ''}${whole}${`.${fraction}`.replace(/\.?0*$/, '')}`;
+}
+
 /**
  * Gives each page's values. `definitionLevels` are given where `data` leaves missing values out, and `repetitionLevels` for
  * a list, where 0 starts a row. A page is valid until the next is taken.
@@ -119,15 +139,20 @@ export function pageDecoder(run) {
   const { schemaPath, codec, dictionary } = run;
   const { element, path } = schemaPath[schemaPath.length - 1];
   const type = /** @type {ColumnMetaData['type']} */ (element.type);
+  const isDecimal = element.converted_type === 'DECIMAL';
+  // hyparquet would round a decimal to a double, and refuse the other two.
+  const isRaw = isDecimal || element.converted_type === 'INTERVAL' || element.converted_type === 'BSON';
   const column = {
     pathInSchema: path,
     type,
-    element,
+    element: isRaw ? { ...element, converted_type: undefined } : element,
     schemaPath,
     codec,
+    utf8: !isRaw,
     compressors: COMPRESSORS,
-    parsers: DEFAULT_PARSERS,
+    parsers: PARSERS,
   };
+  const scale = checkLimit(element.scale ?? 0, MOST_DECIMALS, 'a column', 'decimals');
   /** @param {Page} page @param {Buffer} bytes @param {DecodedArray} [words] */
   const decode = ({ header }, { buffer, byteOffset, length }, words) =>
     decoding(() => readPage({ view: new DataView(buffer, byteOffset, length), offset: 0 }, header, column, words, 0));
@@ -143,7 +168,11 @@ export function pageDecoder(run) {
     const { data = [], definitionLevels, repetitionLevels } = decode(page, readPageBytes(run, page), words);
     return {
       count: page.count,
-      data,
+      data: isDecimal
+        ? decoding(() =>
+            Array.from(/** @type {any[]} */ (data), (stored) => (stored === null ? null : decimalOf(stored, scale))),
+          )
+        : data,
       definitionLevels,
       repetitionLevels,
       fullLevel: getMaxDefinitionLevel(schemaPath),

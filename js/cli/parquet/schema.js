@@ -95,6 +95,8 @@ function describe(file, chunks, treePath, place, rows) {
           data: page.data.slice(0, SAMPLE_ROWS),
           definitionLevels: page.definitionLevels?.slice(0, SAMPLE_ROWS),
         };
+        // With no cells, a column that is not text is left out unless a flag names it.
+        if (head.data.some((value) => value instanceof Uint8Array)) return [];
         sample.push(
           ...cellsOfPage({ ...page, ...head, count: page.data.length === page.count ? head.data.length : -1 }),
         );

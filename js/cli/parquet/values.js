@@ -19,10 +19,17 @@ import { decodePages, loadCodec, pageDecoder } from './pages.js';
  *   summaryColumn?: number }} ValueRun
  */
 
+/** @param {unknown} value */
+function textOf(value) {
+  if (value instanceof Uint8Array) {
+    const advice = 'Save them as text, such as hexadecimal, or choose another column with --label-column';
+    throw new EmbagError('EMBAG_FORMAT', `the labels are bytes that are not text. ${advice}`);
+  }
+  return value instanceof Date ? String(value.toJSON()) : String(value ?? '');
+}
+
 /** A page's values as text, where a missing one is blank. @param {DecodedPage} page */
 export function cellsOfPage({ count, data, definitionLevels, fullLevel }) {
-  const textOf = (/** @type {unknown} */ value) =>
-    value instanceof Date ? String(value.toJSON()) : String(value ?? '');
   if (data.length === count) return Array.from(/** @type {unknown[]} */ (data), textOf);
   let next = 0;
   return Array.from(definitionLevels ?? [], (level) => (level === fullLevel ? textOf(data[next++]) : ''));
