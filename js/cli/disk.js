@@ -1,5 +1,6 @@
 // Reading and writing files by position, which any thread can do with the same descriptor.
 import { readSync, writeSync } from 'node:fs';
+import { bytesOf } from '../arguments.js';
 import { EmbagError } from '../errors.js';
 import { truncated } from '../files/safetensors.js';
 
@@ -78,6 +79,3 @@ export function append(file, view) {
   writeAt(file.fd, view, file.size);
   file.size += view.byteLength;
 }
-
-/** @param {ArrayBufferView} view */
-export const bytesOf = ({ buffer, byteOffset, byteLength }) => Buffer.from(buffer, byteOffset, byteLength);

@@ -1,13 +1,13 @@
 // The limits that the command line adds to the library's.
 import { MAX_DIM } from '../../generated/tables.js';
+import { MAX_IDS } from '../tables/inputs.js';
 
 export const LIMITS = {
   /** Room for the largest dim at 30 bytes a value. */
   lineBytes: 2 << 20,
   /** The largest dim, and as many other columns as anyone has. */
   columns: MAX_DIM + 1000,
-  /** Of all the rows that search a table to measure its recall. Every task is sent a copy. */
-  queryValues: 4 * MAX_DIM,
+  rows: MAX_IDS,
   titleLines: 100,
   jsonDepth: 64,
   jsonStringBytes: 16 << 20,

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { systemError } from './disk.js';
-import { run } from './program.js';
+import { runProgram } from './program.js';
 
 process.stdout.on('error', (error) => {
   // A reader such as `head` may leave before the output ends.
@@ -11,5 +11,5 @@ process.stdout.on('error', (error) => {
 // There is nowhere left to report this.
 process.stderr.on('error', () => {});
 
-const status = await run(process.argv.slice(2));
+const status = await runProgram(process.argv.slice(2));
 process.exitCode ||= status;

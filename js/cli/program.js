@@ -5,8 +5,7 @@ import { MAX_BUILT_LISTS } from '../../generated/search.js';
 import { EmbagError } from '../errors.js';
 import { MODES } from '../tables/settings.js';
 import * as parse from './flags.js';
-import { READABLE } from './formats/detect.js';
-import { READERS } from './formats/open.js';
+import { READABLE, READERS } from './formats/open.js';
 import { asJson, printable } from './terminal.js';
 
 /** @typedef {{ run: (...args: any[]) => Promise<any>, format: (result: any) => string[] }} CommandModule */
@@ -193,7 +192,7 @@ function addSimilar(program) {
  * Runs a command line, and returns its exit status.
  * @param {string[]} args
  */
-export async function run(args) {
+export async function runProgram(args) {
   const program = new Command('embag')
     .description('Makes and examines files of quantized embedding tables, and search indexes.')
     .version(createRequire(import.meta.url)('../../package.json').version)

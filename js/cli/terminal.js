@@ -1,4 +1,4 @@
-// Text for a terminal. Everything that the command line prints passes through `printable` or `asJson`.
+import { EmbagError } from '../errors.js';
 
 const UNSAFE = /[\p{Cc}\p{Bidi_C}\p{Zl}\p{Zp}]/gu;
 const UNITS = ['B', 'kB', 'MB', 'GB', 'TB'];
@@ -31,6 +31,9 @@ export const showPercent = (share) => `${(100 * share).toFixed(1)}%`;
 /** @param {readonly number[]} shape */
 export const showShape = (shape) => shape.join(' × ') || 'scalar';
 
+/** @param {number} row */
+export const showRow = (row) => `row ${row} (counting from 0)`;
+
 /** @param {number} count @param {string} noun */
 export const showCount = (count, noun) => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
@@ -55,3 +58,25 @@ export function columns(alignments, rows) {
  */
 export const section = (alignments, heading, rows) =>
   rows.length > 0 ? ['', ...columns(alignments, [heading, ...rows])] : [];
+
+/** An error that a flag would settle. @param {string} question */
+export const ask = (question) => new EmbagError('EMBAG_OPTION', question);
+
+/**
+ * Runs `action`, and names the file in an EmbagError that it throws.
+ * @template T
+ * @param {string} path
+ * @param {() => Promise<T>} action
+ */
+export async function about(path, action) {
+  try {
+    return await action();
+  } catch (error) {
+    throw error instanceof EmbagError
+      ? new EmbagError(error.code, `${path === '-' ? 'standard input' : path}: ${error.message}`)
+      : error;
+  }
+}
+
+/** An error that only another input would settle. @param {string} problem */
+export const badInput = (problem) => new EmbagError('EMBAG_FORMAT', problem);

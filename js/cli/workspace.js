@@ -1,14 +1,58 @@
 // What one command holds while it runs: threads, open files, scratch files, a progress bar and notes for the user.
-import { closeSync, fstatSync, open, openSync, read, unlinkSync } from 'node:fs';
+import { closeSync, createReadStream, fstatSync, open, openSync, unlinkSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { isatty } from 'node:tty';
 import { promisify } from 'node:util';
 import { EmbagError } from '../errors.js';
-import { append, BLOCK_BYTES, showPath, systemError, trying } from './disk.js';
+import { append, showPath, systemError, trying } from './disk.js';
 import { temporaryPath } from './output.js';
-import { Progress } from './progress.js';
+import { ask, showBytes } from './terminal.js';
 import { Pool } from './work/pool.js';
 
 /** @import { OpenFile } from './disk.js' */
+
+const QUIET_MS = 200;
+
+/** It shows only on a terminal, and only for steps that last long enough to need it. */
+class Progress {
+  /** @type {import('cli-progress').SingleBar | undefined} */
+  #bar;
+  #showFrom = performance.now() + QUIET_MS;
+  #step = '';
+  #whole = '';
+  #total = 0;
+  #done = 0;
+
+  /** @param {string} step @param {number} total @param {string} [whole] what to call the total, unless it is bytes */
+  start(step, total, whole = showBytes(total)) {
+    this.stop();
+    this.#step = step;
+    this.#whole = whole;
+    this.#total = total;
+    this.#done = 0;
+  }
+
+  /** @param {number} amount */
+  advance(amount) {
+    this.#done += amount;
+    if (!process.stderr.isTTY || performance.now() < this.#showFrom) return;
+    if (!this.#bar) {
+      /** @type {typeof import('cli-progress')} */
+      const { SingleBar, Presets } = createRequire(import.meta.url)('cli-progress');
+      const format = `${this.#step} {bar} {percentage}% of ${this.#whole}, {eta_formatted} left`;
+      // With `linewrap`, the bar changes no mode of the terminal that Ctrl-C would leave behind.
+      const options = { format, barsize: 30, etaBuffer: 1000, clearOnComplete: true, linewrap: true };
+      this.#bar = new SingleBar(options, Presets.shades_classic);
+      this.#bar.start(this.#total, this.#done);
+    }
+    this.#bar.update(this.#done);
+  }
+
+  stop() {
+    this.#bar?.stop();
+    this.#bar = undefined;
+  }
+}
 
 export class Workspace {
   progress = new Progress();
@@ -53,42 +97,41 @@ export class Workspace {
     });
   }
 
-  async #openStandardInput() {
-    if (this.#hasReadStandardInput) throw new EmbagError('EMBAG_OPTION', 'only one input can be "-"');
-    this.#hasReadStandardInput = true;
-    if (isatty(0)) throw new EmbagError('EMBAG_IO', 'it is a terminal. Pipe a file into embag, or name one');
-    // Even a file is copied, since the shell may have read some of it.
+  /** A scratch file with all that a stream gives. @param {AsyncIterable<Uint8Array>} blocks */
+  async copy(blocks) {
     const copy = this.scratch();
     try {
-      for await (const block of process.stdin) append(copy, block);
+      for await (const block of blocks) append(copy, block);
     } catch (cause) {
       throw systemError('read it', cause);
     }
     return copy;
   }
 
-  /** A file to read by position. A pipe, or "-" for standard input, is copied to a scratch file first. @param {string} path @returns {Promise<OpenFile>} */
+  /**
+   * A file to read by position. A pipe is copied first.
+   * @param {string} path "-" is standard input
+   * @returns {Promise<OpenFile>}
+   */
   async open(path) {
-    if (path === '-') return this.#openStandardInput();
+    if (path === '-') {
+      if (this.#hasReadStandardInput) throw ask('only one input can be "-"');
+      this.#hasReadStandardInput = true;
+      if (isatty(0)) throw new EmbagError('EMBAG_IO', 'it is a terminal. Pipe a file into embag, or name one');
+      // Even a file is copied, since the shell may have read some of it.
+      return this.copy(process.stdin);
+    }
     // Opening a pipe waits for its writer, and Ctrl-C must work meanwhile.
     const fd = await promisify(open)(path, 'r').catch((cause) => Promise.reject(systemError('open it', cause)));
     this.#descriptors.push(fd);
     const stats = fstatSync(fd);
     if (stats.isFile()) return { fd, size: stats.size, path };
-    if (!stats.isFIFO()) {
-      throw new EmbagError('EMBAG_IO', `it is ${stats.isDirectory() ? 'a folder: name a file in it' : 'not a file'}`);
-    }
-    const copy = this.scratch();
-    const block = Buffer.allocUnsafeSlow(BLOCK_BYTES);
-    for (;;) {
-      const { bytesRead } = await promisify(read)(fd, block, 0, block.length, null);
-      if (bytesRead === 0) return copy;
-      append(copy, block.subarray(0, bytesRead));
-    }
+    if (stats.isFIFO()) return this.copy(createReadStream(path, { fd, autoClose: false }));
+    throw new EmbagError('EMBAG_IO', `it is ${stats.isDirectory() ? 'a folder: name a file in it' : 'not a file'}`);
   }
 
-  /** Counts progress, and lets a signal through. @param {number} amount */
-  async advance(amount) {
+  /** Counts progress, and lets a signal through. */
+  async advance(amount = 0) {
     this.progress.advance(amount);
     await new Promise(setImmediate);
   }

@@ -104,32 +104,4 @@ typedef struct {
 // sums[0] = Σ original², and sums[1] = Σ (original − unpacked)².
 embag_status embag_sum_squares(const embag_comparison *job);
 
-enum { EMBAG_NEIGHBOURS = 10, EMBAG_QUERY_GROUP = 16, EMBAG_MOST_QUERIES = 256 };
-
-// A query has a list of its best rows by each of these scores. The packed ones are of the unpacked rows.
-typedef enum { EMBAG_TRUE_DOT, EMBAG_TRUE_COSINE, EMBAG_PACKED_DOT, EMBAG_PACKED_COSINE, EMBAG_RANKINGS } embag_ranking;
-
-// Some rows of a table, and the queries that search it.
-typedef struct {
-  const float *original;  // 64 bytes after each of these two can be read
-  const float *unpacked;
-  uint32_t first_row;
-  uint32_t rows;
-  uint32_t dim;
-  uint32_t query_count;
-  const float *queries;        // each of length 1
-  const uint32_t *query_rows;  // the row that each came from
-  int16_t *rounded_queries;    // room for whole groups of queries, with dim rounded up to a multiple of 4
-  int16_t *rounded_row;        // room for dim + 16
-  // [query][embag_ranking][EMBAG_NEIGHBOURS] pairs, best first: a row's score, and its true score by the same metric
-  double *lists;
-} embag_neighbour_search;
-
-// Fills `rounded_queries`, which embag_find_neighbours needs.
-embag_status embag_round_queries(const embag_neighbour_search *job);
-
-// Enters each row in every list whose last score it beats, after any equal ones. Scores are computed in float64.
-// A row is left out of its own query's lists, and one whose original is all zeros is left out of all.
-embag_status embag_find_neighbours(const embag_neighbour_search *job);
-
 #endif

@@ -2,8 +2,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import fc from 'fast-check';
-import { readRecord } from '../../js/cli/text/records.js';
-import { readRow } from '../../js/cli/text/rows.js';
+import { readRecord, readRow } from '../../js/cli/text/records.js';
 import { LineScanner } from '../../js/cli/work/kernels.js';
 import { check, seeds } from '../support/properties.js';
 import { seeded } from '../support/random.js';

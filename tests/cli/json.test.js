@@ -227,15 +227,17 @@ test('batches of two vectors are not two columns', async () => {
   for (const documents of [batches, batches.map(reply)]) assert.deepEqual(await read(asLines(documents)), expected());
 });
 
-test('keys that are a numbered series are a question', async () => {
-  const frame = Object.fromEntries(ROWS[0].map((_, i) => [`e${i}`, each((row) => row[i])]));
+test('keys that are a numbered series are a question, if the lists are longer than there are keys', async () => {
+  const frame = Object.fromEntries([0, 1, 2, 3].map((i) => [`e${i}`, each((row) => row[i])]));
   await rejects(JSON.stringify(frame), {}, 'OPTION', '"e0"', '--transpose', '--no-transpose');
-  assert.deepEqual(await read(JSON.stringify(frame), { transpose: true }), expected());
+  assert.deepEqual(await read(JSON.stringify(frame), { transpose: true }), { dim: 4, values: ROWS.flatMap((row) => row.slice(0, 4)), labels: undefined });
   const scored = JSON.stringify({ ...frame, score: each((row) => row[0]) });
   for (const options of [{}, { transpose: true }]) await rejects(scored, options, 'OPTION', 'orient="records"');
   const named = (stem) => ROWS.map((_, i) => `${stem}${i}`);
   const mapOf = (stem) => JSON.stringify(Object.fromEntries(named(stem).map((key, i) => [key, ROWS[i]])));
   assert.deepEqual(await read(mapOf('dim_'), { transpose: false }), expected(named('dim_')));
-  for (const stem of ['doc_', 'item', 'w']) assert.deepEqual(await read(mapOf(stem)), expected(named(stem)));
+  await rejects(mapOf('doc_'), {}, 'OPTION', '--no-transpose');
+  const long = Object.fromEntries(Array.from({ length: DIM }, (_, i) => [`e${i}`, ROWS[i % 12]]));
+  assert.deepEqual((await read(JSON.stringify(long))).labels, Object.keys(long));
   assert.deepEqual(await read(JSON.stringify({ ...ROWS })), expected([...ROWS.keys()].map(String)));
 });

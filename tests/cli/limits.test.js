@@ -8,7 +8,7 @@ import { load } from 'embag';
 import { run as inspect } from '../../js/cli/commands/inspect.js';
 import { run } from '../../js/cli/commands/quantize.js';
 import { LIMITS } from '../../js/cli/limits.js';
-import { attempt } from '../../js/cli/work/tasks.js';
+import { writePiece } from '../../js/cli/convert/pack.js';
 import { embagError } from '../support/errors.js';
 import { rawFile } from '../support/safetensors.js';
 import { bytesOf, convert, folderWith, npy, shell, zip } from './support.js';
@@ -120,13 +120,13 @@ test('inspect says which tables load has no room for', async () => {
   await assert.rejects(load(larger), embagError('LIMIT', '4189119 rows'));
 });
 
-test('a piece is written in its place past 4 GiB', async (t) => {
+test('a piece is written in its place past 4 GiB', (t) => {
   const folder = folderWith({ input: bytesOf(one) });
   const [from, to] = [openSync(join(folder, 'input')), openSync(join(folder, 'output'), 'w+')];
   t.after(() => [from, to].map((fd) => closeSync(fd)));
   const firstRow = 2 ** 31 - 2;
   const piece = { fd: from, start: 0, length: 4, rows: 1, dtype: 'F32', dim: 1, firstRow, columnStride: 0 };
-  await attempt('writePiece', { piece, fd: to, start: 8, table: { name: 'a', number: 0, bits: 32, dim: 1 } });
+  writePiece({ piece, fd: to, start: 8, packing: { name: 'a', bits: 32, dim: 1 }, searches: [] });
   const written = new Float32Array(1);
   readSync(to, written, 0, 4, 8 + 4 * firstRow);
   assert.deepEqual(written, one);

@@ -17,13 +17,10 @@ const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.
 function sharesFound(weights, table, metric, queries) {
   const original = split(weights, table.dim);
   const unpacked = rowsOf(table).map(({ values }) => values);
-  const ids = [...original.keys()].filter((id) => original[id].some((value) => value !== 0));
-  const [originals, roundTrips] = [original, unpacked].map((rows) => ids.map((id) => rows[id]));
-  return (queries ?? ids).map((query) => {
-    const [truth, packed] = [originals, roundTrips].map((rows) =>
-      rows.map((row) => score(row, original[query], metric)),
-    );
-    const others = [...ids.keys()].filter((i) => ids[i] !== query);
+  const filled = [...original.keys()].filter((id) => original[id].some((value) => value !== 0));
+  return (queries ?? filled).map((query) => {
+    const [truth, packed] = [original, unpacked].map((rows) => rows.map((row) => score(row, original[query], metric)));
+    const others = [...original.keys()].filter((id) => id !== query);
     const [best, found] = [truth, packed].map((scores) => {
       const tenth =
         Float64Array.from(others, (i) => scores[i])
@@ -62,15 +59,15 @@ describe('recall', () => {
 
   test('joins the neighbours of several pieces', async () => {
     // The last row of each stretch is the only one that can be sampled.
-    const [stretches, stretch, dim] = [256, 128, 64];
+    const [stretches, stretch, dim] = [256, 64, 64];
     const weights = new Float32Array(stretches * stretch * dim);
     for (let i = 1; i <= stretches; i++) weights.set(random.rows(1, dim), (i * stretch - 1) * dim);
     await assertExact(weights, dim, 2);
   });
 
   test('tells apart rows that share a direction', async () => {
-    const weights = random.normals(100 * 24).map((value, i) => (i % 24) + value / 100);
-    assert.ok((await assertExact(weights, 24, 8)).cosine.share < 0.9);
+    const weights = random.normals(100 * 24).map((value, i) => (i % 24) + value / 4);
+    assert.ok((await assertExact(weights, 24, 4)).cosine.share < 0.9);
   });
 
   test('takes rows of any size', async () => {
@@ -93,7 +90,7 @@ describe('recall', () => {
     );
   });
 
-  test('leaves out zeros, and takes any copy of a row for another', async () => {
+  test('searches for no zeros, and takes any copy of a row for another', async () => {
     const rows = split(random.rows(30, 9), 9);
     const zeros = Array(9).fill(0);
     await assertExact(Float32Array.from(rows.flatMap((row) => [row, zeros, row, row]).flat()), 9, 2);

@@ -7,7 +7,7 @@ import { mock } from 'node:test';
 import { crc32, deflateRawSync } from 'node:zlib';
 import { load } from 'embag';
 import { run } from '../../js/cli/commands/quantize.js';
-import { run as runProgram } from '../../js/cli/program.js';
+import { runProgram } from '../../js/cli/program.js';
 import { temporaryFolder } from '../support/folders.js';
 import { ROOT } from '../support/needs.js';
 

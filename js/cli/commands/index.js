@@ -1,27 +1,128 @@
 // `embag index`.
-import { show } from '../../errors.js';
+
+import { show, showList } from '../../errors.js';
+import { MANIFEST_KEY } from '../../files/manifest.js';
+import { defaultTables, planTables } from '../../files/plans.js';
 import { build } from '../../search/build.js';
-import { Index } from '../../search/index.js';
-import { labelFilesOf } from '../convert/select.js';
+import { MOST_TRIALS, runTrial, summarize } from '../../search/recall.js';
+import { Index } from '../../search/search-index.js';
+import { newSpace } from '../../search/space.js';
+import { spread } from '../../search/vectors.js';
+import { indexVectorsOf, runIndexTask, runnerOf } from '../convert/indexing.js';
+import { checkNotIndex, labelFilesOf, selectTensors } from '../convert/select.js';
 import { append } from '../disk.js';
-import { about } from '../errors.js';
 import { openSource } from '../formats/open.js';
-import { sampleQueries } from '../indexing/queries.js';
-import { runnerOf } from '../indexing/runner.js';
-import { trySearches } from '../indexing/searches.js';
-import { selectTable, vectorsOf } from '../indexing/vectors.js';
+import { headerOf, withMatrices } from '../formats/source.js';
 import { writeWhole } from '../output.js';
-import { columns, showBytes, showCount, showPercent, showShape } from '../terminal.js';
+import { about, ask, badInput, columns, showBytes, showCount, showPercent, showShape } from '../terminal.js';
 import { Workspace } from '../workspace.js';
 
+/** @import { ReadOptions, Source } from '../formats/source.js' */
 /** @import { LoadOptions, Metric } from '../../types/index.js' */
 /** @import { IndexBits } from '../../types/search.js' */
-/** @import { ReadOptions } from '../formats/source.js' */
 
 /**
  * @typedef {ReadOptions & { output: string, table?: LoadOptions['tables'], labels?: string, integerLabels?: boolean,
  *   bits?: IndexBits, metric?: Metric, lists?: number, remote?: boolean, queries?: string }} IndexOptions
  */
+
+/** The values of `probes` to try, as shares of the lists that a default search scans on average. */
+const SHARES = [1 / 16, 1 / 8, 1 / 4, 1 / 2];
+
+/** @param {number[]} values */
+const medianOf = (values) => values.sort((a, b) => a - b)[values.length >> 1];
+
+/**
+ * The recall and the median time of the queries that measured the index. The last search is the default.
+ * @param {Awaited<ReturnType<typeof build>>} built
+ * @param {Workspace} workspace
+ */
+async function trySearches({ index, trials }, workspace) {
+  if (index.about.recall === undefined) return [];
+  const searches = [];
+  for (const probes of [...new Set(SHARES.map((share) => Math.ceil(share * index.about.probes))), undefined]) {
+    const outcomes = [];
+    const times = [];
+    for (const trial of trials) {
+      const start = performance.now();
+      outcomes.push(runTrial(index, trial, probes));
+      times.push(performance.now() - start);
+      await workspace.advance();
+    }
+    const { recall = 1 } = summarize(outcomes);
+    const isDefault = probes === undefined;
+    searches.push({ probes: probes ?? index.about.probes, isDefault, recall, milliseconds: medianOf(times) });
+  }
+  return searches;
+}
+
+/** The names of a source's tables, largest first unless the file lists them. @param {Source} source */
+function tableNames(source) {
+  checkNotIndex(source);
+  const tables = Object.hasOwn(source.metadata, MANIFEST_KEY)
+    ? planTables(headerOf(source), {}).plans
+    : defaultTables(source.tensors).sort((a, b) => b.byteLength - a.byteLength);
+  return tables.map(({ name }) => name);
+}
+
+/**
+ * The chosen table, or else the only one.
+ * @param {Source} source
+ * @param {Omit<IndexOptions, 'output'>} options
+ * @param {Workspace} workspace
+ * @param {string} advice for a source with several
+ */
+async function selectTable(source, { table, labels, bits: _, ...reading }, workspace, advice) {
+  const names = table ? [] : tableNames(source);
+  if (names.length > 1) {
+    throw ask(`it has ${names.length} tables: ${showList(names)}. ${advice}`);
+  }
+  const options = {
+    ...reading,
+    tables: table,
+    labels: labels === undefined ? [] : [labels],
+    dropOthers: true,
+  };
+  const [selected] = (await selectTensors(source, options, workspace)).tables;
+  if (selected.storedRows === 0) throw badInput(`table ${show(selected.name)} has no rows`);
+  return selected;
+}
+
+/**
+ * The rows that `buildIndex` would take from the same queries.
+ * @param {string} name of a table in the input, or else a file's path
+ * @param {number} dim of the index
+ * @param {Source} input
+ * @param {IndexOptions} options
+ * @param {Workspace} workspace
+ */
+async function sampleQueries(name, dim, input, options, workspace) {
+  const { notes } = workspace;
+  const earlierNotes = notes.length;
+  const named = withMatrices(input, [name], workspace);
+  const isInInput = input.tensors.size > 1 && tableNames(named).includes(name);
+  const reading = { ...options, format: undefined, table: undefined, labels: undefined, hasOtherLabels: true };
+  const source = isInInput ? named : await openSource(name, reading, workspace);
+  const table = await selectTable(
+    source,
+    { table: isInInput ? [name] : undefined },
+    workspace,
+    'A file of queries must have one',
+  );
+  if (table.dim !== dim) throw badInput(`its rows have dim ${table.dim}, but those to index have ${dim}`);
+  notes.push(...notes.splice(earlierNotes).map((note) => `--queries: ${note}`));
+
+  const vectors = await indexVectorsOf(table);
+  const chosen = spread(Math.min(vectors.ids.length, MOST_TRIALS), vectors.ids.length);
+  const queries = vectors.pieces.flatMap((piece) => {
+    const asked = chosen.map((row) => row - piece.firstRow).filter((row) => row >= 0 && row < piece.rows);
+    // Making points of the rows checks them.
+    const task = { space: newSpace(dim, false), sampled: asked, asked, piece };
+    return asked.length > 0 ? /** @type {Float32Array[]} */ (runIndexTask({ name: 'pickRows', task }).queries) : [];
+  });
+  if (queries.some((query) => query.some(Boolean))) return queries;
+  throw badInput('its sampled rows are all zeros, which are near nothing');
+}
 
 /**
  * @param {string} input
@@ -30,10 +131,15 @@ import { Workspace } from '../workspace.js';
  * @param {Workspace} workspace
  */
 async function writeIndex(input, fd, options, workspace) {
-  const { bits = 4, metric = 'dot', lists, remote = false } = options;
+  const { bits = 4, metric = 'dot', lists, remote = false, queries: queriesFrom } = options;
   const source = await openSource(input, options, workspace);
   const table = await selectTable(source, options, workspace, 'Choose the one to index with --table');
-  const queries = await sampleQueries(table.dim, source, options, workspace);
+  const queries =
+    queriesFrom === undefined
+      ? undefined
+      : await about(`--queries ${queriesFrom}`, () =>
+          sampleQueries(queriesFrom, table.dim, source, options, workspace),
+        );
   if (table.tensor.dtype === 'U8' && table.bits < 8) {
     workspace.notes.push(
       `table ${show(table.name)} is packed at ${table.bits} bits already, and recall does not count what that lost. ` +
@@ -41,7 +147,7 @@ async function writeIndex(input, fd, options, workspace) {
     );
   }
 
-  const runner = runnerOf(await vectorsOf(table), workspace);
+  const runner = runnerOf(await indexVectorsOf(table), workspace);
   const built = await build(runner, { bits, cosine: metric === 'cosine', isRemote: remote, lists, queries });
   // The build would have copied them.
   Object.assign(built.index.store, { labels: table.labels, fields: table.fields });
@@ -51,7 +157,7 @@ async function writeIndex(input, fd, options, workspace) {
     const file = { fd, size: 0 };
     for await (const bytes of index.saveStream()) {
       append(file, bytes);
-      await workspace.advance(0);
+      await workspace.advance();
     }
     return {
       output: options.output,

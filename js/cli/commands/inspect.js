@@ -5,19 +5,19 @@ import { show } from '../../errors.js';
 import { INDEX_KEY, MANIFEST_KEY } from '../../files/manifest.js';
 import { defaultTables, planTables, realMapping, vectorsOf } from '../../files/plans.js';
 import { asInManifest } from '../../models/graph.js';
+import { describe, inIndex, TABLE_NAMES } from '../../search/file.js';
 import { hasStrings, KINDS } from '../../tables/columns.js';
-import { isLoadable, tooLargeToLoad } from '../convert/table-size.js';
-import { about } from '../errors.js';
+import { isLoadable, tooLargeToLoad } from '../convert/widths.js';
 import { openSource } from '../formats/open.js';
 import { headerOf } from '../formats/source.js';
-import { columns, section, showBytes, showCount, showPercent, showShape } from '../terminal.js';
+import { about, badInput, columns, section, showBytes, showCount, showPercent, showShape } from '../terminal.js';
 import { piecesOf, readPiece } from '../work/pieces.js';
 import { Workspace } from '../workspace.js';
 import { describeGraph, formatGraph } from './inspect-graph.js';
 
+/** @import { ReadOptions, Source, SourceTensor } from '../formats/source.js' */
 /** @import { TablePlan } from '../../files/plans.js' */
 /** @import { Settings } from '../../tables/settings.js' */
-/** @import { ReadOptions, Source, SourceTensor } from '../formats/source.js' */
 
 /** @param {TablePlan['fields']} fields */
 function describeFields(fields) {
@@ -31,13 +31,34 @@ function describeFields(fields) {
 }
 
 /** @param {Source} source */
-async function inspectIndex(source) {
-  const { fields, ...index } = (await import('./inspect-index.js')).describeIndex(source);
-  return { ...index, fields: describeFields(fields) };
+function inspectIndex(source) {
+  const { plans } = planTables(headerOf(source), { isIndex: true });
+  const [table, centres] = TABLE_NAMES.map((name) => plans.find((plan) => plan.name === name));
+  if (!table || !centres) throw badInput('the index lacks its rows or its centres');
+  const arePlain = plans.length === 2 && !centres.mapping;
+  const { space, probes, recall, isRemote } = inIndex(() => describe(source.metadata, table, centres, arePlain));
+  const { bits, storedRows, mapping, labels, fields } = table;
+  const apart = vectorsOf(table).filter((tensor) => tensor !== mapping);
+  const parts = [...source.tensors.values()].filter((tensor) => !apart.includes(tensor));
+  return {
+    rows: mapping?.shape[0] ?? storedRows,
+    storedRows,
+    dim: space.dim,
+    bits,
+    bytes: parts.reduce((sum, { byteLength }) => sum + byteLength, 0),
+    metric: space.cosine ? 'cosine' : 'dot',
+    lists: centres.storedRows,
+    probes,
+    recall,
+    remote: isRemote || undefined,
+    labels: labels !== undefined,
+    integerLabels: labels && labels.dtype !== 'U8' ? true : undefined,
+    fields: describeFields(fields),
+  };
 }
 
 /** @param {Source} source @param {Workspace} workspace */
-async function describe(source, { notes }) {
+async function inspectTables(source, { notes }) {
   const { [MANIFEST_KEY]: manifest, ...metadata } = source.metadata;
   const tensors = [...source.tensors.values()];
   const matrices = defaultTables(source.tensors).filter(({ shape }) => shape[1] > 0 && shape[1] <= MAX_DIM);
@@ -95,14 +116,14 @@ export function run(file, options) {
     about(file, async () => {
       const source = await openSource(file, options, workspace);
       const contents = Object.hasOwn(source.metadata, INDEX_KEY)
-        ? { format: 'embag index', index: await inspectIndex(source) }
-        : await describe(source, workspace);
+        ? { format: 'embag index', index: inspectIndex(source) }
+        : await inspectTables(source, workspace);
       return { file, ...contents, notes: workspace.notes };
     }),
   );
 }
 
-/** @param {Pick<Awaited<ReturnType<typeof describe>>['tables'][number], 'rows' | 'storedRows' | 'labels' | 'integerLabels'> & Partial<Settings>} table */
+/** @param {Pick<Awaited<ReturnType<typeof inspectTables>>['tables'][number], 'rows' | 'storedRows' | 'labels' | 'integerLabels'> & Partial<Settings>} table */
 function extrasOf({ rows, storedRows, labels, integerLabels, paddingIndex, features, weighted }) {
   return [
     labels && (integerLabels ? 'integer labels' : 'labels'),
@@ -123,7 +144,7 @@ const formatFields = (tables) =>
     ),
   );
 
-/** @param {string} file @param {Awaited<ReturnType<typeof inspectIndex>>} index */
+/** @param {string} file @param {ReturnType<typeof inspectIndex>} index */
 function formatIndex(file, index) {
   const { rows, dim, bits, bytes, metric, lists, probes, recall } = index;
   const cells = [

@@ -1,20 +1,20 @@
 // `embag quantize`.
+import { format as formatPath, parse } from 'node:path';
+import { MAX_INDEX_DIM } from '../../../generated/search.js';
 import { layOutTables } from '../../files/layout.js';
 import { rowBytes, wantsLeastError } from '../../tables/formats.js';
-import { indexCommand } from '../convert/index-advice.js';
-import { measureErrors, writeTensors } from '../convert/passes.js';
+import { measureErrors, writeTensors } from '../convert/pack.js';
 import { labelFilesOf, selectTensors } from '../convert/select.js';
-import { isLoadable, tooLargeToLoad } from '../convert/table-size.js';
-import { ladderOf, withinError, withinSize } from '../convert/widths.js';
-import { about } from '../errors.js';
+import { isLoadable, ladderOf, tooLargeToLoad, withinError, withinSize } from '../convert/widths.js';
 import { openSource } from '../formats/open.js';
 import { writeWhole } from '../output.js';
-import { columns, percentOf, showBytes, showCount, showShape } from '../terminal.js';
+import { about, columns, percentOf, shellWord, showBytes, showCount, showShape } from '../terminal.js';
 import { Workspace } from '../workspace.js';
 
-/** @import { Bits, LoadOptions, Pooling } from '../../types/index.js' */
 /** @import { Estimate, Recall } from '../convert/recall.js' */
+/** @import { OutputTable } from '../convert/select.js' */
 /** @import { ReadOptions } from '../formats/source.js' */
+/** @import { Bits, LoadOptions, Pooling, TableEntry } from '../../types/index.js' */
 
 /**
  * @typedef {ReadOptions & Pick<LoadOptions, 'bits' | 'range' | 'tables'> & { output: string, pooling?: Pooling,
@@ -22,6 +22,21 @@ import { Workspace } from '../workspace.js';
  *   dropOthers?: boolean, recall?: boolean }} QuantizeOptions
  */
 
+/** The options that `embag index` needs to read an input as `quantize` did. */
+const READING_OPTIONS = /** @type {const} */ ([
+  'integerLabels',
+  'format',
+  'encoding',
+  'decimal',
+  'skipLines',
+  'header',
+  'firstColumn',
+  'labelColumn',
+  'rowColumn',
+  'labelOrder',
+  'transpose',
+  'jsonKey',
+]);
 /** The percentage under which an index is suggested. */
 const GOOD_RECALL = 90;
 
@@ -68,8 +83,7 @@ async function convert(input, fd, options, workspace) {
       labels: table.labels !== undefined,
       bytesBefore: table.tensor.byteLength,
       bytesAfter: table.storedRows * rowBytes(table.bits, table.dim),
-      error: Number(measures.get(table)?.error),
-      recall: measures.get(table)?.recall ?? null,
+      .../** @type {{ error: number, recall: Recall | null }} */ (measures.get(table)),
       ...(isPoor(measures.get(table)?.recall) && {
         indexCommand: indexCommand(input, options, table, tables.length === 1),
       }),
@@ -132,4 +146,45 @@ export function format({ output, bytes, tables, tensors }) {
     ]),
     ...formatRecall(tables),
   ];
+}
+
+/** @param {string} output @param {string | undefined} table to tell several indexes apart */
+function indexPath(output, table) {
+  const { dir, name } = parse(output);
+  const parts = [name, table?.replace(/[^\p{L}\p{N}_.-]/gu, '_'), 'index.safetensors'];
+  return formatPath({ dir, base: parts.filter(Boolean).join('.') });
+}
+
+/** The table's name, with whatever `--tables` said of its ids and labels. @param {string} name @param {QuantizeOptions} options */
+function tableChoice(name, { tables = [] }) {
+  const entries = /** @type {Record<string, TableEntry>} */ (Array.isArray(tables) ? {} : tables);
+  const { mapping, labels, forgotten, paddingIndex } = entries[name] ?? {};
+  const entry = JSON.stringify({ mapping, labels, forgotten, paddingIndex });
+  return entry === '{}' && !/^\s*[[{]/.test(name) ? name : `{${JSON.stringify(name)}:${entry}}`;
+}
+
+/**
+ * The `embag index` command that reads the same rows and labels from the same input. There is none for rows too wide to index.
+ * @param {string} input
+ * @param {QuantizeOptions} options
+ * @param {OutputTable} table
+ * @param {boolean} isAlone whether the output has no other table
+ */
+function indexCommand(input, options, { tensor, name, dim, bits, labelsFrom }, isAlone) {
+  if (dim > MAX_INDEX_DIM) return undefined;
+  const flags = {
+    bits: Math.min(bits, 8),
+    table: options.tables || !isAlone ? tableChoice(tensor.name, options) : undefined,
+    labels: labelsFrom,
+    delimiter: options.delimiter === '\t' ? 'tab' : options.delimiter,
+    valueColumns: options.valueColumns?.map((item) => [item].flat().join('-')).join(','),
+    ...Object.fromEntries(READING_OPTIONS.map((option) => [option, options[option]])),
+  };
+  const words = Object.entries(flags).flatMap(([option, /** @type {unknown} */ value]) => {
+    const flag = option.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+    if (typeof value === 'boolean') return value ? `--${flag}` : `--no-${flag}`;
+    return value === undefined ? [] : [`--${flag}`, String(value)];
+  });
+  const output = indexPath(options.output, isAlone ? undefined : name);
+  return ['embag', 'index', input.replace(/^-(?!$)/, './-'), '-o', output, ...words].map(shellWord).join(' ');
 }

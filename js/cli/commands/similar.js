@@ -4,13 +4,12 @@ import { EmbagError, show, showList } from '../../errors.js';
 import { loadFrom } from '../../files/load.js';
 import { INDEX_KEY } from '../../files/manifest.js';
 import { indexOf, roomForIndex } from '../../search/file.js';
-import { Index } from '../../search/index.js';
+import { Index } from '../../search/search-index.js';
 import { storeOf } from '../../tables/table.js';
 import { BLOCK_BYTES, readAt } from '../disk.js';
-import { about, ask } from '../errors.js';
-import { checkNotPickle, DETECTION_BYTES, detectFormat } from '../formats/detect.js';
-import { read } from '../formats/safetensors.js';
-import { columns } from '../terminal.js';
+import { checkNotPickle, DETECTION_BYTES, detectFormat } from '../formats/open.js';
+import { readSafetensors } from '../formats/safetensors.js';
+import { about, ask, badInput, columns } from '../terminal.js';
 import { Workspace } from '../workspace.js';
 
 /** @import { Metric, Model, Table } from '../../types/index.js' */
@@ -22,9 +21,9 @@ async function loadModel(path, workspace) {
   checkNotPickle(path);
   const file = await workspace.open(path);
   if (detectFormat(readAt(file, 0, DETECTION_BYTES), '') !== 'safetensors') {
-    throw new EmbagError('EMBAG_FORMAT', 'it is not an embag file. Make one from it with `embag quantize`');
+    throw badInput('it is not an embag file. Make one from it with `embag quantize`');
   }
-  const { metadata } = await read(file, '', {}, workspace);
+  const { metadata } = await readSafetensors(file, '', {}, workspace);
   let position = 0;
   workspace.progress.start('loading', file.size);
   const stream = new ReadableStream({

@@ -1,7 +1,7 @@
 // Decides from the flags which of an input's tensors become tables, with what, and which are copied.
 import { existsSync } from 'node:fs';
-import { allocate } from '../../arguments.js';
-import { EmbagError, show, showList, within } from '../../errors.js';
+import { allocate, bytesOf, checkLimit } from '../../arguments.js';
+import { show, showList, within } from '../../errors.js';
 import { INDEX_KEY, MANIFEST_KEY, userMetadata } from '../../files/manifest.js';
 import { defaultTables, planTables, readField, vectorsOf } from '../../files/plans.js';
 import { graphTexts } from '../../models/graph.js';
@@ -9,24 +9,22 @@ import { measureTensor } from '../../models/tensors.js';
 import { copyIds, meansNoMapping, PRUNED } from '../../tables/ids.js';
 import { integers } from '../../tables/inputs.js';
 import { checkPadding } from '../../tables/settings.js';
-import { bytesOf, readInto } from '../disk.js';
-import { about, ask } from '../errors.js';
+import { readInto } from '../disk.js';
+import { labelsOfArray, openLabels } from '../formats/open.js';
 import { headerOf } from '../formats/source.js';
-import { labelsOfArray, readLabels } from '../labels/files.js';
-import { showShape } from '../terminal.js';
+import { LIMITS } from '../limits.js';
+import { about, ask, badInput, showShape } from '../terminal.js';
 import { piecesOf, readPiece } from '../work/pieces.js';
-import { toIntegers } from './integer-labels.js';
-import { indexLabels, loadLabels } from './label-index.js';
-import { checkRows } from './table-size.js';
+import { indexLabels, loadLabels, toIntegers } from './labels.js';
 
-/** @import { Graphs } from '../../models/graph.js' */
-/** @import { Labels } from '../../tables/labels.js' */
-/** @import { TableOutline } from '../../files/layout.js' */
-/** @import { TablePlan } from '../../files/plans.js' */
-/** @import { TableEntry } from '../../types/index.js' */
 /** @import { QuantizeOptions } from '../commands/quantize.js' */
 /** @import { FoundLabels, Source, SourceTensor } from '../formats/source.js' */
 /** @import { Workspace } from '../workspace.js' */
+/** @import { TableOutline } from '../../files/layout.js' */
+/** @import { TablePlan } from '../../files/plans.js' */
+/** @import { Graphs } from '../../models/graph.js' */
+/** @import { Labels } from '../../tables/labels.js' */
+/** @import { TableEntry } from '../../types/index.js' */
 
 /**
  * A table of the output. `isFree` says that nothing has fixed its bits, and `labelsFrom` is what `--labels` named.
@@ -40,8 +38,7 @@ const DEFAULT_BITS = 8;
 /** @param {Source} source */
 export function checkNotIndex({ metadata }) {
   if (!Object.hasOwn(metadata, INDEX_KEY)) return;
-  throw new EmbagError(
-    'EMBAG_FORMAT',
+  throw badInput(
     'it is an index, whose rows cannot be packed again. Use the file that it was built from, or search it with `embag similar`',
   );
 }
@@ -52,15 +49,14 @@ export const labelFilesOf = (flags) => flags.flatMap((flag) => [flag, flag.slice
 /** @param {Source} source */
 function noTable({ tensors, misfits }) {
   const [first] = tensors.values();
-  if (misfits.length > 0)
-    return new EmbagError('EMBAG_FORMAT', `it has no table: ${show(misfits[0].name)} ${misfits[0].problem}`);
+  if (misfits.length > 0) return badInput(`it has no table: ${show(misfits[0].name)} ${misfits[0].problem}`);
   const dimensions = first?.shape.length;
   const why =
     dimensions === 2
       ? 'a table holds floats or integers'
       : `${dimensions === 1 ? 'one dimension is' : `${dimensions} dimensions are`} not a table`;
   const example = first ? `: ${show(first.name)} is ${first.dtype} [${first.shape.join(', ')}], and ${why}` : '';
-  return new EmbagError('EMBAG_FORMAT', `it has no table of rows × dim floats${example}`);
+  return badInput(`it has no table of rows × dim floats${example}`);
 }
 
 /**
@@ -110,10 +106,7 @@ async function readMapping(tensor, storedRows) {
 function checkLength(tensor, rows) {
   const [length] = tensor.shape;
   if (length === rows) return tensor;
-  throw new EmbagError(
-    'EMBAG_FORMAT',
-    `tensor ${show(tensor.name)} has length ${length}, but the table has ${rows} rows`,
-  );
+  throw badInput(`tensor ${show(tensor.name)} has length ${length}, but the table has ${rows} rows`);
 }
 
 /** @param {SourceTensor} tensor */
@@ -203,7 +196,7 @@ export async function selectTensors(source, options, workspace) {
     const misfit = source.misfits.find(({ name }) => name === path);
     const array = misfit ?? source.tensors.get(path);
     const isFile = !array || (source.format !== 'npz' && existsSync(path));
-    if (isFile) return readLabels(path, rows, options, workspace);
+    if (isFile) return openLabels(path, rows, options, workspace);
     if (misfit) misfits.delete(misfit);
     // A graph may read the tensor too.
     else if (graphs.size === 0) take(array);
@@ -231,7 +224,7 @@ export async function selectTensors(source, options, workspace) {
   const tables = [];
   for (const plan of all) {
     const { dim, storedRows, settings } = plan;
-    checkRows(plan.name, Math.max(storedRows, plan.mapping?.shape[0] ?? 0));
+    checkLimit(Math.max(storedRows, plan.mapping?.shape[0] ?? 0), LIMITS.rows, `table ${show(plan.name)}`, 'rows');
     const [tensor, entry, isChosen] = [take(plan), entries.get(plan.name), chosen.has(plan)];
     const mapping = plan.mapping && (await readMapping(take(plan.mapping), storedRows));
     const rows = mapping?.length ?? storedRows;

@@ -1,10 +1,13 @@
-// Chooses each table's bits from its measured error.
-import { EmbagError } from '../../errors.js';
-import { rowBytes } from '../../tables/formats.js';
-import { showBytes } from '../terminal.js';
+// Chooses each table's bits from its measured error, and tells which tables are too large to load.
 
-/** @import { Bits } from '../../types/index.js' */
+import { EmbagError, show } from '../../errors.js';
+import { rowBytes } from '../../tables/formats.js';
+import { layOut } from '../../tables/store.js';
+import { ask, showBytes } from '../terminal.js';
+
 /** @import { OutputTable } from './select.js' */
+/** @import { StoreShape } from '../../tables/store.js' */
+/** @import { Bits } from '../../types/index.js' */
 
 /** @typedef {{ bits: Bits, bytes: number, error: number }} Rung */
 
@@ -39,7 +42,7 @@ export function withinSize(ladders, maxSize, fileSize) {
   let size = fileSize(widths());
   if (size > maxSize) {
     const smallest = `the smallest file possible takes ${size} bytes (${showBytes(size)}), over --max-size`;
-    throw new EmbagError('EMBAG_OPTION', `${smallest}. If it has other tensors, --drop-others leaves them out`);
+    throw ask(`${smallest}. If it has other tensors, --drop-others leaves them out`);
   }
 
   const steps = ladders.flatMap((ladder, table) =>
@@ -63,3 +66,19 @@ export function withinSize(ladders, maxSize, fileSize) {
   }
   return widths();
 }
+
+/** Asks the code that would refuse it. @param {StoreShape} shape */
+export function isLoadable(shape) {
+  try {
+    layOut(shape, 0);
+    return true;
+  } catch (error) {
+    if (error instanceof EmbagError) return false;
+    throw error;
+  }
+}
+
+/** @param {string} name */
+export const tooLargeToLoad = (name) =>
+  `table ${show(name)} is too large for \`load\`, which has room for a little under 4 GiB. ` +
+  'Read it with embag/remote, or use fewer bits';

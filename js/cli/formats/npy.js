@@ -1,23 +1,23 @@
 // NumPy's .npy, versions 1 to 3: a magic string, a Python dict that describes the array, then its bytes.
 import { checkLimit } from '../../arguments.js';
-import { EmbagError, show, within } from '../../errors.js';
+import { show, within } from '../../errors.js';
 import { truncated } from '../../files/safetensors.js';
-import { decode } from '../decode.js';
+import { LabelWriter } from '../convert/labels.js';
 import { BLOCK_BYTES, readAt, readInto } from '../disk.js';
-import { LabelWriter } from '../labels/writer.js';
 import { LIMITS } from '../limits.js';
+import { badInput } from '../terminal.js';
+import { decode } from '../text/stretches.js';
 import { sourceOf, sourceTensor } from './source.js';
 
 /** @import { OpenFile } from '../disk.js' */
+/** @import { Misfit, Reader, SourceTensor } from './source.js' */
 /** @import { Workspace } from '../workspace.js' */
-/** @import { Misfit, SourceTensor } from './source.js' */
 
 /** An array's bytes, header and all, whose first bytes are `head`. @typedef {{ head: Buffer, size: number, locate: () => Promise<{ fd: number, start: number }> }} NpyBytes */
 
 export const HEAD_BYTES = 12 + LIMITS.npyHeaderBytes;
 
-const malformed = (/** @type {string} */ problem) =>
-  new EmbagError('EMBAG_FORMAT', `not a valid .npy array: ${problem}`);
+const malformed = (/** @type {string} */ problem) => badInput(`not a valid .npy array: ${problem}`);
 
 /** @param {Buffer} head */
 function parseHeader(head) {
@@ -97,7 +97,7 @@ export function describeArray(name, { head, size, locate }, encoding, workspace)
       const item = (/** @type {number} */ i) =>
         stringOf(block.subarray(i * itemBytes, (i + 1) * itemBytes), descr, encoding);
       writer.add(within(`array ${show(name)}`, () => Array.from({ length }, (_, i) => item(i))));
-      await workspace.advance(0);
+      await workspace.advance();
     }
     return writer.finish();
   }
@@ -119,9 +119,9 @@ export const wholeFile = (file) => ({
   locate: async () => ({ fd: file.fd, start: 0 }),
 });
 
-/** @type {import('./source.js').Reader} */
-export async function read(file, name, { encoding }, workspace) {
+/** @type {Reader} */
+export async function readNpy(file, name, { encoding }, workspace) {
   const array = describeArray(name, wholeFile(file), encoding, workspace);
-  if ('problem' in array) throw new EmbagError('EMBAG_FORMAT', `the array ${array.problem}`);
+  if ('problem' in array) throw badInput(`the array ${array.problem}`);
   return sourceOf('npy', [array]);
 }

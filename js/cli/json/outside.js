@@ -1,24 +1,20 @@
 // What lies outside the rows of a JSON file: other vectors, which are a question, and lists that may be the labels.
+
 import { showList } from '../../errors.js';
-import { isFraction } from '../columns/cells.js';
-import { findNumbering } from '../columns/choose.js';
-import { describeColumn, namesKeys } from '../columns/column.js';
-import { findColumn } from '../columns/flags.js';
-import { findLabel } from '../columns/label.js';
-import { ask } from '../errors.js';
-import { LabelWriter } from '../labels/writer.js';
-import { shellWord } from '../terminal.js';
-import { isContainer } from './fields.js';
-import { nameOf } from './shape.js';
+import { LabelWriter } from '../convert/labels.js';
+import { isFraction } from '../records/cells.js';
+import { findLabel, findNumbering, isKey } from '../records/choose.js';
+import { describeColumn, findColumn, SAMPLE_ROWS } from '../records/columns.js';
+import { ask, shellWord } from '../terminal.js';
+import { isContainer, nameOf } from './shape.js';
 import { forget, walk } from './walk.js';
 
-/** @import { Choice } from '../columns/choose.js' */
 /** @import { OpenFile } from '../disk.js' */
-/** @import { Workspace } from '../workspace.js' */
 /** @import { Visit } from './walk.js' */
+/** @import { Choice } from '../records/choose.js' */
+/** @import { Workspace } from '../workspace.js' */
 
 const MOST_LISTS = 100;
-const SAMPLE_CELLS = 200;
 
 /** The cells that a value adds to a list. pandas writes each column as a map from its index. @param {Visit} visit */
 function listedCells(visit) {
@@ -78,7 +74,7 @@ export class Outside {
     this.#lists.set(listed.name, list);
     list.keys.add(value instanceof Float32Array ? undefined : visit.key);
     list.count += listed.cells.length;
-    list.sample.push(...listed.cells.slice(0, SAMPLE_CELLS - list.sample.length));
+    list.sample.push(...listed.cells.slice(0, SAMPLE_ROWS - list.sample.length));
   }
 
   endDocument() {
@@ -88,26 +84,23 @@ export class Outside {
   /**
    * The list with an entry for each row that is their labels, or that may show their order to `--labels`.
    * @param {number} rows
-   * @param {Pick<Choice, 'labelsOnlyOrder'>} choice
+   * @param {Choice['role']} role
    * @param {string | undefined} wanted
    */
-  findLabels(rows, { labelsOnlyOrder }, wanted) {
+  findLabels(rows, role, wanted) {
     const columns = [...this.#lists]
       .filter(([, { count }]) => count === rows)
       .map(([name, { sample }], place) => describeColumn(place, name, sample));
-    const isKey = (/** @type {(typeof columns)[0]} */ { kind, name, cells }) =>
-      kind === 'number' ? namesKeys(name) && !cells.some(isFraction) : rows > 1;
-    if (labelsOnlyOrder) return findNumbering(columns.filter(isKey));
+    const keys = columns.filter(
+      (column) => isKey(column) && (column.kind === 'number' ? !column.cells.some(isFraction) : rows > 1),
+    );
+    if (role === 'order') return findNumbering(keys);
     // An index of numbers gives way to any other labels, as it does among a record's fields.
-    const candidates = columns.filter(isKey);
-    const others = candidates.filter(({ name, kind }) => name !== 'index' || kind !== 'number');
-    const label =
-      wanted === undefined
-        ? findLabel(others.length > 0 ? others : candidates)
-        : findColumn(columns, '--label-column', wanted);
+    const others = keys.filter(({ name, kind }) => name !== 'index' || kind !== 'number');
+    const label = wanted === undefined ? findLabel(others, keys) : findColumn(columns, '--label-column', wanted);
     const name = label?.name ?? '';
-    const keys = label && this.#lists.get(name)?.keys;
-    if (keys?.isMap && keys.digest !== this.rowKeys.digest) {
+    const order = label && this.#lists.get(name)?.keys;
+    if (order?.isMap && order.digest !== this.rowKeys.digest) {
       const advice = 'Save the labels in a file of their own, and pass it with --labels';
       throw ask(`the keys under ${showList([name])} are not those of the rows, in their order. ${advice}`);
     }

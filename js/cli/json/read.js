@@ -2,29 +2,33 @@
 import { checkLimit } from '../../arguments.js';
 import { EmbagError, inContext, show, showList } from '../../errors.js';
 import { checkDim } from '../../tables/formats.js';
-import { commonest, floatOf, isFraction, most, vectorOf } from '../columns/cells.js';
-import { chooseColumns, countsRows } from '../columns/choose.js';
-import { columnCalled, describeColumn, isNumbering, namesKeys, showColumn, stemOf } from '../columns/column.js';
-import { ColumnSummary, checkNoneStandsOut } from '../columns/outliers.js';
-import { finishTable, mayBeTransposed } from '../columns/table.js';
-import { checkNotLoneNumber } from '../columns/vector.js';
+import { LabelWriter } from '../convert/labels.js';
 import { append, BLOCK_BYTES, readAt } from '../disk.js';
-import { ask } from '../errors.js';
 import { sourceOf } from '../formats/source.js';
-import { LabelWriter } from '../labels/writer.js';
 import { LIMITS } from '../limits.js';
-import { inUtf8, STRETCH_BYTES } from '../text/stretches.js';
-import { summarizeColumns } from '../work/kernels.js';
-import { cellsOf, columnName, numbersOf } from './fields.js';
+import { commonest, floatOf, isFraction, most, vectorOf } from '../records/cells.js';
+import { chooseColumns, countsRows } from '../records/choose.js';
+import {
+  columnCalled,
+  describeColumn,
+  describeColumns,
+  isNumbering,
+  namesKeys,
+  showColumn,
+  stemOf,
+} from '../records/columns.js';
+import { mayBeTransposed, tableOfRecords } from '../records/table.js';
+import { ask, badInput, showRow } from '../terminal.js';
+import { inUtf8 } from '../text/stretches.js';
 import { Outside, readList } from './outside.js';
-import { countVectors, EACH, findShape, rowsNameOf, threeDimensions } from './shape.js';
+import { cellsOf, columnName, countVectors, EACH, findShape, numbersOf, rowsNameOf, threeDimensions } from './shape.js';
 import { forget, walk } from './walk.js';
 
 /** @import { OpenFile } from '../disk.js' */
-/** @import { ReadOptions } from '../formats/source.js' */
-/** @import { Workspace } from '../workspace.js' */
+/** @import { ReadOptions, Reader } from '../formats/source.js' */
 /** @import { Shape, Step } from './shape.js' */
 /** @import { Visit } from './walk.js' */
+/** @import { Workspace } from '../workspace.js' */
 
 /** The cell that holds a row's key in its map. */
 const KEY = '#key';
@@ -46,10 +50,7 @@ function checkNoColumnOfIds({ rows, keys = [] }) {
   const ids = keys.find((key, i) => namesKeys(key) && typeof rows[i] === 'object' && rows[i] && isIds(rows[i]));
   if (ids === undefined || !most(rows, hasFractions)) return;
   const advice = 'Save a record for each row, as to_json(orient="records") does';
-  throw new EmbagError(
-    'EMBAG_FORMAT',
-    `it seems to be a frame saved column by column, with ids under ${show(ids)}. ${advice}`,
-  );
+  throw badInput(`it seems to be a frame saved column by column, with ids under ${show(ids)}. ${advice}`);
 }
 
 /** A vector of zeros may be whole too, but its members repeat. @param {object} list */
@@ -89,12 +90,9 @@ function planRows({ path, rows, keys }, options) {
   const sample = rows.map((row) => cellsOf(row, spreadsVector));
   const names = [...new Set(sample.flatMap((cells) => [...cells.keys()]))];
   checkLimit(names.length, LIMITS.columns, 'a row', 'or more fields');
-  const columns = names.map((name, place) =>
-    describeColumn(
-      place,
-      columnName(name),
-      sample.map((cells) => cells.get(name) ?? ''),
-    ),
+  const columns = describeColumns(
+    names.map(columnName),
+    sample.map((cells) => names.map((name) => cells.get(name) ?? '')),
   );
   if (keys) {
     const key = describeColumn(names.push(KEY) - 1, 'key', keys);
@@ -108,16 +106,14 @@ function planRows({ path, rows, keys }, options) {
   // Keys that count the rows give way to any other labels.
   const key = keys && columns[columns.length - 1];
   const isIndex = key && countsRows(key) && labelColumn === undefined;
-  const choice = chooseColumns(isIndex ? columns.slice(0, -1) : columns, rowOptions);
-  if (isIndex && !options.hasOtherLabels) choice.label ??= key;
-  // The sample has integer keys sorted, so it cannot show whether they are shuffled.
-  if (key && choice.labelsOnlyOrder && isNumbering(key) && (isIndex || !choice.label)) choice.label = key;
-  checkNotLoneNumber(choice);
+  const choice = chooseColumns(isIndex ? columns.slice(0, -1) : columns, rowOptions, true);
   checkDim(choice.dim);
-  const hasOnlyIndex = !choice.label || choice.labelsAreIndex || (isIndex && choice.label === key);
-  const wantsColumn = choice.labelsOnlyOrder
-    ? !choice.label
-    : !options.hasOtherLabels && (namesOutside || hasOnlyIndex);
+  const isForOrder = choice.role === 'order';
+  if (isIndex && !options.hasOtherLabels) choice.key ??= key;
+  // The sample has integer keys sorted, so it cannot show whether they are shuffled.
+  if (key && isForOrder && isNumbering(key) && (isIndex || !choice.key)) choice.key = key;
+  const hasOnlyIndex = !choice.key || choice.role === 'index' || (isIndex && choice.key === key);
+  const wantsColumn = isForOrder ? !choice.key : !options.hasOtherLabels && (namesOutside || hasOnlyIndex);
   return { choice, names, spreadsVector, seeksOutside: isWrapped && wantsColumn };
 }
 
@@ -131,21 +127,20 @@ class RowWriter {
   #block;
   #subject;
 
-  /** @param {ReturnType<typeof planRows>} plan @param {boolean} summarizes @param {Workspace} workspace */
-  constructor(plan, summarizes, workspace) {
-    const { dim, label, vector } = plan.choice;
+  /** @param {ReturnType<typeof planRows>} plan @param {Workspace} workspace */
+  constructor(plan, workspace) {
+    const { dim, key, vector } = plan.choice;
     this.#subject = vector[0].name ? `its ${show(vector[0].name)}` : 'its vector';
     this.#plan = plan;
     this.#block = new Float32Array(dim * Math.ceil(BLOCK_BYTES / 4 / dim));
     this.floats = workspace.scratch();
-    this.labels = label && new LabelWriter(workspace);
-    this.summary = summarizes ? new ColumnSummary(dim) : undefined;
+    this.keys = key && new LabelWriter(workspace);
   }
 
   /** @param {Visit} visit */
   add({ value, key }) {
     const { choice, names, spreadsVector } = this.#plan;
-    const { vector, dim, label } = choice;
+    const { vector, dim } = choice;
     const cells = cellsOf(value, spreadsVector).set(KEY, String(key));
     const cellOf = (/** @type {{ place: number }} */ { place }) => cells.get(names[place]) ?? '';
     if (vector[0].list) {
@@ -157,23 +152,21 @@ class RowWriter {
       this.#block.set(vectorOf(cellOf(vector[0]), dim, '.', this.#subject), this.#filled);
     } else {
       if (cells.has(`#${names.filter((name) => name !== KEY).length}`)) {
-        throw new EmbagError('EMBAG_FORMAT', 'it is longer than the rows before it');
+        throw badInput('it is longer than the rows before it');
       }
       for (const [i, column] of vector.entries()) {
         this.#block[this.#filled + i] = floatOf(String(cellOf(column)), '.', () => `field ${showColumn(column)}`);
       }
     }
-    if (label) this.#newLabels.push(String(cellOf(label)));
+    if (choice.key) this.#newLabels.push(String(cellOf(choice.key)));
     this.rows++;
     this.#filled += dim;
     if (this.#filled === this.#block.length) this.flush();
   }
 
   flush() {
-    const values = this.#block.subarray(0, this.#filled);
-    append(this.floats, values);
-    this.summary?.add(summarizeColumns(values, this.#plan.choice.dim));
-    this.labels?.add(this.#newLabels.splice(0));
+    append(this.floats, this.#block.subarray(0, this.#filled));
+    this.keys?.add(this.#newLabels.splice(0));
     this.#filled = 0;
   }
 }
@@ -195,15 +188,14 @@ async function readRows(file, path, writer, outside, workspace) {
         writer.add(visit);
         outside.rowKeys.add(visit.key);
       } catch (error) {
-        const row = typeof visit.key === 'string' ? show(visit.key) : `row ${writer.rows} (counting from 0)`;
+        const row = typeof visit.key === 'string' ? show(visit.key) : showRow(writer.rows);
         throw error instanceof EmbagError ? inContext(row, error) : error;
       }
       rowSize = 0;
     }
     if (depth === 0) {
       // Such as a service's error in place of its reply.
-      if (writer.rows === rowsBefore)
-        throw new EmbagError('EMBAG_FORMAT', 'a document has no rows where the first has them');
+      if (writer.rows === rowsBefore) throw badInput('a document has no rows where the first has them');
       rowsBefore = writer.rows;
       outside.endDocument();
     }
@@ -213,9 +205,9 @@ async function readRows(file, path, writer, outside, workspace) {
   writer.flush();
 }
 
-/** @type {import('../formats/source.js').Reader} */
-export async function read(input, name, options, workspace) {
-  workspace.pool.prepare(input.size / STRETCH_BYTES);
+/** @type {Reader} */
+export async function readJson(input, name, options, workspace) {
+  workspace.pool.prepare(input.size / BLOCK_BYTES);
   const file = await inUtf8(input, options.encoding, workspace);
   const shape = await findShape(file, options, workspace);
   checkNoColumnOfIds(shape);
@@ -226,32 +218,24 @@ export async function read(input, name, options, workspace) {
     throw mayBeTransposed('it is a map of maps of numbers, as pandas writes a frame column by column');
   }
 
-  // Rows that are only lists of numbers may be those of a frame, ids and all.
-  const mayHideIds = plan.names.join() === '' && !options.valueColumns && !options.transpose;
-  const writer = new RowWriter(plan, choice.isByDefault || mayHideIds, workspace);
+  const writer = new RowWriter(plan, workspace);
   const rowsName = rowsNameOf(shape);
   const asksAbout = (/** @type {Float32Array} */ vector) =>
     options.jsonKey === undefined && (vector.some(isFraction) || list?.hasFractions === false);
   const outside = new Outside(rowsName, asksAbout);
   await readRows(file, shape.path, writer, outside, workspace);
 
-  let { rows, labels, summary } = writer;
+  let { rows, keys } = writer;
   checkKeysAreNoSeries(shape, choice.dim > rows, options);
-  if (mayHideIds && summary) {
-    const vector = summary.columns.map((_, place) => describeColumn(place, undefined, []));
-    checkNoneStandsOut({ vector, settled: undefined }, summary, rows, true);
-  }
-  const listed = plan.seeksOutside ? outside.findLabels(rows, choice, options.labelColumn) : undefined;
+  const listed = plan.seeksOutside ? outside.findLabels(rows, choice.role, options.labelColumn) : undefined;
   if (listed) {
-    labels = await readList(file, listed.name, rows, (visit) => leavesPath(visit, shape.path) > 0, workspace);
-    Object.assign(choice, { label: listed, labelsAreIndex: listed.name === 'index' });
+    keys = await readList(file, listed.name, rows, (visit) => leavesPath(visit, shape.path) > 0, workspace);
+    choice.key = listed;
+    if (choice.role !== 'order') choice.role = listed.name === 'index' ? 'index' : 'labels';
   }
-  if (rowsName) {
-    workspace.notes.push(
-      `took the rows under ${show(rowsName)}${listed && !choice.labelsOnlyOrder ? `, and labels from ${show(listed.name)}` : ''}`,
-    );
-  }
-  const place = { fd: writer.floats.fd, start: 0 };
-  const read = { choice, rows, place, labels, summary: choice.isByDefault ? summary : undefined };
-  return sourceOf('json', [await finishTable(name, read, options, workspace)]);
+  const withLabels = listed && choice.role !== 'order' ? `, and labels from ${show(listed.name)}` : '';
+  if (rowsName) workspace.notes.push(`took the rows under ${show(rowsName)}${withLabels}`);
+  const parsed = { rows, place: { fd: writer.floats.fd, start: 0 }, keys };
+  const mayHideIds = plan.names.join() === '' && !options.valueColumns;
+  return sourceOf('json', [await tableOfRecords(name, choice, parsed, options, workspace, mayHideIds)]);
 }

@@ -1,16 +1,59 @@
-// Works out from the start of a JSON file where its rows lie.
-import { EmbagError, show } from '../../errors.js';
-import { isFraction, listOf, most } from '../columns/cells.js';
-import { ask } from '../errors.js';
+// Works out from the start of a JSON file where its rows lie, and takes a row as named cells.
+
+import { show } from '../../errors.js';
 import { LIMITS } from '../limits.js';
-import { shellWord } from '../terminal.js';
-import { isContainer, numbersOf } from './fields.js';
+import { isFraction, isValue, listOf, most } from '../records/cells.js';
+import { SAMPLE_ROWS } from '../records/columns.js';
+import { ask, badInput, shellWord } from '../terminal.js';
 import { forget, walk } from './walk.js';
 
 /** @import { OpenFile } from '../disk.js' */
 /** @import { ReadOptions } from '../formats/source.js' */
-/** @import { Workspace } from '../workspace.js' */
 /** @import { Visit } from './walk.js' */
+/** @import { Cell, Members } from '../records/cells.js' */
+/** @import { Workspace } from '../workspace.js' */
+
+/** @param {any} value */
+export const isContainer = (value) => typeof value === 'object' && value !== null && !(value instanceof Float32Array);
+
+/** The numbers of a list, or of an object whose keys count from 0. @param {any} value @returns {Members | undefined} */
+export function numbersOf(value) {
+  if (value instanceof Float32Array) return value;
+  if (!isContainer(value) || !Object.hasOwn(value, 0)) return undefined;
+  const isNumber = (/** @type {unknown} */ member) =>
+    member === null || (typeof member === 'string' && isValue(member));
+  if (!isNumber(value[0])) return undefined;
+  const members = Object.values(value);
+  return members.every((member, i) => isNumber(member) && i in value) ? members.map(String) : undefined;
+}
+
+/** @param {Map<string, Cell>} cells @param {string} name @param {any} value */
+function addCells(cells, name, value) {
+  if (!isContainer(value)) return void cells.set(name, value instanceof Float32Array ? value : String(value ?? ''));
+  const numbers = numbersOf(value);
+  if (numbers) cells.set(name, numbers);
+  else if (Array.isArray(value)) addCells(cells, name, value.length === 1 ? value[0] : '');
+  else for (const key of Object.keys(value)) addCells(cells, name ? `${name}.${key}` : key, value[key]);
+}
+
+/**
+ * A record's cells are named by their keys, joined by dots, and a tuple's "#0", "#1"… A list of one stands for its
+ * member. A row that is only a vector has one cell, named "".
+ * @param {any} row
+ * @param {boolean} spreadsVector whether such a vector is a tuple instead
+ */
+export function cellsOf(row, spreadsVector) {
+  /** @type {Map<string, Cell>} */
+  const cells = new Map();
+  const numbers = numbersOf(row);
+  const tuple = numbers ? spreadsVector && [...numbers] : Array.isArray(row) && row.length > 1 && row;
+  if (tuple) for (const [i, member] of tuple.entries()) addCells(cells, `#${i}`, member);
+  else addCells(cells, '', row);
+  return cells;
+}
+
+/** The name of a cell's column, which a tuple's does not have. @param {string} name */
+export const columnName = (name) => (/^(#\d+)?$/.test(name) ? undefined : name);
 
 /** A step of a path: a key, or EACH. @typedef {string | null} Step */
 /**
@@ -24,13 +67,11 @@ import { forget, walk } from './walk.js';
 
 /** Stands for every member of a list or a map. */
 export const EACH = null;
-const SAMPLE_ROWS = 200;
 /** No record has more vectors than this, so an object that does is a map. */
 const MOST_VECTOR_FIELDS = 8;
 
 export const threeDimensions = () =>
-  new EmbagError(
-    'EMBAG_FORMAT',
+  badInput(
     'it has several vectors in the place of a row, and 3 dimensions are not a table. ' +
       'Save each vector as an entry of its own, or keep one for each row',
   );
@@ -197,8 +238,5 @@ export async function findShape(file, options, workspace) {
   if (documents.length === 1 && Array.isArray(documents[0]) && documents[0].some(isContainer))
     return { path: [EACH], rows: documents[0] };
   if (documents.length > 1) return { path: [], rows: documents };
-  throw new EmbagError(
-    'EMBAG_FORMAT',
-    'it has no list of numbers near its start. If one comes later, name its key with --json-key',
-  );
+  throw badInput('it has no list of numbers near its start. If one comes later, name its key with --json-key');
 }

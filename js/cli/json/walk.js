@@ -3,12 +3,11 @@ import { Tokenizer, TokenizerError, TokenParser, TokenParserError, TokenType } f
 import { JsonVector, Quoting } from '../../../generated/cli.js';
 import { checkLimit } from '../../arguments.js';
 import { EmbagError, inContext } from '../../errors.js';
-import { notText } from '../decode.js';
-import { blocksOf, readAt } from '../disk.js';
+import { blocksOf, readAt, readInto } from '../disk.js';
 import { LIMITS } from '../limits.js';
-import { BYTE_ORDER_MARK } from '../text/sample.js';
-import { cut } from '../text/stretches.js';
-import { splitStretch } from './split.js';
+import { badInput } from '../terminal.js';
+import { BYTE_ORDER_MARK, LINE_FEED, notText, stretchesOf } from '../text/stretches.js';
+import { splitJson } from '../work/kernels.js';
 
 /** @import { OpenFile } from '../disk.js' */
 /** @import { Workspace } from '../workspace.js' */
@@ -19,7 +18,7 @@ import { splitStretch } from './split.js';
  * @typedef {{ value?: any, key?: string | number, parent?: any, stack: { key?: string | number, value?: any }[] }} Visit
  */
 
-const [LINE_FEED, CLOSING_BRACKET, CLOSING_BRACE] = [10, 93, 125];
+const [CLOSING_BRACKET, CLOSING_BRACE] = [93, 125];
 const WORDS = JsonVector.SIZE / 4;
 
 /** A float would round an id past 2^53. */
@@ -56,11 +55,11 @@ function explain(error, isAtEnd) {
   if (error instanceof EmbagError) return error;
   if (/** @type {NodeJS.ErrnoException} */ (error).code === 'ERR_ENCODING_INVALID_ENCODED_DATA')
     return notText('utf-8');
-  if (isAtEnd) return new EmbagError('EMBAG_FORMAT', 'it is cut short (truncated): its JSON is never closed');
+  if (isAtEnd) return badInput('it is cut short (truncated): its JSON is never closed');
   if (!(error instanceof TokenizerError || error instanceof TokenParserError)) throw error;
   const found = /"(.{1,40}?)"/s.exec(error.message)?.[1] ?? 'a value';
   const hint = { I: ', as in Infinity', "'": '. JSON has only double quotes' }[found] ?? '';
-  return new EmbagError('EMBAG_FORMAT', `it is not valid JSON: ${found} is out of place${hint}`);
+  return badInput(`it is not valid JSON: ${found} is out of place${hint}`);
 }
 
 /**
@@ -87,7 +86,7 @@ export async function walk(file, { pool, progress }, visit, afterStretch) {
 
   const start = head.equals(BYTE_ORDER_MARK) ? head.length : 0;
   function* stretches() {
-    for (const bounds of cut(file, start, findClosing))
+    for (const bounds of stretchesOf(file, start, findClosing))
       yield { ...bounds, fd: file.fd, quoting: Quoting.OUTSIDE_STRING };
   }
   /** @type {number} */
@@ -96,7 +95,7 @@ export async function walk(file, { pool, progress }, visit, afterStretch) {
   let isAtEnd = false;
   progress.start('reading', file.size);
   try {
-    for await (let split of pool.map('splitStretch', stretches())) {
+    for await (let split of pool.map(import.meta.url, splitStretch, stretches())) {
       // A stretch that was cut inside a string is split again.
       if (quoting !== split.stretch.quoting) split = splitStretch({ ...split.stretch, quoting });
       const { stretch, rest, values, vectors } = split;
@@ -126,4 +125,10 @@ export async function walk(file, { pool, progress }, visit, afterStretch) {
     const isAboutPlace = lastVector >= 0 && !isAtEnd && !['EMBAG_OPTION', 'EMBAG_IO'].includes(explained.code);
     throw isAboutPlace ? inContext(`on or after line ${lineAt(file, lastVector)}`, explained) : explained;
   }
+}
+
+/** Takes the vectors out of a stretch. `quoting` is the Quoting at its start. @param {{ fd: number, start: number, end: number, quoting: number }} stretch */
+export function splitStretch(stretch) {
+  const { fd, start, end, quoting } = stretch;
+  return { stretch, ...splitJson(end - start, quoting, (text) => readInto(fd, text, start)) };
 }

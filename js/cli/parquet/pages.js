@@ -1,16 +1,18 @@
-// A Parquet column, a page at a time. A whole row group, which hyparquet would read, can take gigabytes.
+// A Parquet column, a page at a time. hyparquet's `parquetRead` would hold a whole row group, which can take gigabytes.
 import { isUtf8 } from 'node:buffer';
 import { brotliDecompressSync, gunzipSync } from 'node:zlib';
 import { parquetHeader, readPage } from 'hyparquet/src/column.js';
 import { convert, DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
 import { decompressPage } from 'hyparquet/src/datapage.js';
-import { getMaxDefinitionLevel } from 'hyparquet/src/schema.js';
+import { getMaxDefinitionLevel, getMaxRepetitionLevel } from 'hyparquet/src/schema.js';
 import { compressors } from 'hyparquet-compressors';
 import { checkLimit } from '../../arguments.js';
 import { EmbagError } from '../../errors.js';
 import { readAt, readInto } from '../disk.js';
 import { LIMITS } from '../limits.js';
-import { Reused } from '../work/pieces.js';
+import { badInput } from '../terminal.js';
+import { areLevelsEven, lookUpRuns } from '../work/kernels.js';
+import { asFloats, Reused } from '../work/pieces.js';
 
 /** @import { ColumnMetaData, DecodedArray, PageHeader, SchemaTree } from 'hyparquet' */
 /** @import { OpenFile } from '../disk.js' */
@@ -23,9 +25,10 @@ import { Reused } from '../work/pieces.js';
  */
 
 const RUN_BYTES = 4 << 20;
-const HEADER_BYTES = 512;
+const PAGE_HEADER_BYTES = 512;
 const MOST_DECIMALS = 1000;
 const forPage = new Reused();
+const forAligned = new Reused();
 
 /** hyparquet's own gzip, Brotli and Zstandard are in JavaScript, and several times as slow. @type {import('hyparquet').Compressors} */
 const COMPRESSORS = {
@@ -61,15 +64,12 @@ export function decoding(action) {
   } catch (cause) {
     if (cause instanceof EmbagError) throw cause;
     const reason = /** @type {Error} */ (cause).message.replace(/^parquet /, '');
-    throw new EmbagError(
-      'EMBAG_FORMAT',
-      `it is a damaged Parquet file, or of a kind that embag cannot read: ${reason}`,
-    );
+    throw badInput(`it is a damaged Parquet file, or of a kind that embag cannot read: ${reason}`);
   }
 }
 
 /** A header has no stated length, and its statistics can be long. @param {OpenFile} file @param {number} position @returns {Page} */
-function pageAt(file, position, length = HEADER_BYTES) {
+function pageAt(file, position, length = PAGE_HEADER_BYTES) {
   const bytes = readAt(file, position, length);
   const reader = { view: new DataView(bytes.buffer, 0, bytes.length), offset: 0 };
   let header;
@@ -112,11 +112,10 @@ export function* pageRunsOf(file, chunk, schemaPath) {
 }
 
 /** As they are stored. They are valid until the next page is read. @param {PageRun} run @param {Page} page */
-export const readPageBytes = ({ fd }, { header, start }) =>
-  readInto(fd, forPage.take(header.compressed_page_size), start);
+const readPageBytes = ({ fd }, { header, start }) => readInto(fd, forPage.take(header.compressed_page_size), start);
 
 /** @param {PageRun} run @param {Uint8Array} bytes @param {number} length */
-export const decompress = ({ codec }, bytes, length) =>
+const decompress = ({ codec }, bytes, length) =>
   length > 0 ? decoding(() => decompressPage(bytes, length, codec, COMPRESSORS)) : new Uint8Array(0);
 
 /** A decimal, exactly. @param {Uint8Array | number | bigint} stored its digits as an integer @param {number} scale */
@@ -161,7 +160,7 @@ export function pageDecoder(run) {
   return (/** @type {Page} */ page) => {
     const { encoding } = page.header.data_page_header ?? page.header.data_page_header_v2 ?? {};
     if (!words && encoding?.endsWith('_DICTIONARY')) {
-      if (!dictionary) throw new EmbagError('EMBAG_FORMAT', 'it is a damaged Parquet file: a dictionary is missing');
+      if (!dictionary) throw badInput('it is a damaged Parquet file: a dictionary is missing');
       const { data = [] } = decode(dictionary, Buffer.copyBytesFrom(readPageBytes(run, dictionary)));
       words = decoding(() => convert(data, column));
     }
@@ -184,4 +183,94 @@ export function pageDecoder(run) {
 export function* decodePages(run) {
   const decode = pageDecoder(run);
   for (const page of run.pages) yield decode(page);
+}
+
+/** @param {number} level the greatest */
+const widthOf = (level) => 32 - Math.clz32(level);
+
+/** A page's repetition levels, definition levels and values. @param {PageRun} run @param {Page} page @param {number[]} greatestLevels */
+function splitPage(run, page, greatestLevels) {
+  const { data_page_header: first, data_page_header_v2: second, uncompressed_page_size: size } = page.header;
+  const stored = readPageBytes(run, page);
+  if (second) {
+    const middle = second.repetition_levels_byte_length;
+    const end = middle + second.definition_levels_byte_length;
+    const values =
+      second.is_compressed === false ? stored.subarray(end) : decompress(run, stored.subarray(end), size - end);
+    return [stored.subarray(0, middle), stored.subarray(middle, end), values];
+  }
+  let rest = decompress(run, stored, size);
+  const encodings = [first?.repetition_level_encoding, first?.definition_level_encoding];
+  const levels = greatestLevels.map((greatest, i) => {
+    if (greatest === 0 || encodings[i] !== 'RLE' || rest.length < 4) return rest.subarray(0, 0);
+    const end = 4 + new DataView(rest.buffer, rest.byteOffset).getUint32(0, true);
+    const part = rest.subarray(4, end);
+    rest = rest.subarray(end);
+    return part;
+  });
+  return [...levels, rest];
+}
+
+/** @param {Uint8Array} bytes @param {number} count @param {string | undefined} dtype */
+function plainFloats(bytes, count, dtype) {
+  const length = count * ({ F16: 2, F32: 4, F64: 8 }[dtype ?? ''] ?? Number.NaN);
+  if (!dtype || bytes.length < length) return undefined;
+  const aligned = forAligned.take(length);
+  aligned.set(bytes.subarray(0, length));
+  return asFloats(aligned, dtype);
+}
+
+/**
+ * A quick way through the usual pages of numbers: those with all their values, in even rows. It judges nothing, and
+ * leaves any other page to `pageDecoder`. The values are valid until the next page is read.
+ * @param {PageRun} run
+ * @param {number} rowLength
+ * @returns {(page: Page, first: number) => Float32Array | undefined}
+ */
+export function floatReader(run, rowLength) {
+  const { schemaPath, dictionary } = run;
+  const { type, logical_type: logical } = schemaPath[schemaPath.length - 1].element;
+  const dtype = logical?.type === 'FLOAT16' ? 'F16' : type === 'FLOAT' ? 'F32' : type === 'DOUBLE' ? 'F64' : undefined;
+  const [inner, full] = [getMaxRepetitionLevel(schemaPath), getMaxDefinitionLevel(schemaPath)];
+  /** @type {Float32Array | undefined} */
+  let words;
+  function readWords() {
+    if (!dictionary) return undefined;
+    const bytes = decompress(run, readPageBytes(run, dictionary), dictionary.header.uncompressed_page_size);
+    return plainFloats(bytes, dictionary.count, dtype)?.slice();
+  }
+
+  return (page, first) => {
+    const { count, header } = page;
+    const { encoding = '' } = header.data_page_header ?? header.data_page_header_v2 ?? {};
+    const hasWords = encoding.endsWith('_DICTIONARY');
+    if (!dtype || !(hasWords || encoding === 'PLAIN')) return undefined;
+    if (hasWords) words ??= readWords();
+    const [repetitions, definitions, values] = splitPage(run, page, [inner, full]);
+    const rows = { count, rowLength, firstPlace: first % rowLength };
+    if (inner && !areLevelsEven(repetitions, { ...rows, width: widthOf(inner), firstLevel: 0, innerLevel: inner }))
+      return undefined;
+    if (full && !areLevelsEven(definitions, { ...rows, width: widthOf(full), firstLevel: full, innerLevel: full }))
+      return undefined;
+    if (!hasWords) return plainFloats(values, count, dtype);
+    return words && lookUpRuns(values.subarray(1), values[0], count, words);
+  };
+}
+
+/** @typedef {ReturnType<ReturnType<typeof pageDecoder>>} DecodedPage */
+
+/** @param {unknown} value */
+function textOf(value) {
+  if (value instanceof Uint8Array) {
+    const advice = 'Save them as text, such as hexadecimal, or choose another column with --label-column';
+    throw badInput(`the labels are bytes that are not text. ${advice}`);
+  }
+  return value instanceof Date ? String(value.toJSON()) : String(value ?? '');
+}
+
+/** A page's values as text, where a missing one is blank. @param {DecodedPage} page */
+export function cellsOfPage({ count, data, definitionLevels, fullLevel }) {
+  if (data.length === count) return Array.from(/** @type {unknown[]} */ (data), textOf);
+  let next = 0;
+  return Array.from(definitionLevels ?? [], (level) => (level === fullLevel ? textOf(data[next++]) : ''));
 }

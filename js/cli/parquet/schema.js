@@ -2,22 +2,20 @@
 import { parquetMetadata, parquetSchema } from 'hyparquet';
 import { getMaxRepetitionLevel, getTreePath } from 'hyparquet/src/schema.js';
 import { checkLimit } from '../../arguments.js';
-import { EmbagError } from '../../errors.js';
-import { isFraction } from '../columns/cells.js';
-import { describeColumn } from '../columns/column.js';
 import { readAt } from '../disk.js';
 import { LIMITS } from '../limits.js';
-import { decodePages, decoding, loadCodec, pageRunsOf } from './pages.js';
-import { cellsOfPage } from './values.js';
+import { isFraction } from '../records/cells.js';
+import { describeColumn, SAMPLE_ROWS } from '../records/columns.js';
+import { badInput } from '../terminal.js';
+import { cellsOfPage, decodePages, decoding, loadCodec, pageRunsOf } from './pages.js';
 
 /** @import { ColumnMetaData, FileMetaData, SchemaElement, SchemaTree } from 'hyparquet' */
-/** @import { Column } from '../columns/column.js' */
 /** @import { OpenFile } from '../disk.js' */
 /** @import { PageRun } from './pages.js' */
+/** @import { Column } from '../records/columns.js' */
 
 /** @typedef {Column & { runs: () => Generator<PageRun> }} ParquetColumn */
 
-const SAMPLE_ROWS = 200;
 /** The length of the footer, and "PAR1". */
 const TRAILER_BYTES = 8;
 
@@ -25,10 +23,7 @@ const TRAILER_BYTES = 8;
 function readFooter(file) {
   const trailer = readAt(file, Math.max(file.size - TRAILER_BYTES, 0), TRAILER_BYTES);
   if (trailer.toString('latin1', 4) !== 'PAR1') {
-    throw new EmbagError(
-      'EMBAG_FORMAT',
-      'it does not end as a Parquet file does: it is cut short (truncated), or encrypted',
-    );
+    throw badInput('it does not end as a Parquet file does: it is cut short (truncated), or encrypted');
   }
   const length = checkLimit(trailer.readUInt32LE(), LIMITS.parquetFooterBytes, 'its footer', 'bytes') + TRAILER_BYTES;
   return parquetMetadata(readAt(file, Math.max(file.size - length, 0), length), { geoparquet: false });
@@ -144,7 +139,7 @@ export async function readSchema(file) {
   for (const codec of new Set(codecs)) await loadCodec(codec);
   return decoding(() => {
     const groups = metadata.row_groups.filter(({ num_rows }) => num_rows > 0);
-    if (groups.length === 0) throw new EmbagError('EMBAG_FORMAT', 'it has no rows');
+    if (groups.length === 0) throw badInput('it has no rows');
     const rows = groups.reduce((sum, { num_rows }) => sum + Number(num_rows), 0);
     const tree = parquetSchema(metadata);
     checkLimit(groups[0].columns.length, LIMITS.columns, 'it', 'columns');

@@ -1,22 +1,106 @@
-// Text of every kind: word2vec, GloVe, fastText, CSV and TSV. Its stretches are parsed on all cores.
+// Text of every kind: word2vec, GloVe, fastText, CSV and TSV. Its stretches are parsed on all cores, onto a scratch file of float32.
+import { isUtf8 } from 'node:buffer';
 import { EmbagError, show } from '../../errors.js';
-import { ColumnSummary } from '../columns/outliers.js';
-import { finishTable } from '../columns/table.js';
+import { batchOf, LabelWriter } from '../convert/labels.js';
+import { BLOCK_BYTES, readInto, writeAt } from '../disk.js';
 import { sourceOf } from '../formats/source.js';
-import { LabelWriter } from '../labels/writer.js';
+import { isBlank } from '../records/cells.js';
+import { tableOfRecords } from '../records/table.js';
+import { badInput } from '../terminal.js';
+import { LineScanner } from '../work/kernels.js';
 import { findLayout } from './layout.js';
-import { parseLines } from './parse.js';
-import { openQuote } from './records.js';
+import { isEmptyCell, openQuote, readRecord, readRow } from './records.js';
 import { readSample } from './sample.js';
-import { cut, inUtf8, STRETCH_BYTES } from './stretches.js';
+import { decode, inUtf8, SPACE, stretchesOf } from './stretches.js';
 
 /** @import { OpenFile } from '../disk.js' */
+/** @import { Reader } from '../formats/source.js' */
+/** @import { Layout } from './layout.js' */
 /** @import { Run } from '../work/pieces.js' */
 /** @import { Workspace } from '../workspace.js' */
-/** @import { Layout } from './layout.js' */
-/** @import { Parsed } from './parse.js' */
 
-const SPACE = 32;
+/**
+ * Whole lines of `fd`. `floatsSize` is the size of the scratch file, shared so that threads can claim room in it.
+ * @typedef {{ fd: number, start: number, end: number, floatsFd: number, floatsSize: BigInt64Array }
+ *   & Pick<Layout, 'syntax' | 'numberedHeader'>} Stretch
+ */
+
+/**
+ * Lines count from 0 at the start of the stretch.
+ * @typedef {object} Parsed
+ * @property {Stretch} stretch
+ * @property {number} stop where it stopped: before the end, a quoted field runs on into the next stretch
+ * @property {number} lines before `stop`, or before the fault
+ * @property {number} rows
+ * @property {number} floatsStart
+ * @property {ReturnType<typeof batchOf>} labels
+ * @property {{ line: number, rowsBefore: number }} [gap] the first line that has only empty fields
+ * @property {Pick<EmbagError, 'code' | 'message'>} [fault] what is wrong with the line after those `lines`
+ */
+
+/**
+ * The line that repeats a header of numbers, or −1. The text is searched only if some row ends as the header does.
+ * @param {Stretch} stretch
+ * @param {Buffer} text
+ * @param {Float32Array} values
+ * @param {number} dim
+ */
+function findRepeatedHeader({ numberedHeader, syntax }, text, values, dim) {
+  for (let at = dim - 1; numberedHeader && at < values.length; at += dim) {
+    if (values[at] !== numberedHeader.lastName) continue;
+    const lines = text.toString().split(String.fromCharCode(syntax.lineEnd));
+    return lines.findIndex((line) => line.trim() === numberedHeader.text);
+  }
+  return -1;
+}
+
+/** @param {Stretch} stretch @returns {Parsed} */
+export function parseLines(stretch) {
+  const { syntax } = stretch;
+  const dim = syntax.list?.length ?? syntax.width - syntax.others.length;
+  const scanner = new LineScanner(stretch.end - stretch.start, syntax);
+  const { text, values } = scanner;
+  readInto(stretch.fd, text, stretch.start);
+  /** @type {string[]} */
+  const labels = [];
+  let [at, lines, rows] = [0, 0, 0];
+  let gap;
+  let fault;
+  try {
+    for (let isFast = true; at < text.length; ) {
+      if (isFast) {
+        const plain = scanner.scan(at, dim * rows);
+        // Going on record by record finds the line of a label that is not UTF-8.
+        if (!isUtf8(plain.labels)) {
+          isFast = false;
+        } else if (plain.rows > 0) {
+          for (const label of decode(plain.labels).split('\0').slice(0, -1)) labels.push(label);
+          [at, lines, rows] = [plain.end, lines + plain.lines, rows + plain.rows];
+          if (at === text.length) break;
+        }
+      }
+      const record = readRecord(text, at, syntax);
+      if (!record) break;
+      if (!record.fields.every(isBlank)) labels.push(readRow(record, syntax, values, dim * rows++));
+      else if (record.fields.length > 1 || isEmptyCell(record)) gap ??= { line: lines, rowsBefore: rows };
+      at = record.end;
+      lines += record.lines;
+    }
+    const repeated = findRepeatedHeader(stretch, text.subarray(0, at), values.subarray(0, dim * rows), dim);
+    if (repeated >= 0) {
+      lines = repeated;
+      const advice = 'Delete it or, if it is a row of values, skip the header with --skip-lines and --no-header';
+      throw badInput(`it repeats the header, as where files were joined. ${advice}`);
+    }
+  } catch (error) {
+    if (!(error instanceof EmbagError)) throw error;
+    fault = { code: error.code, message: error.message };
+  }
+
+  const floatsStart = Number(Atomics.add(stretch.floatsSize, 0, BigInt(4 * dim * rows)));
+  writeAt(stretch.floatsFd, values.subarray(0, dim * rows), floatsStart);
+  return { stretch, stop: stretch.start + at, lines, rows, floatsStart, labels: batchOf(labels), gap, fault };
+}
 
 /** The end of a line that is likely to end a record too. @param {Buffer} bytes @param {number} lineEnd @param {boolean} isWrapped */
 function findRecordEnd(bytes, lineEnd, isWrapped) {
@@ -37,23 +121,22 @@ const onLine = (line, { code, message }) => new EmbagError(code, `line ${line}: 
  * @param {Workspace} workspace
  * @returns {AsyncGenerator<Parsed & { line: number }>}
  */
-async function* parseAll(file, { syntax, choice, first, numberedHeader }, floats, { pool, progress }) {
+async function* parseAll(file, { syntax, first, numberedHeader }, floats, { pool, progress }) {
   const common = {
     fd: file.fd,
     syntax,
     numberedHeader,
-    summarizes: choice.isByDefault,
     floatsFd: floats.fd,
     floatsSize: new BigInt64Array(new SharedArrayBuffer(8)),
   };
   const isWrapped = syntax.list !== undefined && /^\S.*[\r\n] /s.test(first.text);
   function* stretches() {
-    for (const bounds of cut(file, first.start, (bytes) => findRecordEnd(bytes, syntax.lineEnd, isWrapped)))
+    for (const bounds of stretchesOf(file, first.start, (bytes) => findRecordEnd(bytes, syntax.lineEnd, isWrapped)))
       yield { ...common, ...bounds };
   }
   let { start, line } = first;
   progress.start('reading', file.size);
-  for await (let parsed of pool.map('parseLines', stretches())) {
+  for await (let parsed of pool.map(import.meta.url, parseLines, stretches())) {
     // A stretch that was cut inside a quoted field is parsed again from the start of that record.
     if (parsed.stretch.start !== start) parsed = parseLines({ ...parsed.stretch, start });
     if (parsed.fault) throw onLine(line + parsed.lines, parsed.fault);
@@ -65,9 +148,9 @@ async function* parseAll(file, { syntax, choice, first, numberedHeader }, floats
   if (start < file.size) throw onLine(line, openQuote());
 }
 
-/** @type {import('../formats/source.js').Reader} */
-export async function read(input, name, options, workspace) {
-  workspace.pool.prepare(input.size / STRETCH_BYTES);
+/** @type {Reader} */
+export async function readText(input, name, options, workspace) {
+  workspace.pool.prepare(input.size / BLOCK_BYTES);
   const file = await inUtf8(input, options.encoding, workspace);
   const layout = findLayout(readSample(file, options), options);
   const { choice, declared, syntax, titles, doubtedHeader } = layout;
@@ -80,7 +163,6 @@ export async function read(input, name, options, workspace) {
     );
   }
 
-  const summary = choice.isByDefault ? new ColumnSummary(dim) : undefined;
   const floats = workspace.scratch();
   const labels = syntax.label < 0 ? undefined : new LabelWriter(workspace);
   /** @type {Run[]} */
@@ -91,7 +173,6 @@ export async function read(input, name, options, workspace) {
     gap ??= parsed.gap && { line: parsed.line + parsed.gap.line, rowsBefore: rows + parsed.gap.rowsBefore };
     if (parsed.rows === 0) continue;
     labels?.addBatch(parsed.labels);
-    if (parsed.figures) summary?.add(parsed.figures);
     runs.push({ start: parsed.floatsStart, length: 4 * dim * parsed.rows, rows: parsed.rows });
     rows += parsed.rows;
     if (!labels && gap && gap.rowsBefore < rows) {
@@ -104,9 +185,9 @@ export async function read(input, name, options, workspace) {
     const hint = rows < declared.rows ? ', so it may be cut short (truncated)' : '';
     const advice = `If only that count is wrong, pass --skip-lines ${declared.line}`;
     const problem = `its first line declares ${declared.rows} rows, but it has ${rows}${hint}`;
-    throw new EmbagError('EMBAG_FORMAT', `${problem}. ${advice}`);
+    throw badInput(`${problem}. ${advice}`);
   }
 
   const place = { fd: floats.fd, start: 0, runs };
-  return sourceOf('text', [await finishTable(name, { choice, rows, place, labels, summary }, options, workspace)]);
+  return sourceOf('text', [await tableOfRecords(name, choice, { rows, place, keys: labels }, options, workspace)]);
 }

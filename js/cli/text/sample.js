@@ -1,12 +1,13 @@
 // The first records of a text file, and the dialect that they are in.
 import { checkLimit } from '../../arguments.js';
 import { EmbagError, within } from '../../errors.js';
-import { isBlank, isFraction, isValue, listOf, most } from '../columns/cells.js';
-import { outnumbers } from '../columns/vector.js';
-import { notText } from '../decode.js';
 import { readAt } from '../disk.js';
 import { LIMITS } from '../limits.js';
+import { isBlank, isFraction, isValue, listOf, most } from '../records/cells.js';
+import { outnumbers } from '../records/choose.js';
+import { SAMPLE_ROWS } from '../records/columns.js';
 import { isEmptyCell, openQuote, readRecord, splitPlainly } from './records.js';
+import { BYTE_ORDER_MARK, CARRIAGE_RETURN, LINE_FEED, notText } from './stretches.js';
 
 /** @import { OpenFile } from '../disk.js' */
 /** @import { ReadOptions } from '../formats/source.js' */
@@ -25,9 +26,6 @@ import { isEmptyCell, openQuote, readRecord, splitPlainly } from './records.js';
 
 /** In order of preference, where several fit equally. */
 const DELIMITERS = ['\t', ';', ',', '|', ' '];
-const [LINE_FEED, CARRIAGE_RETURN] = [10, 13];
-export const BYTE_ORDER_MARK = Buffer.from('\ufeff');
-const SAMPLE_ROWS = 2 * LIMITS.titleLines + 20;
 /** Wide rows are slow to examine, so the sample ends at the first of these sizes that it reaches. */
 const ENOUGH = [
   { rows: SAMPLE_ROWS, numbers: 0 },

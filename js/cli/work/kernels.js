@@ -1,60 +1,38 @@
 // The kernels of src/cli/cli.h, and their buffers. Pages that a thread never touches take no real memory.
+import code from '../../../generated/cli-inlined.js';
+import '../../index.js';
 import {
   Column,
   Figure,
   Json,
   JsonVector,
   layout,
-  MOST_QUERIES,
-  NEIGHBOURS,
-  QUERY_GROUP,
-  Ranking,
   Text,
   writeComparison,
   writeJson,
-  writeNeighbourSearch,
   writeRuns,
   writeSummary,
   writeText,
 } from '../../../generated/cli.js';
-import code from '../../../generated/cli-inlined.js';
 import { MAX_DIM } from '../../../generated/tables.js';
 import { EmbagError } from '../../errors.js';
 import { heap } from '../../wasm/heap.js';
 import { WasmModule } from '../../wasm/module.js';
-import '../../index.js';
 import { LIMITS } from '../limits.js';
 
+/** @import { Squares } from '../convert/pack.js' */
 /** @import { Layout } from '../text/layout.js' */
-/** @import { Queries } from '../convert/recall.js' */
-/** @import { Squares } from './pack.js' */
 
 /** A stretch, with the longest line at each end. */
 const MOST_TEXT_BYTES = 3 * LIMITS.lineBytes;
 const SLACK_BYTES = 64;
 /** A mark that is cut to this length matches nothing, which only leaves its lines to JavaScript. */
 const LONGEST_MARK = 1000;
-/** The numbers in a query's lists of neighbours. */
-const LISTS_LENGTH = 2 * NEIGHBOURS * Ranking.RANKINGS;
+/** How many values `sumSquares` takes at once. */
+export const COMPARED_VALUES = MAX_DIM;
 
-function allocateBuffers() {
-  const floats = 8 * MAX_DIM;
-  const sizes = [
-    16,
-    floats,
-    floats,
-    LIMITS.lineBytes,
-    MOST_TEXT_BYTES,
-    MOST_TEXT_BYTES,
-    2 * MOST_TEXT_BYTES + 4 * MAX_DIM,
-    (JsonVector.SIZE * MOST_TEXT_BYTES) / 3,
-    4 * Figure.FIGURES * LIMITS.columns,
-    4 * LIMITS.queryValues,
-    4 * MOST_QUERIES,
-    2 * QUERY_GROUP * MAX_DIM,
-    2 * MAX_DIM,
-    8 * MOST_QUERIES * LISTS_LENGTH,
-  ];
+/** @param {number[]} sizes */
+function reserve(sizes) {
   try {
     return heap.allocate(sizes.map((size) => size + SLACK_BYTES));
   } catch (cause) {
@@ -63,10 +41,19 @@ function allocateBuffers() {
 }
 
 /** They last as long as the thread, and views of them are handed out. */
-export const buffers = allocateBuffers();
+export const buffers = reserve([
+  2 * Float64Array.BYTES_PER_ELEMENT,
+  4 * COMPARED_VALUES,
+  4 * COMPARED_VALUES,
+  LIMITS.lineBytes,
+  MOST_TEXT_BYTES,
+  MOST_TEXT_BYTES,
+  2 * MOST_TEXT_BYTES + 4 * MAX_DIM,
+  (JsonVector.SIZE * MOST_TEXT_BYTES) / 3,
+  4 * Figure.FIGURES * LIMITS.columns,
+]);
 for (const { place } of buffers) place.isPinned = true;
-const [SUMS, ORIGINAL, UNPACKED, COLUMNS, TEXT, LABELS, VALUES, ...more] = buffers.map(({ address }) => address);
-const [VECTORS, FIGURES, QUERIES, QUERY_ROWS, ROUNDED_QUERIES, ROUNDED_ROW, LISTS] = more;
+const [SUMS, ORIGINAL, UNPACKED, COLUMNS, TEXT, LABELS, VALUES, VECTORS, FIGURES] = buffers.map((at) => at.address);
 
 const cliModule = new WasmModule(layout);
 cliModule.code = code;
@@ -76,7 +63,7 @@ const { buffer } = arena.memory;
 const bytes = Buffer.from(buffer);
 const results = new Float64Array(buffer, SUMS, 2);
 
-/** Where `sumSquares` finds the original values and the unpacked ones. @param {number} count at most 2 · MAX_DIM */
+/** Where `sumSquares` finds the original values and the unpacked ones. @param {number} count */
 export const floatBuffers = (count) => [ORIGINAL, UNPACKED].map((address) => new Float32Array(buffer, address, count));
 
 /** @param {number} count @param {Squares} sums added to */
@@ -86,46 +73,6 @@ export function sumSquares(count, sums) {
   kernels.run('sumSquares', writeComparison, job);
   sums.signal += results[0];
   sums.noise += results[1];
-}
-
-/** Finds the queries' best rows among those that pass through `floatBuffers`. One is usable at a time. */
-export class NeighbourSearch {
-  #job;
-  #lists;
-
-  /** @param {Queries} queries @param {number} dim */
-  constructor({ values, rows, floors }, dim) {
-    new Float32Array(buffer, QUERIES).set(values);
-    new Uint32Array(buffer, QUERY_ROWS).set(rows);
-    this.#lists = new Float64Array(buffer, LISTS, rows.length * LISTS_LENGTH);
-    for (const [list, floor] of floors.entries()) {
-      this.#lists.fill(floor, 2 * NEIGHBOURS * list, 2 * NEIGHBOURS * (list + 1));
-    }
-    this.#job = {
-      original: ORIGINAL,
-      unpacked: UNPACKED,
-      firstRow: 0,
-      rows: 0,
-      dim,
-      queryCount: rows.length,
-      queries: QUERIES,
-      queryRows: QUERY_ROWS,
-      roundedQueries: ROUNDED_QUERIES,
-      roundedRow: ROUNDED_ROW,
-      lists: LISTS,
-    };
-    kernels.run('roundQueries', writeNeighbourSearch, this.#job);
-  }
-
-  /** @param {number} firstRow @param {number} rows */
-  consider(firstRow, rows) {
-    kernels.run('findNeighbours', writeNeighbourSearch, { ...this.#job, firstRow, rows });
-  }
-
-  /** As cli.h lays them out. A place that no row took holds its list's floor. */
-  lists() {
-    return this.#lists.slice();
-  }
 }
 
 /** Parses the plain lines of `text`, which the caller fills, into `values`. One is usable at a time. */
@@ -198,11 +145,10 @@ export function splitJson(length, quoting, fill) {
   };
 }
 
-/** Each column's Figures. @param {Float32Array} values at most a stretch's @param {number} dim */
+/** Each column's Figures. @param {Float32Array} values at most a piece's @param {number} dim */
 export function summarizeColumns(values, dim) {
-  if (values.buffer !== buffer) new Float32Array(buffer, VALUES).set(values);
-  const address = values.buffer === buffer ? values.byteOffset : VALUES;
-  kernels.run('summarizeColumns', writeSummary, { values: address, rows: values.length / dim, dim, figures: FIGURES });
+  new Float32Array(buffer, VALUES).set(values);
+  kernels.run('summarizeColumns', writeSummary, { values: VALUES, rows: values.length / dim, dim, figures: FIGURES });
   return new Float32Array(buffer, FIGURES, dim * Figure.FIGURES).slice();
 }
 

@@ -1,7 +1,12 @@
 // A tensor's bytes as a file holds them, and how to get plain rows from them a piece at a time.
-import { EmbagError } from '../../errors.js';
+
+import { widen } from '../../models/floats.js';
 import { DTYPES } from '../../models/tensors.js';
 import { readInto } from '../disk.js';
+import { badInput, showRow } from '../terminal.js';
+import { SPACE } from '../text/stretches.js';
+
+/** @import { Origin } from '../../tables/faults.js' */
 
 /** Whole rows that lie together. @typedef {{ start: number, length: number, rows: number }} Run */
 
@@ -23,11 +28,16 @@ import { readInto } from '../disk.js';
 
 export const PIECE_BYTES = 2 << 20;
 export const DIM_BYTES = 4;
-const SPACE = 32;
 const TILE = 16;
 
 /** @param {string} dtype */
 export const elementBytes = (dtype) => Number(DTYPES.get(dtype)?.BYTES_PER_ELEMENT);
+
+/** A view of bytes, in the array that suits their type. @param {Uint8Array} bytes @param {string} dtype */
+export function elementsOf({ buffer, byteOffset, length }, dtype) {
+  const type = /** @type {Float32ArrayConstructor} */ (DTYPES.get(dtype));
+  return new type(/** @type {ArrayBuffer} */ (buffer), byteOffset, length / type.BYTES_PER_ELEMENT);
+}
 
 /**
  * The pieces of a tensor. They depend on the input alone, so sums over them are the same on any number of threads.
@@ -94,16 +104,22 @@ export function rowsOf(piece, firstRow, rows) {
   return readPiece({ ...piece, start, rows, length: rows * rowLength });
 }
 
+/** A view of float32 bytes, or a converted copy of others. @param {Uint8Array} bytes @param {string} dtype */
+export function asFloats(bytes, dtype) {
+  const data = elementsOf(bytes, dtype);
+  if (dtype === 'F32') return data;
+  return dtype === 'I8' ? new Float32Array(data) : widen('', { dtype, shape: [data.length], data });
+}
+
+/** Rows of the input, in the command line's words. @param {(row: number) => number} rowOf @returns {Origin} */
+export const originBy = (rowOf) => ({ rowOf, nameRow: showRow, nameBits: (bits) => `--bits ${bits}` });
+
 /** @param {Buffer<ArrayBuffer>} bytes @param {Piece} piece @param {number} rowLength */
 function dropPrefixes(bytes, { prefix, rows, dim, firstRow }, rowLength) {
   for (let row = 0, at = 0; row < rows; row++, at += rowLength) {
     if (prefix === 'label') while (at < bytes.length && bytes[at++] !== SPACE);
     else if (bytes.readInt32LE(at) === dim) at += DIM_BYTES;
-    else
-      throw new EmbagError(
-        'EMBAG_FORMAT',
-        `row ${firstRow + row} (counting from 0) does not have dim ${dim}, as the first does`,
-      );
+    else throw badInput(`${showRow(firstRow + row)} does not have dim ${dim}, as the first does`);
     bytes.copyWithin(row * rowLength, at, at + rowLength);
   }
   return bytes.subarray(0, rows * rowLength);

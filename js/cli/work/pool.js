@@ -1,11 +1,10 @@
 // Spreads tasks over the cores. The main thread takes its share, so a short job never waits for a worker to start.
+import { on } from 'node:events';
 import { availableParallelism } from 'node:os';
-import { Worker } from 'node:worker_threads';
+import { parentPort, Worker, workerData } from 'node:worker_threads';
 import { EmbagError } from '../../errors.js';
-import { attempt } from './tasks.js';
 
-/** @import { Outcome, Tasks } from './tasks.js' */
-
+/** An error loses its class between threads. @typedef {{ value?: any, error?: Pick<EmbagError, 'code' | 'message'> }} Outcome */
 /** A task that has begun. @typedef {{ outcome?: Outcome }} Slot */
 /** @typedef {{ worker: Worker, isReady: boolean, queue: Slot[] }} Helper */
 
@@ -33,7 +32,8 @@ export class Pool {
   /** Starts the workers that so many tasks are worth. @param {number} taskCount */
   prepare(taskCount) {
     while (this.#helpers.length < Math.min(this.#threads - 1, Math.floor(taskCount / TASKS_PER_WORKER))) {
-      const worker = new Worker(new URL('./worker.js', import.meta.url), {
+      const worker = new Worker(new URL(import.meta.url), {
+        workerData: import.meta.url,
         resourceLimits: { maxYoungGenerationSizeMb: 4 },
       });
       /** @type {Helper} */
@@ -56,12 +56,13 @@ export class Pool {
 
   /**
    * Runs a task on each input. Results come in the inputs' order, and so does the first error, whatever thread ran what.
-   * @template {keyof Tasks} Name
-   * @param {Name} name
-   * @param {Iterable<Parameters<Tasks[Name]>[0]>} inputs
-   * @returns {AsyncGenerator<Awaited<ReturnType<Tasks[Name]>>>}
+   * @template Input, Result
+   * @param {string} module the URL from which a worker imports the task
+   * @param {(input: Input) => Result} task
+   * @param {Iterable<Input>} inputs
+   * @returns {AsyncGenerator<Awaited<Result>>}
    */
-  async *map(name, inputs) {
+  async *map(module, task, inputs) {
     const waiting = inputs[Symbol.iterator]();
     let next = waiting.next();
     /** @type {Slot[]} */
@@ -75,7 +76,7 @@ export class Pool {
           const slot = {};
           slots.push(slot);
           queue.push(slot);
-          worker.postMessage({ name, input: next.value });
+          worker.postMessage({ module, name: task.name, input: next.value });
         }
       }
       const outcome = slots[0]?.outcome;
@@ -84,7 +85,7 @@ export class Pool {
         if (outcome.error) throw new EmbagError(outcome.error.code, outcome.error.message);
         yield outcome.value;
       } else if (canBegin()) {
-        slots.push({ outcome: await attempt(name, next.value) });
+        slots.push({ outcome: await attempt(() => task(next.value)) });
         next = waiting.next();
         await new Promise(setImmediate);
       } else {
@@ -99,3 +100,26 @@ export class Pool {
     await Promise.all(this.#helpers.map(({ worker }) => worker.terminate()));
   }
 }
+
+/**
+ * @param {() => unknown} task
+ * @returns {Promise<Outcome>}
+ */
+async function attempt(task) {
+  try {
+    return { value: await task() };
+  } catch (error) {
+    if (!(error instanceof EmbagError)) throw error;
+    return { error: { code: error.code, message: error.message } };
+  }
+}
+
+/** A worker says that it is ready, and then answers each task in turn. @param {import('node:worker_threads').MessagePort} port */
+async function serve(port) {
+  port.postMessage('ready');
+  for await (const [{ module, name, input }] of on(port, 'message')) {
+    port.postMessage(await attempt(async () => (await import(module))[name](input)));
+  }
+}
+
+if (parentPort && workerData === import.meta.url) serve(parentPort);

@@ -1,5 +1,7 @@
-// A column of text, JSON or Parquet, as its first rows show it.
+// A column of text, JSON or Parquet, as its first records show it, and how flags and messages name it.
+
 import { show, showList } from '../../errors.js';
+import { ask } from '../terminal.js';
 import { commonest, eitherNumber, isBlank, isFraction, isValue, membersOf, most, WHOLE } from './cells.js';
 
 /** @import { Cell } from './cells.js' */
@@ -12,6 +14,9 @@ import { commonest, eitherNumber, isBlank, isFraction, isValue, membersOf, most,
  * @property {string[]} cells blank for lists that are not text
  * @property {{ length: number, isEven: boolean, hasFractions: boolean }} [list]
  */
+
+/** How many records describe a column. */
+export const SAMPLE_ROWS = 200;
 
 /** What pandas calls its index. */
 export const INDEX_NAME = /^(|unnamed: 0(\.\d+)?|__index_level_0__)$/i;
@@ -29,6 +34,12 @@ export const hasFractions = ({ cells }) => most(cells, isFraction);
 
 /** @param {Column} column */
 export const countDistinct = ({ cells }) => new Set(cells).size;
+
+/** Whether most of its cells differ, as labels do and classes do not. @param {Column} column */
+export const isVaried = (column) => 2 * countDistinct(column) > column.cells.length;
+
+/** @param {Column} column */
+export const isUnique = (column) => countDistinct(column) === column.cells.length;
 
 /** Whether it has only whole numbers from 0 up, as ids are. @param {Column} column */
 export const isNumbering = ({ cells }) =>
@@ -59,6 +70,16 @@ export function describeColumn(place, name, sample) {
   return { place, name, cells, list, kind: list ? 'list' : most(filled, (cell) => !isValue(cell)) ? 'text' : 'number' };
 }
 
+/** @param {(string | undefined)[]} names @param {Cell[][]} records the first few */
+export const describeColumns = (names, records) =>
+  names.map((name, place) =>
+    describeColumn(
+      place,
+      name,
+      records.map((cells) => cells[place] ?? ''),
+    ),
+  );
+
 /** @param {Column} column */
 export const showColumn = ({ name, place }) => show(name || place + 1);
 
@@ -74,4 +95,35 @@ export function columnCalled(columns, wanted) {
   const found = meant.filter((column) => !!column);
   // pandas names its columns of values 0, 1, 2…, so "1" can be both a name and a number.
   return found.find((column) => !hasFractions(column)) ?? found.at(0);
+}
+
+/** @param {Column[]} columns @param {string} flag @param {string} wanted */
+export function findColumn(columns, flag, wanted) {
+  const column = columnCalled(columns, wanted);
+  if (column) return column;
+  const names = columns[0]?.name === undefined ? '' : `one of ${showColumns(columns)} or `;
+  throw ask(`${flag} must be ${names}a number from 1 to ${columns.length}, got ${show(wanted)}`);
+}
+
+/** In the file's order. @param {Column[]} columns @param {(string | [number, number])[]} wanted names and spans */
+export function findValueColumns(columns, wanted) {
+  const found = wanted.flatMap((item) => {
+    if (typeof item === 'string') return findColumn(columns, '--value-columns', item);
+    if (item[1] > columns.length) {
+      throw ask(`--value-columns ends at ${item[1]}, but the rows have ${columns.length} columns`);
+    }
+    return columns.slice(item[0] - 1, item[1]);
+  });
+  const list = found.find(({ kind }) => kind === 'list');
+  if (list && found.length > 1) throw ask(`--value-columns must name a list alone, as in ${valueFlag([list])}`);
+  return [...new Set(found)].sort((a, b) => a.place - b.place);
+}
+
+/** The flag that makes these columns the vector. @param {Column[]} columns */
+export function valueFlag(columns) {
+  if (columns[0].kind === 'list') return `--value-columns ${flagValueOf(columns[0])}`;
+  const starts = columns.filter(({ place }, i) => columns[i - 1]?.place !== place - 1);
+  const ends = columns.filter(({ place }, i) => columns[i + 1]?.place !== place + 1);
+  const spans = starts.map((start, i) => [...new Set([start.place + 1, ends[i].place + 1])].join('-'));
+  return `--value-columns ${spans.join(',')}`;
 }

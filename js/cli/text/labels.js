@@ -1,21 +1,21 @@
-// Labels in a column of CSV or TSV, with or without a header.
+// Labels in text: each line whole, or a column of CSV or TSV, with or without a header.
 import { Readable } from 'node:stream';
 import { CsvError, parse } from 'csv-parse';
+import { checkLimit } from '../../arguments.js';
 import { EmbagError, show, showList } from '../../errors.js';
-import { isBlank, isValue, most, WHOLE } from '../columns/cells.js';
-import { namesKeys } from '../columns/column.js';
-import { decodeBlocks } from '../decode.js';
+import { BATCH_LABELS, LabelWriter } from '../convert/labels.js';
 import { blocksOf } from '../disk.js';
-import { ask } from '../errors.js';
 import { LIMITS } from '../limits.js';
-import { linesOf, wrongCount } from './lines.js';
-import { labelsOfRecords, survey } from './records.js';
+import { isBlank, isValue, most, WHOLE } from '../records/cells.js';
+import { namesKeys } from '../records/columns.js';
+import { labelsOfRecords, numberingOf, survey, withoutHeader, wrongCount } from '../records/labels.js';
+import { ask, badInput } from '../terminal.js';
+import { decodeBlocks } from './stretches.js';
 
 /** @import { Options } from 'csv-parse' */
-/** @import { LabelJob } from './files.js' */
-/** @import { Batches } from './records.js' */
+/** @import { OpenFile } from '../disk.js' */
+/** @import { Batches, LabelJob } from '../records/labels.js' */
 
-const BATCH = 4096;
 const USUAL_NAME = /^(0|title|text|sentence|url|path|file(name)?|(id|label|name|word|token|title|item)s)$/i;
 
 /** @param {string} cell */
@@ -65,16 +65,16 @@ function recordsOf({ file, options, workspace }, dialect, skipped) {
         // Spreadsheets write an empty row as its delimiters.
         width ||= record.every(isBlank) ? 0 : record.length;
         if ((record.length > 1 || width > 1) && record.every(isBlank)) continue;
-        if (batch.push(record) < BATCH) continue;
+        if (batch.push(record) < BATCH_LABELS) continue;
         yield batch;
         batch = [];
-        await workspace.advance(0);
+        await workspace.advance();
       }
     } catch (error) {
       if (!(error instanceof CsvError)) throw error;
       if (error.code === 'CSV_MAX_RECORD_SIZE')
         throw new EmbagError('EMBAG_LIMIT', `a record is over ${LIMITS.lineBytes} bytes`);
-      throw new EmbagError('EMBAG_FORMAT', 'a quote is not closed. To take each line whole, name the file .txt');
+      throw badInput('a quote is not closed. To take each line whole, name the file .txt');
     } finally {
       text.destroy();
     }
@@ -121,19 +121,20 @@ async function plan(job, dialect) {
     throw ask(`${problem}. Add the missing line or, if the first is no header, pass --no-header`);
   }
   const batches = recordsOf(job, dialect, Number(hasHeader));
-  const surveyed = hasHeader ? await survey(batches, rows) : whole;
-  if (surveyed.count !== rows && surveyed.numberings.size === 0) throw wrongCount(surveyed.count, rows);
+  const surveyed = hasHeader ? withoutHeader(whole) : whole;
+  const hasRowNumbers = [...surveyed.numbers.values()].some((numbers) => numberingOf(numbers, rows));
+  if (surveyed.count !== rows && !hasRowNumbers) throw wrongCount(surveyed.count, rows);
   const widths = new Set(surveyed.sample.map(({ length }) => length));
   if (widths.size > 1 && dialect.delimiter === ',') {
     const widest = surveyed.sample.find(({ length }) => length === Math.max(...widths)) ?? [];
     const advice = 'Put labels with commas in quotes, or name the file .txt to take each line whole';
-    throw new EmbagError('EMBAG_FORMAT', `its lines differ in their columns, as ${showList(widest)} shows. ${advice}`);
+    throw badInput(`its lines differ in their columns, as ${showList(widest)} shows. ${advice}`);
   }
   return { batches, surveyed, header: hasHeader ? sample[0] : undefined };
 }
 
 /** Undefined if the lines have no columns, and so are the labels. @param {LabelJob} job @param {string} extension */
-export async function readDelimited(job, extension) {
+async function readDelimited(job, extension) {
   const [lines = []] = linesOf(job.file, job.options.encoding);
   const delimiter = findDelimiter(lines.filter(Boolean).slice(0, 1000), extension);
   const isTable = delimiter !== undefined && delimiter !== ' ';
@@ -154,8 +155,67 @@ export async function readDelimited(job, extension) {
   }
   const { batches, surveyed, header } = planned;
   // After a space, a number is part of the label unless the numbers are those of the rows.
-  if (delimiter === ' ' && (surveyed.numberings.get(1)?.base !== 0 || surveyed.count !== job.rows)) return undefined;
+  const numbersRows = surveyed.count === job.rows && numberingOf(surveyed.numbers.get(1) ?? [-1], job.rows)?.base === 0;
+  if (delimiter === ' ' && !numbersRows) return undefined;
   if (header) job.workspace.notes.push(`--labels: skipped ${show(header.join(delimiter))} as a header`);
   const names = header?.length === surveyed.sample[0].length ? header.map((name) => name.trim()) : undefined;
   return labelsOfRecords(batches, names, surveyed, job);
+}
+
+/**
+ * A file's lines, many at a time. A lone carriage return ends a line only in a file with no line feed.
+ * @param {OpenFile} file
+ * @param {string | undefined} encoding
+ */
+function* linesOf(file, encoding) {
+  let rest = '';
+  let lineEnd;
+  for (const text of decodeBlocks(blocksOf(file), encoding)) {
+    lineEnd ??= text.includes('\n') || !text.includes('\r') ? /\r?\n/ : /\r/;
+    const lines = (rest + text).split(lineEnd);
+    rest = String(lines.pop());
+    checkLimit(rest.length, LIMITS.lineBytes, 'a line', 'or more bytes');
+    yield lines;
+  }
+  if (rest) yield [rest];
+}
+
+/**
+ * A blank line, or one of spaces, is a label only where the count needs it to be.
+ * @param {LabelJob} job
+ */
+async function readLines({ file, rows, options: { encoding }, workspace }) {
+  let [all, filled, untilLastFilled, worded, untilLastWorded] = [0, 0, 0, 0, 0];
+  for (const lines of linesOf(file, encoding)) {
+    for (const line of lines) {
+      all++;
+      if (line) [filled, untilLastFilled] = [filled + 1, all];
+      if (line.trim()) [worded, untilLastWorded] = [worded + 1, all];
+    }
+    await workspace.advance();
+  }
+  /** @type {[count: number, isLabel: (line: string) => unknown][]} */
+  const readings = [
+    [filled, (line) => line],
+    [all, () => true],
+    [untilLastFilled, () => true],
+    [untilLastWorded, () => true],
+    [worded, (line) => line.trim()],
+  ];
+  const [, isLabel] = readings.find(([count]) => count === rows) ?? [];
+  if (!isLabel) {
+    const ifShort = worded < rows ? '. Give a blank line to each row that has no label' : '';
+    throw wrongCount(worded, rows, worded === rows + 1 ? '. If its first line is a heading, remove that' : ifShort);
+  }
+  const writer = new LabelWriter(workspace);
+  for (const lines of linesOf(file, encoding)) {
+    writer.add(lines.filter(isLabel).slice(0, rows - writer.count));
+    await workspace.advance();
+  }
+  return writer;
+}
+
+/** @param {LabelJob} job @param {string} extension */
+export async function readLabels(job, extension) {
+  return (await readDelimited(job, extension)) ?? readLines(job);
 }

@@ -1,30 +1,67 @@
-// word2vec's binary format: a line "rows dim", then for each row a label, a space and dim little-endian float32.
-// Most writers add a line feed after each row.
-
+// The formats that are little more than rows of little-endian float32: FAISS's flat index, .fvecs and word2vec's.
 import { isAscii, isUtf8 } from 'node:buffer';
 import { checkLimit } from '../../arguments.js';
-import { EmbagError, inContext, show } from '../../errors.js';
+import { inContext, show } from '../../errors.js';
+import { checkSize } from '../../files/safetensors.js';
 import { checkDim } from '../../tables/formats.js';
-import { decode, notText } from '../decode.js';
+import { LabelWriter } from '../convert/labels.js';
 import { readAt, readInto } from '../disk.js';
-import { LabelWriter } from '../labels/writer.js';
 import { LIMITS } from '../limits.js';
-import { showCount } from '../terminal.js';
-import { PIECE_BYTES } from '../work/pieces.js';
-import { WORD2VEC_HEADER } from './detect.js';
+import { badInput, showCount, showRow } from '../terminal.js';
+import { decode, LINE_FEED, notText, SPACE } from '../text/stretches.js';
+import { DIM_BYTES, PIECE_BYTES } from '../work/pieces.js';
+import { WORD2VEC_HEADER } from './open.js';
 import { sourceOf, sourceTensor } from './source.js';
 
+/** @import { Reader } from './source.js' */
 /** @import { Run } from '../work/pieces.js' */
 
-const LINE_FEED = 10;
-const SPACE = 32;
+/** The size of the header of each type of flat index. The last is for other metrics than L2 and the dot product, which have an argument. */
+const FAISS_HEADER_BYTES = new Map([
+  ['IxF2', 45],
+  ['IxFI', 45],
+  ['IxFl', 49],
+]);
+
+/** In FAISS's flat index, the rows follow a header. @type {Reader} */
+export async function readFaiss(file, name) {
+  const head = Buffer.concat([readAt(file, 0, 16)], 16);
+  const type = head.toString('latin1', 0, 4);
+  const start = FAISS_HEADER_BYTES.get(type);
+  if (!start) {
+    const advice = 'Save its vectors with numpy.save(path, index.reconstruct_n(0, index.ntotal))';
+    throw badInput(`it is a FAISS index of type ${show(type)}, and not a flat one. ${advice}`);
+  }
+  const [dim, rows] = [checkDim(head.readInt32LE(4)), Number(head.readBigUInt64LE(8))];
+  checkSize(file.size, start + 4 * rows * dim);
+  return sourceOf('faiss', [sourceTensor(name, 'F32', [rows, dim], () => ({ fd: file.fd, start }))]);
+}
+
+/** The format of search benchmarks: each row follows its dim as an int32. @type {Reader} */
+export async function readFvecs(file, name) {
+  const dim = file.size < DIM_BYTES ? 0 : readAt(file, 0, DIM_BYTES).readInt32LE();
+  if (dim < 1) throw badInput('not a valid .fvecs file: it must start with the dim of its rows');
+  const rowLength = DIM_BYTES + 4 * checkDim(dim);
+  const rows = file.size / rowLength;
+  if (rows % 1)
+    throw badInput(`not a valid .fvecs file: it is cut short (truncated), or not all of its rows have dim ${dim}`);
+
+  const step = Math.ceil(PIECE_BYTES / rowLength);
+  const runs = Array.from({ length: Math.ceil(rows / step) }, (_, i) => {
+    const count = Math.min(step, rows - i * step);
+    return { start: i * step * rowLength, length: count * rowLength, rows: count };
+  });
+  return sourceOf('fvecs', [
+    sourceTensor(name, 'F32', [rows, dim], () => ({ fd: file.fd, start: 0, runs, prefix: 'dim' })),
+  ]);
+}
+
 const LONGEST_REST = 100;
 const TESTED_BYTES = 128;
 
-const malformed = (/** @type {string} */ problem) =>
-  new EmbagError('EMBAG_FORMAT', `not a valid word2vec binary file: ${problem}`);
+const malformed = (/** @type {string} */ problem) => badInput(`not a valid word2vec binary file: ${problem}`);
 
-const labelOfRow = (/** @type {number} */ row) => `the label of row ${row} (counting from 0)`;
+const labelOfRow = (/** @type {number} */ row) => `the label of ${showRow(row)}`;
 
 /** Whether some bytes read as numbers of the size that vectors have. @param {Buffer} block @param {number} start @param {number} length */
 function areLikelyValues(block, start, length) {
@@ -123,8 +160,8 @@ class LabelDecoder {
   }
 }
 
-/** @type {import('./source.js').Reader} */
-export async function read(file, name, { encoding }, workspace) {
+/** After a line of counts, each row follows its word and a space. @type {Reader} */
+export async function readWord2vec(file, name, { encoding }, workspace) {
   const [header, ...counts] = WORD2VEC_HEADER.exec(readAt(file, 0, 64).toString('latin1')) ?? [];
   if (!header) throw malformed('its first line must give the number of rows and their dim');
   if (encoding?.startsWith('utf-16')) throw malformed(`its labels cannot be ${encoding}`);

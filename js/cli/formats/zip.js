@@ -1,23 +1,58 @@
-// NumPy's .npz: a zip archive of .npy files. Arrays that are not compressed are read where they lie.
-
+// Compressed inputs: gzip, and NumPy's .npz, which is a zip archive of .npy files.
+import { pipeline } from 'node:stream';
 import zlib from 'node:zlib';
 import yauzl from 'yauzl';
 import { checkDistinct, checkLimit } from '../../arguments.js';
 import { EmbagError, show, showList, within } from '../../errors.js';
-import { append, blocksOf, readAt } from '../disk.js';
+import { append, BLOCK_BYTES, blocksOf, readAt } from '../disk.js';
 import { LIMITS } from '../limits.js';
-import { pickleError } from './detect.js';
+import { badInput } from '../terminal.js';
 import { describeArray, HEAD_BYTES } from './npy.js';
+import { pickleError } from './open.js';
 import { sourceOf } from './source.js';
-import { checkUnzipped, damaged, unzip } from './unzip.js';
 
 /** @import { OpenFile } from '../disk.js' */
+/** @import { Reader } from './source.js' */
 /** @import { Workspace } from '../workspace.js' */
 
 /** @typedef {{ name: string, entry: yauzl.Entry, start: number }} Member */
 
 const STORED = 0;
 const DEFLATED = 8;
+
+/** @param {unknown} cause from zlib or the zip reader */
+const damaged = (cause) =>
+  cause instanceof EmbagError
+    ? cause
+    : badInput(`the archive is damaged or cut short: ${/** @type {Error} */ (cause).message}`);
+
+/** @param {number} size so far */
+const checkUnzipped = (size) => checkLimit(size, LIMITS.unzippedBytes, 'it', 'or more bytes unzipped');
+
+/**
+ * @param {Iterable<Buffer>} blocks
+ * @param {(options: zlib.ZlibOptions) => import('node:stream').Transform} createStream
+ * @param {Workspace} workspace
+ * @returns {AsyncGenerator<Buffer>}
+ */
+async function* unzip(blocks, createStream, { progress }) {
+  function* copies() {
+    for (const block of blocks) {
+      // The stream reads ahead, so it needs copies.
+      yield Buffer.from(block);
+      progress.advance(block.length);
+    }
+  }
+  let size = 0;
+  try {
+    for await (const block of pipeline(copies, createStream({ chunkSize: BLOCK_BYTES }), () => {})) {
+      size = checkUnzipped(size + block.length);
+      yield block;
+    }
+  } catch (cause) {
+    throw damaged(cause);
+  }
+}
 
 /** @param {OpenFile} file @returns {Promise<Member[]>} */
 async function listMembers(file) {
@@ -53,7 +88,7 @@ function headOf(file, { entry, start }) {
 }
 
 /**
- * Where a member's bytes are, once they have matched its size and checksum.
+ * Where a member's bytes are, once they have matched its size and checksum. Those that are not compressed stay where they lie.
  * @param {OpenFile} file
  * @param {Member} member
  * @param {() => OpenFile} scratch
@@ -61,44 +96,29 @@ function headOf(file, { entry, start }) {
  */
 async function extract(file, { name, entry, start }, scratch, workspace) {
   const blocks = blocksOf(file, start, start + entry.compressedSize);
-  const mismatch = () => damaged(new Error(`${show(name)} does not match its size and checksum`));
+  const plain = entry.compressionMethod === DEFLATED ? scratch() : undefined;
+  const place = plain ? { fd: plain.fd, start: plain.size } : { fd: file.fd, start };
   let [size, checksum] = [0, 0];
-  /** @param {Buffer} block */
-  function check(block) {
+  workspace.progress.start(plain ? 'unzipping' : 'checking', entry.compressedSize);
+  for await (const block of plain ? unzip(blocks, zlib.createInflateRaw, workspace) : blocks) {
     size += block.length;
-    if (size > entry.uncompressedSize) throw mismatch();
+    if (size > entry.uncompressedSize) break;
     checksum = zlib.crc32(block, checksum);
+    if (plain) append(plain, block);
+    else await workspace.advance(block.length);
   }
-
-  let place = { fd: file.fd, start };
-  workspace.progress.start(entry.compressionMethod === STORED ? 'checking' : 'unzipping', entry.compressedSize);
-  if (entry.compressionMethod === STORED) {
-    for (const block of blocks) {
-      check(block);
-      await workspace.advance(block.length);
-    }
-  } else {
-    const plain = scratch();
-    place = { fd: plain.fd, start: plain.size };
-    await unzip(blocks, zlib.createInflateRaw, workspace, (block) => {
-      check(block);
-      append(plain, block);
-    });
-  }
-  if (size !== entry.uncompressedSize || checksum !== entry.crc32) throw mismatch();
+  if (size !== entry.uncompressedSize || checksum !== entry.crc32)
+    throw damaged(new Error(`${show(name)} does not match its size and checksum`));
   return place;
 }
 
-/** @type {import('./source.js').Reader} */
-export async function read(file, _, { encoding }, workspace) {
+/** @type {Reader} */
+export async function readNpz(file, _, { encoding }, workspace) {
   const members = await listMembers(file).catch((cause) => Promise.reject(damaged(cause)));
   const strangers = members.map(({ name }) => name).filter((name) => !/\.npy$/i.test(name));
   if (strangers.length > 0) {
     const advice = 'Unzip it and name one file, or save a spreadsheet as CSV';
-    throw new EmbagError(
-      'EMBAG_FORMAT',
-      `it is a zip archive but no .npz, for it holds ${showList(strangers)}. ${advice}`,
-    );
+    throw badInput(`it is a zip archive but no .npz, for it holds ${showList(strangers)}. ${advice}`);
   }
 
   /** @type {OpenFile | undefined} */
@@ -109,7 +129,7 @@ export async function read(file, _, { encoding }, workspace) {
     const name = member.name.slice(0, -'.npy'.length);
     return within(`array ${show(name)}`, () => {
       if (entry.isEncrypted() || ![STORED, DEFLATED].includes(entry.compressionMethod)) {
-        throw new EmbagError('EMBAG_FORMAT', 'it is encrypted, or compressed in a way that NumPy does not use');
+        throw badInput('it is encrypted, or compressed in a way that NumPy does not use');
       }
       /** @type {ReturnType<typeof extract> | undefined} */
       let place;
@@ -131,4 +151,10 @@ export async function read(file, _, { encoding }, workspace) {
     arrays.filter((array) => 'locate' in array),
     { misfits: arrays.filter((array) => 'problem' in array) },
   );
+}
+
+/** @param {OpenFile} file @param {Workspace} workspace */
+export function gunzip(file, workspace) {
+  workspace.progress.start('unzipping', file.size);
+  return workspace.copy(unzip(blocksOf(file), zlib.createGunzip, workspace));
 }

@@ -1,6 +1,8 @@
 // What a cell holds: a number, a list of numbers, or text.
+
 import { EmbagError, show } from '../../errors.js';
 import { LIMITS } from '../limits.js';
+import { badInput } from '../terminal.js';
 
 /** Text as a file spells it, or a list that its format has already cut up. @typedef {string | Members} Cell */
 /** @typedef {Float32Array | string[]} Members */
@@ -100,7 +102,7 @@ export function floatOf(cell, decimal, subject) {
 export function vectorOf(cell, dim, decimal, subject) {
   if (cell instanceof Float32Array && cell.length === dim) return cell;
   const members = membersOf(cell);
-  const refuse = (/** @type {string} */ problem) => new EmbagError('EMBAG_FORMAT', `${subject} ${problem}`);
+  const refuse = (/** @type {string} */ problem) => badInput(`${subject} ${problem}`);
   if (!members) throw refuse(`must be a list of numbers, got ${isBlank(String(cell)) ? 'nothing' : show(cell)}`);
   const numerals = Array.from(/** @type {ArrayLike<unknown>} */ (members), (member) => String(member).trim());
   if (numerals.includes(ELLIPSIS)) {

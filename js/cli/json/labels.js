@@ -1,23 +1,21 @@
 // Labels in JSON: a list, a map in either direction, a tokenizer, records, or columns.
 import { checkLimit, isRecord } from '../../arguments.js';
-import { EmbagError, show } from '../../errors.js';
+import { show } from '../../errors.js';
 import { parseJson } from '../../json.js';
-import { WHOLE } from '../columns/cells.js';
-import { decodeBlocks } from '../decode.js';
+import { LabelWriter } from '../convert/labels.js';
 import { blocksOf } from '../disk.js';
-import { ask } from '../errors.js';
-import { cellsOf, columnName, isContainer } from '../json/fields.js';
 import { LIMITS } from '../limits.js';
-import { wrongCount } from './lines.js';
-import { placeLabels, rowNumberOf } from './placing.js';
-import { labelsOfRecords, survey } from './records.js';
-import { LabelWriter } from './writer.js';
+import { WHOLE } from '../records/cells.js';
+import { SAMPLE_ROWS } from '../records/columns.js';
+import { labelsOfRecords, placeLabels, rowNumberOf, survey, wrongCount } from '../records/labels.js';
+import { ask, badInput } from '../terminal.js';
+import { decodeBlocks } from '../text/stretches.js';
+import { cellsOf, columnName, isContainer } from './shape.js';
 
-/** @import { LabelJob } from './files.js' */
+/** @import { LabelJob } from '../records/labels.js' */
 
 /** @param {string} problem */
-const notLabels = (problem) =>
-  new EmbagError('EMBAG_FORMAT', `it is not a list, a map or records of labels: ${problem}`);
+const notLabels = (problem) => badInput(`it is not a list, a map or records of labels: ${problem}`);
 
 /** JSON, or a list of the lines of JSON Lines. @param {string} text */
 function parseDocuments(text) {
@@ -100,13 +98,11 @@ async function labelsOfList(list, job, keys) {
     const odd = list.findIndex((label) => typeof label !== 'string');
     if (odd >= 0) throw notLabels(`entry ${odd} is ${show(list[odd])}`);
     if (list.length !== job.rows) throw wrongCount(list.length, job.rows);
-    const writer = new LabelWriter(job.workspace);
-    writer.add(list);
-    return writer;
+    return LabelWriter.of(list, job.workspace);
   }
   const fields = list.map((entry) => cellsOf(entry, true));
   for (const [i, key] of keys?.entries() ?? []) fields[i].set('key', key);
-  const names = [...new Set(fields.slice(0, 200).flatMap((cells) => [...cells.keys()]))];
+  const names = [...new Set(fields.slice(0, SAMPLE_ROWS).flatMap((cells) => [...cells.keys()]))];
   if (names.length === 0) throw notLabels('its records are empty');
   const textOf = (/** @type {unknown} */ cell) => (typeof cell === 'string' ? cell : '');
   const records = fields.map((cells) => names.map((name) => textOf(cells.get(name))));
@@ -127,19 +123,19 @@ function entriesOfParts(list) {
 
 /** @param {any} json @param {LabelJob} job @returns {Promise<LabelWriter>} */
 async function labelsOf(json, job) {
-  const { rows, workspace } = job;
+  const { rows } = job;
   if (Array.isArray(json)) {
     const entries = entriesOfParts(json);
     if (!entries) return labelsOfList(json, job);
     if (entries.some(([, value]) => isContainer(value)))
       return labelsOf(Object.fromEntries(json.flatMap(Object.entries)), job);
-    return placeLabels([pairsOfMap(entries, job)], rows, workspace);
+    return placeLabels(pairsOfMap(entries, job), job);
   }
   if (!isRecord(json)) throw notLabels(`it is ${show(json)}`);
-  if (isRecord(json.model) && 'vocab' in json.model) return placeLabels([tokensOf(json)], rows, workspace);
+  if (isRecord(json.model) && 'vocab' in json.model) return placeLabels(tokensOf(json), job);
   const entries = entriesOf(json);
   const inner = entries.filter(([, value]) => isContainer(value));
-  if (inner.length === 0) return placeLabels([pairsOfMap(entries, job)], rows, workspace);
+  if (inner.length === 0) return placeLabels(pairsOfMap(entries, job), job);
   if (inner.length === 1) return labelsOf(inner[0][1], job);
 
   // pandas's orient="split" keeps the names of the columns apart from the rows.
@@ -175,7 +171,7 @@ async function labelsOf(json, job) {
 }
 
 /** @param {LabelJob} job */
-export function readJson(job) {
+export function readLabels(job) {
   checkLimit(job.file.size, LIMITS.vocabularyBytes, 'the vocabulary', 'bytes');
   const text = [...decodeBlocks(blocksOf(job.file), job.options.encoding)].join('');
   return labelsOf(parseSpelled(text), job);
