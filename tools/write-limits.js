@@ -2,10 +2,10 @@
 import { writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { MAX_DIM } from '../generated/tables.js';
-import * as ops from '../js/ops/limits.js';
-import { MAX_FIELDS } from '../js/tables/columns.js';
-import { MAX_IDS } from '../js/tables/inputs.js';
-import { MAX_LABEL_BYTES, MAX_LABELS } from '../js/tables/label-lists.js';
+import * as ops from '../js/ops/tensors.js';
+import { MAX_IDS } from '../js/tables/arrays.js';
+import { MAX_FIELDS } from '../js/tables/fields.js';
+import { MAX_LABEL_BYTES, MAX_LABELS } from '../js/tables/labels.js';
 import { layOut } from '../js/tables/store.js';
 import { LARGEST_ROOM } from '../js/wasm/arena.js';
 
@@ -15,15 +15,15 @@ export const LIMITS_FILE = new URL('exporter/embag_export/limits.py', import.met
 const TABLE_OVERHEAD = layOut({ bits: 8, dim: 1, storedRows: 1, mappedIds: 1 }, 0).norms;
 
 const GRAPH_LIMITS = [
-  'LEAST_SCALE',
-  'MOST_AXES',
-  'MOST_CHANNELS',
-  'MOST_CONNECTIONS',
-  'MOST_DENSE_INPUTS',
-  'MOST_NAMES',
-  'MOST_NODES',
-  'MOST_SAMPLE_VALUES',
-  'MOST_WEIGHTS',
+  'MIN_SCALE',
+  'MAX_AXES',
+  'MAX_CHANNELS',
+  'MAX_OPERANDS',
+  'MAX_DENSE_INPUTS',
+  'MAX_NAMES',
+  'MAX_NODES',
+  'MAX_SAMPLE_VALUES',
+  'MAX_WEIGHTS',
 ];
 
 export function limitsInPython() {

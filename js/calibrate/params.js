@@ -1,7 +1,7 @@
 // Histogram.params: the ways to choose a scale and a zero point for a distribution.
 import { checkChoice, checkFlag, checkOptions } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
-import { MAX_SCALE, MIN_CODE, MIN_SCALE, checkQType } from '../ops/tensors.js';
+import { checkQType, MAX_SCALE, MIN_CODE, MIN_SCALE } from '../ops/tensors.js';
 
 /** @import * as Api from '../types/calibrate.js' */
 

@@ -1,13 +1,13 @@
 // quantizeGraph: makes as many of a model's linear layers int8 as sample requests allow.
 import { checkChoice, checkOptions, isRecord } from '../arguments.js';
 import { EmbagError, mustBe, within } from '../errors.js';
-import { Model, contentsOf } from '../models/model.js';
-import { freeName } from '../models/names.js';
+import { freeName } from '../models/contents.js';
+import { contentsOf, Model } from '../models/model.js';
 import { quantize } from '../ops/functions.js';
 import { compile, compileRead, graphOf } from '../ops/graph/compile.js';
 import { constantNode } from '../ops/graph/ir.js';
 import { readGraph } from '../ops/graph/read.js';
-import { MIN_SCALE, isScale, sameShape } from '../ops/tensors.js';
+import { isScale, MIN_SCALE, sameShape } from '../ops/tensors.js';
 import { Histogram } from './histogram.js';
 import { METHODS } from './params.js';
 

@@ -1,10 +1,28 @@
 // The int8 operators, called alone.
 import { checkOptions } from '../arguments.js';
 import { plan } from './graph/planner.js';
-import { OPTIONS, checkAdd, checkUpsample, defineConv2d, defineLinear } from './operators.js';
-import { Buffer, Program, addition, conversion, reading, upsampling, writing } from './program.js';
-import { arrayOf, checkChannelParams, checkCodes, checkEncoding, checkFloats, checkLength, checkQType, checkShape, checkTensor, countOf, foundNaN, isList, newResult, sameEncoding, sameShape, showShape, tensorOf } from './tensors.js';
-import { Workspace, runner, scratchWorkspace } from './workspace.js';
+import { checkAdd, checkUpsample, defineConv2d, defineLinear, OPTIONS } from './operators.js';
+import { addition, Buffer, conversion, Program, reading, upsampling, writing } from './program.js';
+import {
+  arrayOf,
+  checkChannelParams,
+  checkCodes,
+  checkEncoding,
+  checkFloats,
+  checkLength,
+  checkQType,
+  checkShape,
+  checkTensor,
+  countOf,
+  foundNaN,
+  isList,
+  newResult,
+  sameEncoding,
+  sameShape,
+  showShape,
+  tensorOf,
+} from './tensors.js';
+import { runner, scratchWorkspace, Workspace } from './workspace.js';
 
 /** @import * as Api from '../types/ops.js' */
 /** @import { Node } from './graph/ir.js' */

@@ -4,7 +4,25 @@ import { allocate, checkFlag, checkInteger, checkLimit } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
 import { heap } from '../wasm/heap.js';
 import { kernelsAt, write } from './kernels.js';
-import { MAX_CHANNELS, MAX_SAMPLE_VALUES, MAX_SCALE, MAX_SIDE, MAX_STEP, MAX_WEIGHTS, MIN_SCALE, checkBytes, checkChannelParams, checkCodes, checkEach, checkEncoding, checkScale, countOf, isScale, sameShape, showShape } from './tensors.js';
+import {
+  checkBytes,
+  checkChannelParams,
+  checkCodes,
+  checkEach,
+  checkEncoding,
+  checkScale,
+  countOf,
+  isScale,
+  MAX_CHANNELS,
+  MAX_SAMPLE_VALUES,
+  MAX_SCALE,
+  MAX_SIDE,
+  MAX_STEP,
+  MAX_WEIGHTS,
+  MIN_SCALE,
+  sameShape,
+  showShape,
+} from './tensors.js';
 import { sum } from './workspace.js';
 
 /** @import { Block } from '../wasm/heap.js' */
@@ -49,7 +67,8 @@ export function checkSample(shape, subject) {
  * @param {string} subject
  */
 function checkImage(shape, subject) {
-  if (shape.length !== 3) throw new EmbagError('EMBAG_ARGUMENT', `${subject} must have the shape [N, C, H, W], got ${showBatch(shape)}`);
+  if (shape.length !== 3)
+    throw new EmbagError('EMBAG_ARGUMENT', `${subject} must have the shape [N, C, H, W], got ${showBatch(shape)}`);
   checkLimit(Math.max(shape[1], shape[2]), MAX_SIDE, subject, 'pixels along one side');
   return checkSample(shape, subject);
 }
@@ -161,8 +180,7 @@ export function defineConv2d(weight, options, owner) {
   function apply(input) {
     const [channels, ...sides] = checkImage(input.shape, `${owner}: the input`);
     if (channels !== weights.inputs) {
-      throw mismatch(owner, `the input must have ${weights.inputs} channels, got the shape ${showBatch(input.shape)}`,
-      );
+      throw mismatch(owner, `the input must have ${weights.inputs} channels, got the shape ${showBatch(input.shape)}`);
     }
     const convAxes = sides.map((from, axis) => {
       const [stride, padding, dilation] = [strides[axis], paddings[axis], dilations[axis]];
@@ -192,8 +210,7 @@ export function defineLinear(weight, options, owner) {
   /** @param {Codes} input */
   function apply(input) {
     if (input.shape.at(-1) !== weights.inputs) {
-      throw mismatch(owner, `the input must have the shape [N, ..., ${weights.inputs}], got ${showBatch(input.shape)}`,
-      );
+      throw mismatch(owner, `the input must have the shape [N, ..., ${weights.inputs}], got ${showBatch(input.shape)}`);
     }
     const rows = input.shape.slice(0, -1);
     const shape = checkSample([...rows, weights.outputs], `${owner}: the result`);

@@ -4,10 +4,10 @@ import * as abi from '../../generated/ops.js';
 import { Bags, writeBags } from '../../generated/tables.js';
 import { tablesEpoch } from '../tables/store.js';
 import { kernelsAt } from './kernels.js';
-import { PIECE_BYTES, addressIn, sum } from './workspace.js';
+import { addressIn, PIECE_BYTES, sum } from './workspace.js';
 
-/** @import { Bags as BagsInput } from '../tables/bags.js' */
-/** @import { KernelArray } from '../wasm/arrays.js' */
+/** @import { Bags as BagsInput } from '../tables/lookups.js' */
+/** @import { KernelArray } from '../wasm/instance.js' */
 /** @import { Fault, Instance, Writer } from '../wasm/instance.js' */
 /** @import { LayerResult, Resize } from './operators.js' */
 /** @import { Encoding } from './tensors.js' */

@@ -3,7 +3,7 @@ import { Type } from '../../generated/bridge.js';
 import { MAX_AXES } from '../../generated/ops.js';
 import { allocate, checkChoice, checkInteger, checkLimit, isRecord, typedArrayName } from '../arguments.js';
 import { mustBe } from '../errors.js';
-import { hostArray } from '../wasm/arrays.js';
+import { hostArray } from '../wasm/instance.js';
 
 /** @import { QParams, QType } from '../types/ops.js' */
 

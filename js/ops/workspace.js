@@ -3,7 +3,7 @@ import { GRAPH_SLACK } from '../../generated/ops.js';
 import { DISPOSE } from '../arguments.js';
 import { EmbagError } from '../errors.js';
 import { heap } from '../wasm/heap.js';
-import { MAX_BYTES, checkBytes } from './tensors.js';
+import { checkBytes, MAX_BYTES } from './tensors.js';
 
 /** @import { Arena } from '../wasm/arena.js' */
 /** @import { Block } from '../wasm/heap.js' */

@@ -46,7 +46,7 @@ export const newRegistry = /** @template T @param {(held: T) => void} action */ 
 // ---- Free room
 
 /** The unused ranges of one memory, in order, with neighbours merged. */
-class FreeList {
+export class FreeList {
   #ranges;
 
   /** @param {number} start @param {number} end */

@@ -150,7 +150,7 @@ INLINE void multiply_strip(method way, uint32_t rows, const Strip *strip) {
       if (way == IN_WORDS) continue;
       // Inputs in bytes were shifted by −least. Adding least · Σ weights undoes that.
       const v128_t correction = wasm_i32x4_mul(wasm_v128_load(own.weights.totals + column + half * FLOATS),
-                                            wasm_i32x4_splat((int32_t)own.least));
+                                               wasm_i32x4_splat((int32_t)own.least));
       UNROLL for (uint32_t row = 0; row < rows; row++) sums[row][half] = wasm_i32x4_add(sums[row][half], correction);
     }
     UNROLL for (uint32_t row = 0; row < rows; row++) {

@@ -51,8 +51,8 @@ INLINE v128_t reduce_by_ln2(v128_t x, v128_t *shifted) {
 
 // e^r, for e^x = 2^n · e^r.
 INLINE v128_t reduced_exponential(v128_t x, v128_t *shifted) {
-  return POLYNOMIAL(reduce_by_ln2(x, shifted), 0.00829028305F, 0.0418980989F, 0.166676376F, 0.499991483F,
-                    0.999999707F, 1);
+  return POLYNOMIAL(reduce_by_ln2(x, shifted), 0.00829028305F, 0.0418980989F, 0.166676376F, 0.499991483F, 0.999999707F,
+                    1);
 }
 
 // The power is applied in halves, so that neither overflows by itself.

@@ -15,8 +15,8 @@ enum {
   MAX_LIST_SAMPLES = 256,    // in a piece, if the program has lists
   MAX_LIST_VALUES = 65536,   // of one list in a piece, and so in one sample
   MAX_DENSE_INPUTS = 65536,  // of a linear layer on floats
-  PANEL = 8,                  // the columns of a matrix of floats that are multiplied at once
-  READER_BYTES = 263000,      // room for the state of reading one embag_bags, after that struct
+  PANEL = 8,                 // the columns of a matrix of floats that are multiplied at once
+  READER_BYTES = 263000,     // room for the state of reading one embag_bags, after that struct
 };
 
 // ---- A program
@@ -25,8 +25,8 @@ enum {
 typedef struct {
   void *reader;  // an embag_bags, followed by READER_BYTES
   uint32_t key;
-  uint32_t first;                          // set by the executor: the position of the piece's first value
-  uint32_t count;                          // likewise: how many values the piece has
+  uint32_t first;                         // set by the executor: the position of the piece's first value
+  uint32_t count;                         // likewise: how many values the piece has
   uint32_t bounds[MAX_LIST_SAMPLES + 5];  // likewise: where each sample's values start among those of the piece
 } List;
 
@@ -90,7 +90,8 @@ typedef struct {
 
 embag_status execute(Execution *job);
 
-// A value: each sample is contiguous, and `stride` elements after the one before. With a stride of 0, one stands for all.
+// A value: each sample is contiguous, and `stride` elements after the one before. With a stride of 0, one stands for
+// all.
 typedef struct {
   void *data;
   uint32_t stride;
@@ -272,7 +273,7 @@ typedef struct {
 typedef struct {
   Matrices a, b;
   FloatRows target, addend;  // [matrices · m][n]
-  uint32_t panel;  // if the rows of b are contiguous: the floats from one PANEL of its columns to the next
+  uint32_t panel;            // if the rows of b are contiguous: the floats from one PANEL of its columns to the next
   uint32_t matrices, m, k, n;
   uint32_t relu;
 } Multiplication;

@@ -115,8 +115,8 @@ static NOINLINE void im2col(Walk *walk, uint32_t count, Rows patches, uint8_t **
 
 // ---- The products
 
-INLINE void gemm_rows(uint32_t rows, uint32_t pitch, const int16_t *inputs, const int16_t *weights,
-                          uint32_t products, uint32_t depth, int32_t *target) {
+INLINE void gemm_rows(uint32_t rows, uint32_t pitch, const int16_t *inputs, const int16_t *weights, uint32_t products,
+                      uint32_t depth, int32_t *target) {
   do {
     v128_t sums[ROWS][HALVES] = {0};
     multiply_tile(IN_WORDS, rows, pitch, inputs, weights, depth, sums);
@@ -130,8 +130,8 @@ INLINE void gemm_rows(uint32_t rows, uint32_t pitch, const int16_t *inputs, cons
 
 // sums[p][r][c] = Σ inputs[r][p][k] · weights[p][k / 2][c][k % 2], over k < depth, for p < products and r < rows.
 // There are at most ROWS rows, `pitch` apart, and the depth is a multiple of DEPTH_STEP.
-static NOINLINE void gemm(const int16_t *inputs, uint32_t rows, uint32_t pitch, const int16_t *weights, uint32_t products,
-                       uint32_t depth, Sums *sums) {
+static NOINLINE void gemm(const int16_t *inputs, uint32_t rows, uint32_t pitch, const int16_t *weights,
+                          uint32_t products, uint32_t depth, Sums *sums) {
   if (rows < ROWS) {
     for (uint32_t row = 0; row < rows; row++)
       gemm_rows(1, 0, inputs + row * pitch, weights, products, depth, sums[0][row]);
@@ -154,7 +154,8 @@ static uint32_t panels_of(const Tiling *tiling, const Filter *filter) {
   return divide_up(filter->outputs, panel_channels(tiling));
 }
 
-// Scratch holds four patches on their way to the input map, and then the operands if they are too long for the buffer on the stack.
+// Scratch holds four patches on their way to the input map, and then the operands if they are too long for the buffer
+// on the stack.
 static uint32_t staging_length(const Tiling *tiling) {
   return tiling->map_inputs ? ROWS * tiling->patch_length + SHORTS : 0;
 }
@@ -246,7 +247,7 @@ static void convolve_block(const Run *run, uint32_t patches) {
       const uint32_t rows = min_u32(tiles - tile, ROWS);
       int32_t *totals = run->totals + tile * tile_pixels(tiling) * channels;
       gemm(item_at(run->operands, tile), rows, run->operands.pitch, weights, tiling->products, tiling->depth,
-               tiling->map_outputs ? tile_sums : (Sums *)totals);
+           tiling->map_outputs ? tile_sums : (Sums *)totals);
       if (tiling->map_outputs) tiling->map_outputs(tile_sums, rows, totals);
     }
     for (uint32_t at = 0; at < channels && first + at < outputs; at += COLUMNS) {

@@ -153,13 +153,15 @@ INLINE void pack_panel(const Scheme *scheme, const Tiling *tiling, const Packing
 }
 
 // Defines the three functions of a Tiling, with a scheme's terms compiled into them.
-#define SPECIALISE(name, scheme)                                                                                       \
-  static void map_inputs_##name(const Tiling *tiling, int16_t *patches, int16_t *operands) {                               \
-    map_inputs(&(scheme), tiling, patches, operands);                                                                      \
-  }                                                                                                                    \
-  static void map_outputs_##name(Sums *sums, uint32_t tiles, int32_t *totals) { map_outputs(&(scheme), sums, tiles, totals); } \
-  static void pack_##name(const Tiling *tiling, const Packing *job, uint32_t first, uint32_t end, int16_t *packed) {   \
-    pack_panel(&(scheme), tiling, job, first, end, packed);                                                            \
+#define SPECIALISE(name, scheme)                                                                                     \
+  static void map_inputs_##name(const Tiling *tiling, int16_t *patches, int16_t *operands) {                         \
+    map_inputs(&(scheme), tiling, patches, operands);                                                                \
+  }                                                                                                                  \
+  static void map_outputs_##name(Sums *sums, uint32_t tiles, int32_t *totals) {                                      \
+    map_outputs(&(scheme), sums, tiles, totals);                                                                     \
+  }                                                                                                                  \
+  static void pack_##name(const Tiling *tiling, const Packing *job, uint32_t first, uint32_t end, int16_t *packed) { \
+    pack_panel(&(scheme), tiling, job, first, end, packed);                                                          \
   }
 
 SPECIALISE(winograd, WINOGRAD)

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { jagged, Model, quantize } from 'embag';
 import { compile } from 'embag/ops';
-import { FloatLayer } from '../../js/ops/graph/float-layer.js';
+import { FloatLayer } from '../../js/ops/graph/weights.js';
 import { refuses } from '../support/errors.js';
 import { REQUEST, SCORES, smallRanker } from './support.js';
 

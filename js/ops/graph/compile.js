@@ -1,10 +1,10 @@
 // `compile`, and the `run` of the graph that it returns.
-import { DISPOSE, checkChoice, checkOptions, isRecord } from '../../arguments.js';
+import { checkChoice, checkOptions, DISPOSE, isRecord } from '../../arguments.js';
 import { EmbagError, mustBe, show, showList, within } from '../../errors.js';
-import { Model, contentsOf } from '../../models/model.js';
-import { pick } from '../../models/names.js';
-import { checkApartFromBags } from '../../tables/bags.js';
-import { checkApart, checkOut } from '../../tables/results.js';
+import { pick } from '../../models/contents.js';
+import { contentsOf, Model } from '../../models/model.js';
+import { checkApart, checkOut } from '../../tables/arrays.js';
+import { checkApartFromBags } from '../../tables/lookups.js';
 import { arrayOf, countOf, newResult, tensorOf } from '../tensors.js';
 import { runner } from '../workspace.js';
 import { checkNumbers } from './inputs.js';

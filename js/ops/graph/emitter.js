@@ -25,7 +25,9 @@ export const stridesOf = (shape) => shape.map((_, axis) => countOf(shape.slice(a
 
 /** In a job, the address of a view's first element. @param {View} view */
 export function addressOf({ storage, offset, dtype }) {
-  return { valueOf: () => ('blocks' in storage ? storage.blocks[0].address : storage.address) + offset * bytesOf(dtype) };
+  return {
+    valueOf: () => ('blocks' in storage ? storage.blocks[0].address : storage.address) + offset * bytesOf(dtype),
+  };
 }
 
 /**

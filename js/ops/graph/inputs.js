@@ -2,14 +2,14 @@
 import { Type } from '../../../generated/bridge.js';
 import { allocate, checkChoice, checkOptions, isRecord, typedArrayName } from '../../arguments.js';
 import { EmbagError, mustBe } from '../../errors.js';
-import { elementOf, floats, input, integers, isNested, nested } from '../../tables/inputs.js';
-import { idsOf, readIdsOfCall } from '../../tables/keys.js';
+import { elementOf, floats, input, integers, isNested, nested } from '../../tables/arrays.js';
+import { idsOf, readIdsOfCall } from '../../tables/ids.js';
 import { storeOf } from '../../tables/table.js';
 import { showBatch } from '../operators.js';
 import { countOf, isList } from '../tensors.js';
 import { withAncestors } from './ir.js';
 
-/** @import { Input } from '../../tables/inputs.js' */
+/** @import { Input } from '../../tables/arrays.js' */
 /** @import { Table } from '../../types/index.js' */
 /** @import { Node } from './ir.js' */
 /** @import { Graph } from './read.js' */

@@ -52,7 +52,15 @@ export function newNode(op, inputs, shape, fields) {
  */
 export function constantNode(data, owner) {
   const dtype = data instanceof BigInt64Array ? 'int64' : 'float32';
-  return { op: 'constant', inputs: [], shape: [data.length], dtype, owner, isShared: true, staticData: staticDataOf(data) };
+  return {
+    op: 'constant',
+    inputs: [],
+    shape: [data.length],
+    dtype,
+    owner,
+    isShared: true,
+    staticData: staticDataOf(data),
+  };
 }
 
 /**

@@ -68,10 +68,10 @@ export function readCodes(emitter, node, layout) {
   if (found) return found;
   const other = wanted === 'nhwc' ? 'nchw' : 'nhwc';
   // A quantize node is lowered for its first reader, so that it writes the layout which that wants.
-  if (node.op === 'quantize' && !to.views.has(node) && !to.channelsLast.has(node)) {
+  if (node.op === 'quantize' && !emitter.views.has(node) && !emitter.channelsLast.has(node)) {
     return convert(emitter, 'quantize', node, [node.inputs[0], 'nchw'], wanted, encodingOf(node));
   }
-  if (wanted === 'nchw' && !to.channelsLast.has(node)) return emitter.read(node);
+  if (wanted === 'nchw' && !emitter.channelsLast.has(node)) return emitter.read(node);
   return convert(emitter, 'rearrange', node, [node, other], wanted, { ...encodingOf(node), relu: false });
 }
 
@@ -83,7 +83,8 @@ export function readCodes(emitter, node, layout) {
  * @param {Node} reader
  */
 function bufferOf(emitter, node, layout, reader) {
-  return emitter.whole(node, reader.isShared, node.encoding ? readCodes(emitter, node, layout) : emitter.read(node)).storage;
+  return emitter.whole(node, reader.isShared, node.encoding ? readCodes(emitter, node, layout) : emitter.read(node))
+    .storage;
 }
 
 /**
@@ -118,7 +119,9 @@ export const INT8_LOWERINGS = {
   },
   add(emitter, node) {
     const encodings = [...node.inputs, node].map(encodingOf);
-    apply(emitter, node, bestLayout(emitter, node.inputs), (buffers) => addition(buffers, countOf(node.shape), encodings));
+    apply(emitter, node, bestLayout(emitter, node.inputs), (buffers) =>
+      addition(buffers, countOf(node.shape), encodings),
+    );
   },
   upsampleNearest2d(emitter, node) {
     const layout = bestLayout(emitter, node.inputs);

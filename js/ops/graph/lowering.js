@@ -3,12 +3,24 @@ import * as abi from '../../../generated/ops.js';
 import { Mode } from '../../../generated/tables.js';
 import { within } from '../../errors.js';
 import { takesWeights } from '../../models/collection.js';
-import { modeNumber } from '../../tables/pool.js';
+import { modeNumber } from '../../tables/lookups.js';
 import { storeOf } from '../../tables/table.js';
 import { reading, step } from '../program.js';
 import { countOf } from '../tensors.js';
 import { addressIn, staticDataOf } from '../workspace.js';
-import { addressOf, bytesOf, coalescedStride, expand, isContiguous, permute, reshape, slice, stridesOf, unfold, viewAs } from './emitter.js';
+import {
+  addressOf,
+  bytesOf,
+  coalescedStride,
+  expand,
+  isContiguous,
+  permute,
+  reshape,
+  slice,
+  stridesOf,
+  unfold,
+  viewAs,
+} from './emitter.js';
 
 /** @import { StaticData } from '../workspace.js' */
 /** @import { Emitter, View } from './emitter.js' */
@@ -63,7 +75,7 @@ export function elementwise(emitter, node) {
 
 /** @type {Lowering} */
 function reduction(emitter, node) {
-  const [source, target] = [to.contiguous(node.inputs[0]), emitter.target(node)];
+  const [source, target] = [emitter.contiguous(node.inputs[0]), emitter.target(node)];
   const job = {
     source: tensorField(source),
     target: tensorField(target),
@@ -107,12 +119,16 @@ function scatter(emitter, node) {
   const target = emitter.copy(node, emitter.read(node.inputs[0]), emitter.target(node));
   const { storage, ...indexing } = indexingOf(emitter, node, target);
   const job = { source: tensorField(values), target: tensorField(target), ...indexing, accumulates: node.accumulate };
-  return emitter.add(node, target, step(abi.Kernel.SCATTER, abi.writePicking, job, [values.storage, target.storage, storage]));
+  return emitter.add(
+    node,
+    target,
+    step(abi.Kernel.SCATTER, abi.writePicking, job, [values.storage, target.storage, storage]),
+  );
 }
 
 /** @type {Lowering} */
 function argsort(emitter, node) {
-  const [source, target] = [to.contiguous(node.inputs[0]), emitter.target(node)];
+  const [source, target] = [emitter.contiguous(node.inputs[0]), emitter.target(node)];
   const axis = axisOf(source, node.axis, node.shape[node.axis]);
   const job = { source: tensorField(source), target: tensorField(target), axis, descends: node.descending };
   return emitter.add(node, target, step(abi.Kernel.SORT, abi.writeSorting, job, storagesOf([source, target])));
@@ -219,8 +235,9 @@ function concat(emitter, node) {
   const whole = emitter.target(node);
   let start = 0;
   for (const input of node.inputs) {
-    const [source, part] = [to.read(input), slice(whole, node.axis, start, input.shape)];
-    const isThere = source.storage === part.storage && source.offset === part.offset && isContiguous(source) && isContiguous(part);
+    const [source, part] = [emitter.read(input), slice(whole, node.axis, start, input.shape)];
+    const isThere =
+      source.storage === part.storage && source.offset === part.offset && isContiguous(source) && isContiguous(part);
     if (!isThere) emitter.copy(node, source, part);
     start += input.shape[node.axis];
   }
@@ -274,7 +291,12 @@ function operandsOf(emitter, node) {
   }
   const wide = emitter.whole(ids, node.isShared);
   const narrow = emitter.newView({ ...wide, dtype: 'int32' });
-  const job = { source: wide.storage, target: addressOf(narrow), count: countOf(ids.shape), rows: rowCountOf(node.table) };
+  const job = {
+    source: wide.storage,
+    target: addressOf(narrow),
+    count: countOf(ids.shape),
+    rows: rowCountOf(node.table),
+  };
   emitter.add(node, narrow, step(abi.Kernel.CAST_IDS, abi.writeIdCast, job, storagesOf([wide, narrow])));
   return weights ? [narrow, emitter.whole(weights, node.isShared)] : [narrow];
 }
@@ -303,7 +325,7 @@ function lookUp(emitter, node) {
 
 /** @type {Lowering} */
 function scores(emitter, node) {
-  const [source, target] = [to.contiguous(node.inputs[0]), emitter.target(node)];
+  const [source, target] = [emitter.contiguous(node.inputs[0]), emitter.target(node)];
   const queries = countOf(node.shape.slice(0, -1));
   const job = { table: linkOf(emitter, node), source: tensorField(source), target: tensorField(target), queries };
   return emitter.add(node, target, step(abi.Kernel.SCORE, abi.writeRowScoring, job, storagesOf([source, target])));
@@ -313,8 +335,12 @@ function scores(emitter, node) {
 export const LOWERINGS = {
   input(emitter, node) {
     const view = emitter.newView({ ...node, list: emitter.listOf(node) });
-    const refusesNan = node.dtype === 'float32' && !to.options.allowsNan;
-    return emitter.add(node, view, reading(node.array, /** @type {any} */ (view.storage), countOf(node.shape), refusesNan));
+    const refusesNan = node.dtype === 'float32' && !emitter.options.allowsNan;
+    return emitter.add(
+      node,
+      view,
+      reading(node.array, /** @type {any} */ (view.storage), countOf(node.shape), refusesNan),
+    );
   },
   constant: (_, { staticData, shape, dtype }) => {
     return { storage: staticData, offset: 0, sample: 0, shape, strides: stridesOf(shape), dtype, isShared: true };

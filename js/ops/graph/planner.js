@@ -2,22 +2,33 @@
 import { ArrayStruct, Type } from '../../../generated/bridge.js';
 import { Service } from '../../../generated/ops.js';
 import { Bags, Feature, Listing, Pooling, Question, Scoring, writeScoring } from '../../../generated/tables.js';
-import { writePoolingJob } from '../../tables/pool.js';
+import { writePoolingJob } from '../../tables/lookups.js';
 import { tablesEpoch } from '../../tables/store.js';
 import { storeOf } from '../../tables/table.js';
-import { ARRAY_OF, hostArray } from '../../wasm/arrays.js';
+import { ARRAY_OF, hostArray } from '../../wasm/instance.js';
 import { Program, writing } from '../program.js';
 import { countOf } from '../tensors.js';
 import { Workspace } from '../workspace.js';
 import { Emitter } from './emitter.js';
 import { liveNodes, rewrite } from './ir.js';
-import { LOWERINGS, elementwise } from './lowering.js';
+import { elementwise, LOWERINGS } from './lowering.js';
 import { INT8_LOWERINGS, readCodes } from './lowering-int8.js';
 import { pushDownPicks } from './pushdown.js';
-import { annotate, foldConstants, fuseMultiplyAdds, fuseRelus, outerProductToMul, simplifyViews, splitLayers, sumToBag, sumToMatmul, unpackSmallTables } from './rewrites.js';
+import {
+  annotate,
+  foldConstants,
+  fuseMultiplyAdds,
+  fuseRelus,
+  outerProductToMul,
+  simplifyViews,
+  splitLayers,
+  sumToBag,
+  sumToMatmul,
+  unpackSmallTables,
+} from './rewrites.js';
 
 /** @import { Store } from '../../tables/store.js' */
-/** @import { KernelArray } from '../../wasm/arrays.js' */
+/** @import { KernelArray } from '../../wasm/instance.js' */
 /** @import { Instance } from '../../wasm/instance.js' */
 /** @import { StaticData } from '../workspace.js' */
 /** @import { PlanOptions } from './emitter.js' */
@@ -67,7 +78,7 @@ export function plan(subgraph, firstOutput, options) {
     const view = emitter.whole(node, false);
     emitter.add(node, view, writing(firstOutput + i, view.storage, countOf(node.shape)));
   }
-  const lists = [...to.lists.values()].sort((a, b) => a.source - b.source);
+  const lists = [...emitter.lists.values()].sort((a, b) => a.source - b.source);
   return { program: new Program(emitter.shared, emitter.each, lists), tables: emitter.tables };
 }
 

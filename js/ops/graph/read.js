@@ -1,8 +1,25 @@
 // Reads a graph's `inputs`.
-import { checkChoice, checkDistinct, checkFlag, checkLimit, checkOptions, checkStrings, isRecord } from '../../arguments.js';
+import {
+  checkChoice,
+  checkDistinct,
+  checkFlag,
+  checkLimit,
+  checkOptions,
+  checkStrings,
+  isRecord,
+} from '../../arguments.js';
 import { EmbagError, mustBe, show, showList } from '../../errors.js';
 import { checkSample } from '../operators.js';
-import { MAX_AXES, MAX_NAMES, MAX_NODES, MAX_OPERANDS, QTYPES, checkBytes, checkEncoding, checkShape } from '../tensors.js';
+import {
+  checkBytes,
+  checkEncoding,
+  checkShape,
+  MAX_AXES,
+  MAX_NAMES,
+  MAX_NODES,
+  MAX_OPERANDS,
+  QTYPES,
+} from '../tensors.js';
 import { INT8_SCHEMAS, SCHEMAS } from './schemas.js';
 
 /** @import { Node } from './ir.js' */

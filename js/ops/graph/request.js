@@ -4,18 +4,17 @@ import { Kernel, MAX_LIST_VALUES } from '../../../generated/ops.js';
 import { Layout } from '../../../generated/tables.js';
 import { checkOptions, isRecord } from '../../arguments.js';
 import { EmbagError, inContext, mustBe, show, showList, within } from '../../errors.js';
-import { explainBound } from '../../models/collection.js';
-import { BAG_FIELDS, numberKeys, readJagged } from '../../models/jagged.js';
-import { flatBags, nestedBags } from '../../tables/bags.js';
-import { explainBags } from '../../tables/faults.js';
-import { input, integers, isNested, nested } from '../../tables/inputs.js';
+import { BAG_FIELDS, explainBound, numberKeys, readJagged } from '../../models/collection.js';
+import { input, integers, isNested, nested } from '../../tables/arrays.js';
+import { explainBags } from '../../tables/kernels.js';
+import { flatBags, nestedBags } from '../../tables/lookups.js';
 import { showBatch } from '../operators.js';
 import { checkTensor, countOf, sameEncoding, sameShape, showShape } from '../tensors.js';
 import { idsReader, isLists, readValues, wrongElement } from './inputs.js';
 import { unreshaped, withAncestors } from './ir.js';
 
-/** @import { Bags } from '../../tables/bags.js' */
-/** @import { Input } from '../../tables/inputs.js' */
+/** @import { Bags } from '../../tables/lookups.js' */
+/** @import { Input } from '../../tables/arrays.js' */
 /** @import { Failure } from '../program.js' */
 /** @import { Encoding } from '../tensors.js' */
 /** @import { Node } from './ir.js' */
@@ -132,7 +131,8 @@ function readBags(value, { lists, subject, form }, arrays) {
     if (!isAlike) throw mustBe(other.name, `as long as ${ids.name.slice('run: '.length)}, list for list`, other.given);
   }
   if (lengths && value !== undefined) throw mustBe(subject, 'left out, since its lists are nested', value);
-  if (!lengths && value === undefined && ids.length > 0) throw mustBe(subject, 'given, unless its lists are nested', value);
+  if (!lengths && value === undefined && ids.length > 0)
+    throw mustBe(subject, 'given, unless its lists are nested', value);
   const bags =
     lengths || form.dtype !== 'offsets'
       ? flatBags(ids, undefined, lengths ?? value ?? [], undefined, false)

@@ -2,7 +2,7 @@
 import { WeightForm } from '../../../generated/ops.js';
 import { countOf, sameShape } from '../tensors.js';
 import { sum } from '../workspace.js';
-import { expanded, newNode, permuted, reshaped, unreshaped, withRank } from './ir.js';
+import { constantNode, expanded, newNode, permuted, reshaped, unreshaped, withRank } from './ir.js';
 
 /** @import { Node, Rule } from './ir.js' */
 /** @import { ColumnRange, FloatLayer } from './weights.js' */
@@ -381,7 +381,7 @@ export const splitLayers = (inFloat32) => (node) => {
   const rows = countOf(node.shape) / outputs;
   const mayRound = !inFloat32 && inputs <= MAX_FIXED_INPUTS && gainsByRounding(inputs, outputs);
   // Raw features stay in float32. They may differ little beside a large mean, as years do, and rounding would lose that.
-  const groups = groupsOf(termsOf(node, rows), rows, (term) => !int8 && (!mayRound || term.node.isRaw));
+  const groups = groupsOf(termsOf(node, rows), rows, (term) => !int8 && (!mayRound || Boolean(term.node.isRaw)));
 
   /**
    * A group's product, added to the one before or else to the biases.

@@ -1,9 +1,19 @@
 // The graph language of docs/graphs.md: a schema for each op, which checks a node and gives the form of its result.
 import { checkChoice, checkFlag, checkInteger, checkLimit } from '../../arguments.js';
 import { mustBe, show, showList, within } from '../../errors.js';
-import { modeNumber } from '../../tables/pool.js';
-import { OPTIONS, checkAdd, checkUpsample, defineConv2d, defineLinear, mismatch, showBatch } from '../operators.js';
-import { MAX_CHANNELS, QTYPES, checkEncoding, checkLength, checkQType, checkShape, countOf, isList, sameShape } from '../tensors.js';
+import { modeNumber } from '../../tables/lookups.js';
+import { checkAdd, checkUpsample, defineConv2d, defineLinear, mismatch, OPTIONS, showBatch } from '../operators.js';
+import {
+  checkEncoding,
+  checkLength,
+  checkQType,
+  checkShape,
+  countOf,
+  isList,
+  MAX_CHANNELS,
+  QTYPES,
+  sameShape,
+} from '../tensors.js';
 import { staticDataOf, sum } from '../workspace.js';
 import { withSize } from './ir.js';
 import { FloatLayer } from './weights.js';
@@ -200,7 +210,7 @@ export const INT8_SCHEMAS = {
     checkUpsample(input, options, owner),
   ),
   conv2d: codeLayer(defineConv2d, OPTIONS.conv2d),
-  linear: codeLayer(defineLinear, mismatch, OPTIONS.linear),
+  linear: codeLayer(defineLinear, OPTIONS.linear),
 };
 
 /** @param {string} names @param {Schema} schema */

@@ -1,17 +1,25 @@
 // A graph's weights: finding them by name, and packing those of its linear layers.
 import { Type } from '../../../generated/bridge.js';
-import { GRAPH_SLACK, MAX_DENSE_INPUTS, WeightForm, writeWeightPacking } from '../../../generated/ops.js';
+import { GRAPH_SLACK, MAX_DENSE_INPUTS, writeWeightPacking } from '../../../generated/ops.js';
 import { allocate, checkInteger, checkLimit, isRecord, typedArrayName } from '../../arguments.js';
 import { EmbagError, mustBe, show, within } from '../../errors.js';
-import { widen } from '../../models/floats.js';
-import { pick } from '../../models/names.js';
+import { pick, widen } from '../../models/contents.js';
 import { storeOf } from '../../tables/table.js';
-import { hostArray } from '../../wasm/arrays.js';
 import { heap } from '../../wasm/heap.js';
+import { hostArray } from '../../wasm/instance.js';
 import { dequantize } from '../functions.js';
 import { kernelsAt } from '../kernels.js';
 import { checkBias } from '../operators.js';
-import { MAX_CHANNELS, MAX_WEIGHTS, checkChannelParams, checkEach, checkLength, checkScale, checkShape, showShape } from '../tensors.js';
+import {
+  checkChannelParams,
+  checkEach,
+  checkLength,
+  checkScale,
+  checkShape,
+  MAX_CHANNELS,
+  MAX_WEIGHTS,
+  showShape,
+} from '../tensors.js';
 import { sum } from '../workspace.js';
 
 /** @import { Table, Tensor, TensorData } from '../../types/index.js' */
