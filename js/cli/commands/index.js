@@ -5,7 +5,7 @@ import { defaultTables, MANIFEST_KEY, planTables } from '../../files/manifest.js
 import { build, MOST_TRIALS, runTrial, summarize } from '../../search/build.js';
 import { spread } from '../../search/clustering.js';
 import { newSpace } from '../../search/codes.js';
-import { Index } from '../../search/search-index.js';
+import { Index } from '../../search/index.js';
 import { indexVectorsOf, runIndexTask, runnerOf } from '../convert/indexing.js';
 import { checkNotIndex, labelFilesOf, selectTensors } from '../convert/select.js';
 import { append } from '../disk.js';

@@ -4,7 +4,7 @@ import { EmbagError, show, showList } from '../../errors.js';
 import { loadFrom } from '../../files/load.js';
 import { INDEX_KEY } from '../../files/manifest.js';
 import { indexOf, roomForIndex } from '../../search/file.js';
-import { Index } from '../../search/search-index.js';
+import { Index } from '../../search/index.js';
 import { storeOf } from '../../tables/table.js';
 import { BLOCK_BYTES, readAt } from '../disk.js';
 import { checkNotPickle, DETECTION_BYTES, detectFormat } from '../formats/open.js';
