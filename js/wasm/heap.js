@@ -211,10 +211,12 @@ class Heap {
 
   /** @param {(arena: Arena) => boolean} isDue */
   #registerBlocksOf(isDue) {
-    for (const [place, block] of this.#unregistered) {
-      if (!isDue(place.arena)) continue;
-      this.#unregistered.delete(place);
-      place.registry?.register(block, place, place);
+    // A new Map, since optimized code may keep an old iterator, which would hold every block that passed through its Map.
+    const waiting = this.#unregistered;
+    this.#unregistered = new Map();
+    for (const [place, block] of waiting) {
+      if (isDue(place.arena)) place.registry?.register(block, place, place);
+      else this.#unregistered.set(place, block);
     }
   }
 

@@ -268,6 +268,9 @@ static void matrices_convolve(const Convolution *job, uint32_t samples, Rescale 
   _Alignas(64) int16_t block_operands[ROWS * BEST_PITCH];
   _Alignas(64) int32_t totals[BLOCK_PIXELS * MAX_PARTS * COLUMNS];
   uint8_t *targets[BLOCK_PIXELS];
+#ifdef __clang_analyzer__  // which cannot tell that im2col writes them
+  memset(block_operands, 0, sizeof block_operands);
+#endif
   Run run = {.tiling = tiling_for(&job->filter), .rescale = rescale, .totals = totals, .targets = targets};
   const Tiling *tiling = &run.tiling;
   const uint32_t pitch = operand_pitch(tiling);

@@ -48,7 +48,8 @@ describe('the tarball in a page', { skip: withoutRuntimes() || withoutChromium()
   });
 
   test("Vite's build", async () => {
-    await (await import('vite')).build(await viteSettings());
+    // All the wasm modules in one page set off Vite's hint on size, which counts bytes before compression.
+    await (await import('vite')).build({ ...(await viteSettings()), build: { chunkSizeWarningLimit: 1000 } });
     assertBothThreads(await visitFiles(files(join(project.folder, 'dist'))));
   });
 
@@ -56,7 +57,7 @@ describe('the tarball in a page', { skip: withoutRuntimes() || withoutChromium()
     const { default: webpack } = await import('webpack');
     const path = join(project.folder, 'webpack');
     const settings = { mode: 'production', context: project.folder, entry: { page: './page.js' }, output: { path } };
-    // All the wasm modules in one page set off webpack's hints on size, which count bytes before compression.
+    // webpack has such hints too.
     const { errors, warnings } = (await promisify(webpack)({ ...settings, performance: false })).toJson();
     assert.deepEqual([...errors, ...warnings], []);
     await cp(join(project.folder, 'index.html'), join(path, 'index.html'));
