@@ -7,6 +7,7 @@ import { buildIndex } from 'embag/search';
 import fc from 'fast-check';
 import { rangeReply, recording } from '../remote/support.js';
 import { embagError, refuses } from '../support/errors.js';
+import { withoutThreads } from '../support/needs.js';
 import { check, seeds } from '../support/properties.js';
 import { seeded, times } from '../support/random.js';
 import { parseFile } from '../support/safetensors.js';
@@ -27,7 +28,7 @@ for (const [form, make] of Object.entries(FORMS)) {
     return { items, loaded, labels, fields, all: form === 'a remote table' ? { candidates: labels } : {} };
   }
 
-  describe(form, () => {
+  describe(form, { skip: form.includes('shared') && withoutThreads() }, () => {
     test('topK is a plain scan of the rows that pass', async () => {
       // More than one piece of the filter's kernel, for the forms that are quick.
       const rows = form.includes('remote') ? 501 : 8301;

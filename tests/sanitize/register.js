@@ -4,6 +4,7 @@
 // something undefined traps with "unreachable". Either way the stack names the C function.
 import { register } from 'node:module';
 
+process.env.EMBAG_SANITIZED = '1';
 register('./hooks.js', import.meta.url);
 // Only now, since it imports the modules that the hook replaces.
 await import('./blocks.js');

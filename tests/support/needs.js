@@ -25,6 +25,7 @@ export function skipUnless(present, what) {
 
 /** Other projects' files, which no script can install. docs/architecture.md says where they come from. */
 export const withoutSamples = () => !existsSync(SAMPLES) && 'skipped: needs ../shared/samples';
+export const withoutThreads = () => Boolean(process.env.EMBAG_SANITIZED) && 'skipped: sanitized builds share no memory';
 export const withoutPyTorch = () => skipUnless(existsSync(PYTHON), 'PyTorch (make oracle)');
 export const withoutChromium = () => skipUnless(CHROMIUM, 'Chromium on the PATH, or CHROMIUM=/its/path');
 
