@@ -1,12 +1,12 @@
 // Whatever flags an error names, taking them gives a table that the file could mean, or another error.
 import assert from 'node:assert/strict';
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { load } from 'embag';
-import { SAMPLES } from '../support/needs.js';
+import { ROOT } from '../support/needs.js';
 import { npyFloats } from '../support/safetensors.js';
-import { embagHere, folderWith, split, word2vec } from './support.js';
+import { embagHere, fails, folderWith, split, word2vec } from './support.js';
 import { IDS, LABELS, linesOf, ROWS, VALUES } from './tables.js';
 
 const FLAG = /--(?:(?:no-)?(?:header|transpose)|encoding|[a-z-]+ (?:'.'|[\w.:,-]*\w))/g;
@@ -74,10 +74,10 @@ describe('files of our own', () => {
   }
 });
 
-const INPUTS = join(SAMPLES, '../inputs');
+/** Made-up files in the forms that public reports and repositories show. */
+const path = (name) => join(ROOT, 'tests/cli/fixtures/in-the-wild', name);
 
-test('shared inputs', { skip: !existsSync(INPUTS) && 'skipped: needs ../shared/inputs' }, async () => {
-  const path = (name) => join(INPUTS, name);
+test('files as other programs write them', async () => {
   const rows = split(npyFloats(readFileSync(path('v.npy'))), 4);
   const [fruit, ids] = ['apple,pear,plum,fig,kiwi,lime', '11,25,37,48,52,69'];
   const inputs = [
@@ -118,4 +118,62 @@ test('shared inputs', { skip: !existsSync(INPUTS) && 'skipped: needs ../shared/i
       [['', ...shape]],
     );
   }
+});
+
+describe('files that invite a wrong reading', () => {
+  const rows = split(npyFloats(readFileSync(path('rows.npy'))), 4);
+  const trees = 'ash,birch,cedar,elm,fir,oak';
+  const argsOf = (line) => line.split(' ').map((word) => (word.includes('.') ? path(word) : word));
+  const quantize = (line) => embagHere(folderWith(), 'quantize', ...argsOf(line), '-o', 'out');
+  const shuffled = [3, 0, 5, 1, 4, 2];
+
+  const tables = {
+    'decimal-ids.parquet --label-column id': [rows, rows.map((_, i) => 2n ** 60n + BigInt(i)).join()],
+    'texts-beside-records.json': [rows, trees],
+    'texts-index-list.json': [shuffled.map((row) => rows[row]), trees],
+    'rows.npy --labels spaces-line.txt': [rows, trees],
+    'flat.faiss': [rows, 'undefined'],
+    'by-column-svd.json --transpose': [rows, 'undefined'],
+    'split-shuffled.json --labels words.txt --label-order number': [rows, trees],
+    'texts-index-list.json --labels words.txt --label-order number': [rows, trees],
+  };
+  for (const [line, expected] of Object.entries(tables)) {
+    test(`${line} gives its table`, async () => {
+      const found = (await follow(argsOf(line))).map((table) => [table.flags, table.rows, String(table.labels)]);
+      assert.deepEqual(found, [['', ...expected]]);
+    });
+  }
+
+  test('a column that cannot be read is no obstacle unless it is needed', async () => {
+    const [table] = await follow(argsOf('interval.parquet'));
+    assert.deepEqual([table.flags, table.rows], ['', rows]);
+  });
+
+  test('numbered keys are labels if there are more of them than a list has values', async () => {
+    const [{ flags, rows, labels }] = await follow(argsOf('doc-keys.json'));
+    assert.deepEqual([flags, rows[0].length, labels], ['', 3, ['D001', 'D002', 'D003', 'D004']]);
+  });
+
+  test('a unique id wins over a name, with a note', async () => {
+    assert.deepEqual((await follow(argsOf('id-and-name.json')))[0].labels, ['t1', 't2']);
+    assert.match((await quantize('id-and-name.json')).stderr, /column "id" as the labels, and left out "name"/);
+  });
+
+  const errors = {
+    'binary-ids.parquet --label-column id': /bytes that are not text/,
+    'rows.npy --labels short-labels.csv': /looks like a header, which leaves 5 labels/,
+    'split-shuffled.json --labels words.txt': /--label-order file.*--label-order number/,
+    'texts-index-list.json --labels words.txt': /--label-order file.*--label-order number/,
+    'by-column-svd.json': /--transpose/,
+    'spaced-word.bin': /has a space in it/,
+    'pointer.csv': /pointer\.csv: it is a Git LFS pointer\./,
+  };
+  for (const [line, pattern] of Object.entries(errors)) {
+    test(`${line} is refused by its cause`, async () => fails(await quantize(line), pattern));
+  }
+
+  test('another kind of FAISS index says how to convert it', async () => {
+    const other = Buffer.concat([Buffer.from('IwFl'), readFileSync(path('flat.faiss')).subarray(4)]);
+    fails(await embagHere(folderWith({ other }), 'inspect', 'other'), /"IwFl".*reconstruct_n/);
+  });
 });
