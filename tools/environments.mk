@@ -63,9 +63,10 @@ $(S3_SERVER):
 $(RUNTIME_TOOLS): tests/runtimes/package-lock.json | $(NEWEST_NODE)
 	cd tests/runtimes && $(WITH_NEWEST_NODE) npm ci --no-audit --no-fund
 
-##@ Install what the skipped tests need, with micromamba or conda
-.PHONY: oracle torchrec implicit oldest-pytorch runtimes
+##@ Install tools, and what the skipped tests need, with micromamba or conda
+.PHONY: tools oracle torchrec implicit oldest-pytorch runtimes
 
+tools: $(NODE_MODULES) $(TOOLCHAIN) $(RUFF) ## Emscripten and the linters
 oracle: $(ORACLE) ## PyTorch
 torchrec: $(TORCHREC) ## TorchRec, torchao and model2vec
 implicit: $(IMPLICIT) ## implicit and pandas

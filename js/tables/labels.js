@@ -153,6 +153,8 @@ const LEAST_MERGED = 256;
 const SLACK_BYTES = 16;
 const [COMMA, OPENING_BRACKET, CLOSING_BRACKET] = [44, 91, 93];
 const PARSED_AT_ONCE = 1024;
+/** Copying this many bytes one by one is quicker than making a view of them. */
+const SHORT_LABEL_BYTES = 48;
 const { CHECKSUM, SEED, SLOTS } = abi.IndexWord;
 
 export const slotCount = (/** @type {number} */ base) => 2 * base + 1;
@@ -172,16 +174,26 @@ function layOut(base) {
 /** @param {number} count @param {number} keyBytes */
 export const labelsSize = (count, keyBytes) => layOut(count).keys + Math.ceil(keyBytes * OVERFILL) + SLACK_BYTES;
 
-/** Strings in JSON are parsed as one array, since each call of the parser costs more than a string does. @param {Uint8Array[]} pieces */
-function parseStrings(pieces) {
-  const json = allocate(Uint8Array, 1 + pieces.reduce((sum, { length }) => sum + length + 1, 0)).fill(COMMA);
+/**
+ * The strings of some ids. They are parsed as one array, since each call of the parser costs more than a string does.
+ * @param {Uint8Array} all the JSON of every label
+ * @param {Int32Array} starts of each in that
+ * @param {Int32Array | number[]} ids at least one
+ */
+function parseStrings(all, starts, ids) {
+  let length = 1;
+  for (const id of ids) length += starts[id + 1] - starts[id];
+  const json = allocate(Uint8Array, length);
   let at = 1;
-  for (const piece of pieces) {
-    json.set(piece, at);
-    at += piece.length + 1;
+  for (const id of ids) {
+    const [start, end] = [starts[id], starts[id + 1] - 1];
+    if (end - start > SHORT_LABEL_BYTES) json.set(all.subarray(start, end), at);
+    else for (let i = start; i < end; i++) json[at + i - start] = all[i];
+    at += end - start;
+    json[at++] = COMMA;
   }
   [json[0], json[at - 1]] = [OPENING_BRACKET, CLOSING_BRACKET];
-  const read = () => checkCount(checkStrings(parseJson(json, 'labels'), 'labels'), pieces.length);
+  const read = () => checkCount(checkStrings(parseJson(json, 'labels'), 'labels'), ids.length);
   return within('the file', read, 'EMBAG_FORMAT');
 }
 
@@ -283,10 +295,8 @@ export class Labels {
     /** @type {string[]} */
     const found = [];
     for (let first = 0; first < ids.length; first += PARSED_AT_ONCE) {
-      const pieces = [];
-      for (const id of ids.slice(first, first + PARSED_AT_ONCE))
-        pieces.push(labels.subarray(starts[id], starts[id + 1] - 1));
-      for (const label of parseStrings(pieces)) found.push(reused.get(ids[found.length]) ?? label);
+      const some = ids.slice(first, first + PARSED_AT_ONCE);
+      for (const label of parseStrings(labels, starts, some)) found.push(reused.get(ids[found.length]) ?? label);
     }
     return found;
   }

@@ -58,10 +58,10 @@ describe('recall', () => {
   test('takes rows so long that few fit a batch', () => assertExact(random.rows(16, 16_001), 16_001, 2));
 
   test('joins the neighbours of several pieces', async () => {
-    // The last row of each stretch is the only one that can be sampled.
+    // The last row of every eighth stretch is the only one that can be sampled.
     const [stretches, stretch, dim] = [256, 64, 64];
     const weights = new Float32Array(stretches * stretch * dim);
-    for (let i = 1; i <= stretches; i++) weights.set(random.rows(1, dim), (i * stretch - 1) * dim);
+    for (let i = 1; i <= stretches; i += 8) weights.set(random.rows(1, dim), (i * stretch - 1) * dim);
     await assertExact(weights, dim, 2);
   });
 

@@ -22,7 +22,7 @@ function assertExamplesRun(page, language, command, ...flags) {
   }
 }
 
-for (const page of ['README.md', 'docs/api.md', 'docs/catalogues.md', 'docs/search.md', 'docs/ops.md']) {
+for (const page of ['README.md', 'docs/api.md', 'docs/search.md', 'docs/ops.md', 'docs/calibrate.md']) {
   test(page, () => assertExamplesRun(page, 'js', process.execPath, '--input-type=module', '-e'));
 }
 

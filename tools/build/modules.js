@@ -93,5 +93,7 @@ export function emccArguments(module, { flags }) {
     // The linker's stack is never used: the host gives each instance its own.
     ...['-sMALLOC=none', '-sSTACK_SIZE=16', `-sGLOBAL_BASE=${constantsOf(module).start}`],
     `-sINITIAL_MEMORY=${CONSTANTS_END}`,
+    // A first build would otherwise compile C++'s libraries too.
+    '-sDEFAULT_TO_CXX=0',
   ];
 }
