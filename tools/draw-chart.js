@@ -14,7 +14,12 @@ const [heading, , ...rows] = table
 const height = TOP + rows.length * LINE + 12;
 const xOf = (/** @type {number} */ ratio) => Math.round(LEVEL + DOUBLING * Math.log2(ratio));
 
-/** @param {string} cell @param {number} peer @param {number} y */
+/**
+ * The bar for one ratio of the table.
+ * @param {string} cell
+ * @param {number} peer
+ * @param {number} y
+ */
 function bar(cell, peer, y) {
   if (!cell) return '';
   const end = xOf(Number.parseFloat(cell));

@@ -4,7 +4,13 @@ import { writeFileSync } from 'node:fs';
 export const COLOURS = ['#5b45e0', '#e08a1e', '#12876f', '#b03a68'];
 export const [INK, FAINT] = ['#222', '#e4e4e8'];
 
-/** @param {number} x @param {number} y @param {string} words @param {string} [attributes] */
+/**
+ * An SVG text element.
+ * @param {number} x
+ * @param {number} y
+ * @param {string} words
+ * @param {string} [attributes]
+ */
 export const text = (x, y, words, attributes = '') => `<text x="${x}" y="${y}" ${attributes}>${words}</text>`;
 
 /**

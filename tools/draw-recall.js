@@ -22,7 +22,11 @@ const libraryOf = (/** @type {string} */ contender) => LIBRARIES.indexOf(contend
 const yOf = (/** @type {number} */ recall) => Math.round((PLOT_HEIGHT * (1 - recall)) / (1 - RECALLS[0]));
 const showTime = (/** @type {number} */ micros) => (micros < 1000 ? `${micros} µs` : `${micros / 1000} ms`);
 
-/** A library has a colour, and embag's lines at fewer bits are dashed. @param {string} contender @param {number[][]} corners */
+/**
+ * A library has a colour, and embag's lines at fewer bits are dashed.
+ * @param {string} contender
+ * @param {number[][]} corners
+ */
 function line(contender, corners) {
   const pattern = DASHES[contender];
   const dashes = pattern ? ` stroke-dasharray="${pattern}"` : '';

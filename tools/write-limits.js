@@ -1,4 +1,5 @@
-// Gives the exporter the library's limits, so that it refuses what `load` or `compile` would: node tools/write-limits.js
+// Gives the exporter the library's limits, so that it refuses what `load` or `compile` would: node
+// tools/write-limits.js
 import { writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { MAX_DIM } from '../generated/tables.js';

@@ -104,7 +104,8 @@ function leastSquaredError({ bins, min, max }, format) {
   }
 }
 
-// ---- The method 'kl': the range whose quantized histogram is nearest, by Kullback–Leibler divergence, to the clipped one
+// ---- The method 'kl': the range whose quantized histogram is nearest, by Kullback–Leibler divergence, to the clipped
+// one
 
 /** From one threshold that is tried to the next. */
 const THRESHOLD_STEP = 0.99;

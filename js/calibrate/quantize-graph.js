@@ -19,7 +19,8 @@ import { METHODS } from './params.js';
 /** @import { GraphValues } from '../types/ops.js' */
 
 /**
- * @typedef {{ index: number, tensors: Record<'data' | 'scale' | 'gain', Tensor>, inputScale: number, inputZeroPoint: number }} Candidate
+ * @typedef {{ index: number, tensors: Record<'data' | 'scale' | 'gain', Tensor>, inputScale: number, inputZeroPoint:
+ *   number }} Candidate
  */
 
 const OWNER = 'quantizeGraph';

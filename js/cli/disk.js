@@ -54,7 +54,12 @@ export function readInto(fd, into, position) {
   return into;
 }
 
-/** Up to `length` bytes: fewer only at the file's end. @param {OpenFile} file @param {number} position @param {number} length */
+/**
+ * Up to `length` bytes: fewer only at the file's end.
+ * @param {OpenFile} file
+ * @param {number} position
+ * @param {number} length
+ */
 export const readAt = ({ fd, size }, position, length) =>
   readInto(fd, Buffer.allocUnsafeSlow(Math.max(0, Math.min(length, size - position))), position);
 
@@ -64,7 +69,12 @@ export function* blocksOf(file, start = 0, end = file.size) {
   for (let at = start; at < end; at += BLOCK_BYTES) yield readInto(file.fd, block.subarray(0, end - at), at);
 }
 
-/** @param {number} fd @param {ArrayBufferView} view @param {number} position */
+/**
+ * Writes all of the view's bytes.
+ * @param {number} fd
+ * @param {ArrayBufferView} view
+ * @param {number} position
+ */
 export function writeAt(fd, view, position) {
   const bytes = bytesOf(view);
   for (let done = 0; done < bytes.length; ) {

@@ -23,7 +23,12 @@ class Progress {
   #total = 0;
   #done = 0;
 
-  /** @param {string} step @param {number} total @param {string} [whole] what to call the total, unless it is bytes */
+  /**
+   * Begins a step.
+   * @param {string} step
+   * @param {number} total
+   * @param {string} [whole] what to call the total, unless it is bytes
+   */
   start(step, total, whole = showBytes(total)) {
     this.stop();
     this.#step = step;

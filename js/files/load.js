@@ -27,10 +27,10 @@ const OPTIONS = ['signal', 'onProgress', 'bits', 'range', 'tables', 'shared'];
 /** Memory is set aside on the header's word, before a stream has shown that it is that long. */
 const MAX_FILE_BYTES = 2 ** 38;
 /** Tables may name the same mapping or labels, but each takes a copy: together, up to this many times the file. */
-const MOST_COPIES = 16;
+const MAX_COPIES = 16;
 const GRAPH_BYTES = 8 << 20;
 const GRAPH_BYTES_PER_TABLE = 1 << 19;
-const MOST_GRAPH_BYTES = 256 << 20;
+const MAX_GRAPH_BYTES = 256 << 20;
 
 /**
  * @param {Reader} reader
@@ -117,7 +117,7 @@ function finishTable(plan, store, others) {
 function checkLimits({ tensors, total }, plans) {
   checkLimit(total, MAX_FILE_BYTES, 'the file', 'bytes');
   const copied = plans.flatMap(vectorsOf).reduce((sum, { byteLength }) => sum + byteLength, 0);
-  checkLimit(copied, MOST_COPIES * total, 'the file', 'bytes of mappings, labels and fields, counting each use');
+  checkLimit(copied, MAX_COPIES * total, 'the file', 'bytes of mappings, labels and fields, counting each use');
   const rows = new Set(plans.map(({ tensor }) => tensor));
   const tooLarge = [...tensors.values()].find((tensor) => tensor.byteLength > MAX_TENSOR_BYTES && !rows.has(tensor));
   if (tooLarge) checkLimit(tooLarge.byteLength, MAX_TENSOR_BYTES, 'the file', `bytes in tensor ${show(tooLarge.name)}`);
@@ -132,7 +132,7 @@ function checkLimits({ tensors, total }, plans) {
  */
 function roomForGraphs({ total }, plans, count) {
   const others = plans.reduce((rest, { tensor }) => rest - tensor.byteLength, total);
-  return Math.min(count * (GRAPH_BYTES + plans.length * GRAPH_BYTES_PER_TABLE + 4 * others), MOST_GRAPH_BYTES);
+  return Math.min(count * (GRAPH_BYTES + plans.length * GRAPH_BYTES_PER_TABLE + 4 * others), MAX_GRAPH_BYTES);
 }
 
 /** Memories are few, so shared labels and fields go beside their tables. @param {TablePlan[]} plans */

@@ -1,5 +1,5 @@
-// Which of a file's tensors are tables, and how to read each: by the caller's word, or by the manifest, which is the JSON
-// under the metadata key `embag`. docs/file-format.md describes it.
+// Which of a file's tensors are tables, and how to read each: by the caller's word, or by the manifest, which is the
+// JSON under the metadata key `embag`. docs/file-format.md describes it.
 import {
   checkChoice,
   checkDistinct,
@@ -48,7 +48,10 @@ export function checkTotalDim(tables) {
 const withoutFields = (entry, absent) =>
   Object.fromEntries(Object.entries(entry).filter(([, value]) => value !== absent));
 
-/** @param {string} text @returns {{ version: number, entries: Map<string, TableEntry>, graphs: Record<string, any>, indexes: any }} */
+/**
+ * @param {string} text
+ * @returns {{ version: number, entries: Map<string, TableEntry>, graphs: Record<string, any>, indexes: any }}
+ */
 function parseManifest(text) {
   checkJsonSize(encodeText(text), 'it');
   const { version, tables, graph, graphs: named, indexes } = parseJson(text, 'it') ?? {};
@@ -116,14 +119,20 @@ export function manifestText(tables, graphs, indexes, leastVersion) {
  * @property {Map<string, FieldPlan>} fields
  * @property {Settings} settings
  */
-/** Its `tensors` are the values, the strings and the items, as far as its kind has those. @typedef {{ name: string, kind: Kind, tensors: TensorInfo[], stringCount: number }} FieldPlan */
+/**
+ * Its `tensors` are the values, the strings and the items, as far as its kind has those.
+ * @typedef {{ name: string, kind: Kind, tensors: TensorInfo[], stringCount: number }} FieldPlan
+ */
 
 const ENTRY_FIELDS = ['bits', 'dim', 'mapping', 'forgotten', ...SETTING_NAMES];
 const FIELD_ENTRY = ['name', 'kind', 'values', 'strings', 'stringCount', 'items'];
 /** Its quotes, and a comma. */
-const LEAST_STRING_BYTES = 3;
+const MIN_STRING_BYTES = 3;
 
-/** The bits that each type of number is kept at, unless others are asked for. @type {Record<string, Bits | undefined>} */
+/**
+ * The bits that each type of number is kept at, unless others are asked for.
+ * @type {Record<string, Bits | undefined>}
+ */
 const OWN_BITS = { F64: 32, F32: 32, F16: 16, BF16: 32, I8: 8 };
 
 /** @type {Record<'mapping' | 'labels' | 'forgotten' | 'strings' | 'items', [dtypes: RegExp, expected: string]>} */
@@ -139,7 +148,8 @@ const VECTORS = {
 const holdsValues = ({ dtype, shape }) => shape.length === 2 && OWN_BITS[dtype] !== undefined;
 
 /**
- * The tensors of a plain file that are tables unless the caller chooses. Beside floats, I8 is most likely a dense layer.
+ * The tensors of a plain file that are tables unless the caller chooses. Beside floats, I8 is most likely a dense
+ * layer.
  * @template {TensorInfo} T
  * @param {ReadonlyMap<string, T>} tensors
  */
@@ -196,7 +206,7 @@ function planField(header, entry) {
 
   const roles = /** @type {const} */ (['strings', 'items']).slice(0, kind === 'list' ? 2 : 1);
   const vectors = roles.map((role) => /** @type {TensorInfo} */ (findVector(header, entry[role] ?? null, role)));
-  const most = Math.min(Math.floor(vectors[0].byteLength / LEAST_STRING_BYTES), MAX_LABELS);
+  const most = Math.min(Math.floor(vectors[0].byteLength / MIN_STRING_BYTES), MAX_LABELS);
   const stringCount = checkInteger(entry.stringCount, 0, most, 'stringCount');
   return { name: entry.name, kind, tensors: [values, ...vectors], stringCount };
 }
@@ -329,7 +339,11 @@ export const vectorsOf = ({ mapping, labels, forgotten, index, fields }) => [
   ...[...fields.values()].flatMap(({ tensors }) => tensors),
 ];
 
-/** Refuses labels and fields that are not one for each id. JSON is counted only when it is parsed. @param {TablePlan} plan @param {number} rows */
+/**
+ * Refuses labels and fields that are not one for each id. JSON is counted only when it is parsed.
+ * @param {TablePlan} plan
+ * @param {number} rows
+ */
 export function checkCounts({ labels, forgotten, fields }, rows) {
   for (const tensor of [labels?.dtype !== 'U8' && labels, forgotten]) {
     if (tensor) within('the file', () => checkCount({ length: tensor.shape[0] }, rows), 'EMBAG_FORMAT');

@@ -4,8 +4,15 @@ import { EmbagError, mustBe, show } from '../errors.js';
 import { checkJsonSize, encodeText, parseJson } from '../json.js';
 import { checkMetadata, DTYPES, isCount, measureTensor } from '../models/contents.js';
 
-/** `start` counts from the start of the file. @typedef {{ name: string, dtype: string, shape: number[], start: number, byteLength: number }} TensorInfo */
-/** `tensors` is in the file's order. @typedef {{ tensors: Map<string, TensorInfo>, metadata: Record<string, string>, dataStart: number, total: number }} Header */
+/**
+ * `start` counts from the start of the file.
+ * @typedef {{ name: string, dtype: string, shape: number[], start: number, byteLength: number }} TensorInfo
+ */
+/**
+ * `tensors` is in the file's order.
+ * @typedef {{ tensors: Map<string, TensorInfo>, metadata: Record<string, string>, dataStart: number, total: number }}
+ *   Header
+ */
 
 /** A file starts with its header's length, and the header follows. */
 export const LENGTH_BYTES = 8;
@@ -38,7 +45,11 @@ export function truncated(size, needed) {
   return new EmbagError('EMBAG_FORMAT', `the file is too short (truncated): it ends after ${size} of ${needed} bytes`);
 }
 
-/** Throws unless a file of `size` bytes is just what its header describes. @param {number} size @param {number} total */
+/**
+ * Throws unless a file of `size` bytes is just what its header describes.
+ * @param {number} size
+ * @param {number} total
+ */
 export function checkSize(size, total) {
   if (size < total) throw truncated(size, total);
   if (size > total) throw malformed(`it goes on after its last tensor, which ends at byte ${total}`);

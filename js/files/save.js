@@ -22,7 +22,8 @@ import { layOutFile } from './safetensors.js';
 
 /**
  * A table on its way into a file, with the size of its mapping and the outline of its labels if it has them.
- * @typedef {{ name: string, bits: Bits, dim: number, storedRows: number, mappedIds?: number, labelOutline?: LabelOutline,
+ * @typedef {{ name: string, bits: Bits, dim: number, storedRows: number, mappedIds?: number, labelOutline?:
+ *   LabelOutline,
  *   fields?: Fields } & Partial<Settings>} TableOutline
  * @typedef {{ form: Form, count: number, keyBytes: number, hasForgotten: boolean }} LabelOutline
  * @typedef {'mapping' | 'labels' | 'forgotten' | 'index'} Vector
@@ -60,17 +61,34 @@ export function layOutTables(tables, others, metadata, graphs) {
     return name;
   }
 
-  /** @param {T} owner @param {Vector} part @param {string} dtype @param {number | undefined} length */
+  /**
+   * Adds one of a table's vectors, if the table has it.
+   * @param {T} owner
+   * @param {Vector} part
+   * @param {string} dtype
+   * @param {number | undefined} length
+   */
   const addVector = (owner, part, dtype, length) =>
     length === undefined
       ? undefined
       : addTensor({ name: `${owner.name}.${part}`, dtype, shape: [length], part, owner });
 
-  /** Gives its entry in the manifest. @param {string} table @param {string} name @param {Field} field */
+  /**
+   * Gives its entry in the manifest.
+   * @param {string} table
+   * @param {string} name
+   * @param {Field} field
+   */
   function addField(table, name, field) {
     const { kind, items, strings } = field.parts;
     const { dtype, width } = KINDS[kind];
-    /** @param {string} suffix @param {string} dtype @param {number[]} shape @param {() => any} owner */
+    /**
+     * Adds one of the field's tensors.
+     * @param {string} suffix
+     * @param {string} dtype
+     * @param {number[]} shape
+     * @param {() => any} owner
+     */
     const add = (suffix, dtype, shape, owner) =>
       addTensor({ name: `${table}.fields.${name}${suffix}`, dtype, shape, part: 'field', owner });
     return {
@@ -120,9 +138,15 @@ export function layOutTables(tables, others, metadata, graphs) {
 
 // ---- Writing
 
-/** The next `size` bytes of a file, which `fill` writes. @typedef {{ size: number, fill: (into: Uint8Array) => void }} Piece */
+/**
+ * The next `size` bytes of a file, which `fill` writes.
+ * @typedef {{ size: number, fill: (into: Uint8Array) => void }} Piece
+ */
 
-/** The stored rows that a file is to hold, in its order, and their mapping. @typedef {{ rows: Int32Array, mapping: Int32Array }} Arrangement */
+/**
+ * The stored rows that a file is to hold, in its order, and their mapping.
+ * @typedef {{ rows: Int32Array, mapping: Int32Array }} Arrangement
+ */
 
 const PIECE_BYTES = 1 << 20;
 

@@ -44,11 +44,15 @@ export async function retrying(attempt, signal, retries = DEFAULT_RETRIES) {
 /**
  * @typedef {object} ByteSource
  * @property {number} [size] if it is known for certain
- * @property {(into: Uint8Array) => Promise<number> | number} read fills some of `into`, and gives how much: 0 at the end
+ * @property {(into: Uint8Array) => Promise<number> | number} read fills some of `into`, and gives how much: 0 at the
+ *   end
  * @property {() => unknown} close
  */
 
-/** Opens a file if the source names one. @typedef {(source: string | URL) => Promise<ByteSource> | undefined} FileOpener */
+/**
+ * Opens a file if the source names one.
+ * @typedef {(source: string | URL) => Promise<ByteSource> | undefined} FileOpener
+ */
 
 const SAMPLED_BYTES = 256;
 /** Its multiples spread evenly, and fall in step with no row's length. */

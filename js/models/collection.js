@@ -81,7 +81,10 @@ export const numberKeys = (keys) => new Map(checkDistinct(keys, 'keys').map((key
 
 // ---- Lookups
 
-/** One table serving one key. @typedef {{ key: string, tableName: string, title: string, table: Public.Table, mode: number }} Feature */
+/**
+ * One table serving one key.
+ * @typedef {{ key: string, tableName: string, title: string, table: Public.Table, mode: number }} Feature
+ */
 /**
  * The features from `first` that one call serves, and the column at which they start.
  * @typedef {{ first: number, column: number, store: Store, features: abi.FeatureFields[] }} Portion
@@ -95,7 +98,11 @@ function writeSequencesJob(to, at, job) {
   }
 }
 
-/** Whether a table takes a request's weights. @param {Pick<Public.Table, 'weighted' | 'pooling'>} table @param {boolean} hasWeights */
+/**
+ * Whether a table takes a request's weights.
+ * @param {Pick<Public.Table, 'weighted' | 'pooling'>} table
+ * @param {boolean} hasWeights
+ */
 export function takesWeights({ weighted, pooling }, hasWeights) {
   if (weighted && !hasWeights) throw new EmbagError('EMBAG_OPTION', 'it is weighted, so the input needs weights');
   const takes = hasWeights && weighted !== false;
@@ -119,7 +126,8 @@ export class Collection {
   #width;
   /**
    * Requests nearly always have the form of the one before.
-   * @type {{ keys: readonly string[], hasWeights: boolean | undefined, epoch: number, portions: Portion[] } | undefined}
+   * @type {{ keys: readonly string[], hasWeights: boolean | undefined, epoch: number, portions: Portion[] } |
+   *   undefined}
    */
   #lastPlan;
 

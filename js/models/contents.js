@@ -39,7 +39,10 @@ export function freeName(name, taken) {
 
 /** @typedef {{ new (from: any): TensorData, BYTES_PER_ELEMENT: number, name: string }} ArrayType */
 
-/** The array that holds each type's elements or, where JavaScript has none, their bits. @type {Map<string, ArrayType>} */
+/**
+ * The array that holds each type's elements or, where JavaScript has none, their bits.
+ * @type {Map<string, ArrayType>}
+ */
 export const DTYPES = new Map(
   Object.entries({
     F64: Float64Array,
@@ -91,7 +94,12 @@ export function measureTensor(name, { dtype, shape }) {
 
 /** A checked tensor whose data no caller can reach, so that models share it and never copy it. */
 export class OwnTensor {
-  /** @param {string} dtype @param {number[]} shape @param {TensorData} data */
+  /**
+   * Keeps `data` itself, and no copy.
+   * @param {string} dtype
+   * @param {number[]} shape
+   * @param {TensorData} data
+   */
   constructor(dtype, shape, data) {
     this.dtype = dtype;
     this.shape = shape;

@@ -54,7 +54,8 @@ function programOf(tensors, samples, make) {
 const programs = new Map();
 
 /**
- * Runs an element-wise step, with each value as a sample. The operator's program is kept, and only that step is replaced.
+ * Runs an element-wise step, with each value as a sample. The operator's program is kept, and only that step is
+ * replaced.
  * @param {Data[]} tensors
  * @param {string} owner
  * @param {MakeStep} make

@@ -224,7 +224,8 @@ export function defineLinear(weight, options, owner) {
 // ---- Weights
 
 /**
- * @typedef {{ data: Uint8Array | Int8Array, scales: Float64Array, zeroPoints: Float64Array, biases: Float64Array }} Unpacked
+ * @typedef {{ data: Uint8Array | Int8Array, scales: Float64Array, zeroPoints: Float64Array, biases: Float64Array }}
+ *   Unpacked
  */
 
 /** @type {(value: unknown, subject: string) => number} */

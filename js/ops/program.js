@@ -67,7 +67,8 @@ export const newReader = () => new Buffer(Bags.SIZE + abi.READER_BYTES, false);
 /**
  * A fault, with the step or the list that it came from. `first` is the piece's first sample, and `listFirst` gives
  * the position of its first value in a list. `index` counts from there.
- * @typedef {Fault & { step?: Step, list?: List, first: number, listFirst: (source: number) => number, index: number, value: bigint }} Failure
+ * @typedef {Fault & { step?: Step, list?: List, first: number, listFirst: (source: number) => number, index: number,
+ *   value: bigint }} Failure
  */
 
 /**
@@ -129,7 +130,8 @@ function pieceOf(steps, bytes) {
 }
 
 /**
- * @type {Writer<{ program: Program, job: abi.ExecutionFields, arrays: (KernelArray | undefined)[], sources: ListSource[] }>}
+ * @type {Writer<{ program: Program, job: abi.ExecutionFields, arrays: (KernelArray | undefined)[], sources:
+ *   ListSource[] }>}
  */
 function writeRun(to, at, { program, job, arrays, sources }) {
   abi.writeExecution(to, at, job);

@@ -1,4 +1,5 @@
-// Tensors: their limits, encodings, shapes and data, and the checks on those. A subject names an argument, as in "add: a".
+// Tensors: their limits, encodings, shapes and data, and the checks on those. A subject names an argument, as in "add:
+// a".
 import { Type } from '../../generated/bridge.js';
 import { MAX_AXES } from '../../generated/ops.js';
 import { allocate, checkChoice, checkInteger, checkLimit, isRecord, typedArrayName } from '../arguments.js';
@@ -7,7 +8,8 @@ import { hostArray } from '../wasm/instance.js';
 
 /** @import { QParams, QType } from '../types/ops.js' */
 
-// ---- docs/limits.md lists these. They keep every offset in a kernel within 32 bits, and every scale's products normal.
+// ---- docs/limits.md lists these. They keep every offset in a kernel within 32 bits, and every scale's products
+// normal.
 
 export { MAX_AXES, MAX_DENSE_INPUTS } from '../../generated/ops.js';
 

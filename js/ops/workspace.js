@@ -136,7 +136,8 @@ export const scratchWorkspace = new Workspace();
  * @template Input, Output
  * @param {Workspace} workspace
  * @param {string} owner
- * @param {(input: Input, options: unknown, checkLive: () => void) => Output} run it checks once it has read its arguments
+ * @param {(input: Input, options: unknown, checkLive: () => void) => Output} run it checks once it has read its
+ *   arguments
  */
 export function runner(workspace, owner, run) {
   let disposed = false;

@@ -107,7 +107,12 @@ function keyStarts(bags) {
   return Array.from({ length: keys + 1 }, (_, key) => offsets[key * batch] ?? 0);
 }
 
-/** @param {RemoteFile} file @param {Jagged} given @param {any} options */
+/**
+ * `Model.bag`, on a remote model.
+ * @param {RemoteFile} file
+ * @param {Jagged} given
+ * @param {any} options
+ */
 async function bagFeatures(file, given, options) {
   const { out, signal } = checkOptions(options, ['out', 'signal'], 'Model.bag');
   const { keys, bags } = readJagged(given, BAG_FIELDS, 'Model.bag');

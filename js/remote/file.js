@@ -22,18 +22,24 @@ import { Semaphore, Task } from './task.js';
 /** `rows` is the number of ids. @typedef {TablePlan & { rows: number }} RemotePlan */
 /**
  * `tensors` are those that belong to no table, and `fields` those that have been read.
- * @typedef {{ reader: VersionReader, records: Records, tables: Map<string, RemotePlan>, tensors: Map<string, TensorInfo>,
+ * @typedef {{ reader: VersionReader, records: Records, tables: Map<string, RemotePlan>, tensors: Map<string,
+ *   TensorInfo>,
  *   fields: Map<FieldPlan, Field>, metadata: Record<string, string>, overview?: Overview }} Version
  */
 
 const INDEX_OPTIONS = ['cacheBytes', 'concurrency', 'signal', 'fetch', 'retries', 'timeout', 'maxAge', 'immutable'];
 const OPTIONS = [...INDEX_OPTIONS, 'tables'];
-const MOST_REQUESTS = 1024;
-const MOST_RETRIES = 100;
+const MAX_REQUESTS = 1024;
+const MAX_RETRIES = 100;
 /** At this size, a cache of the smallest records still fits the Maps that index it. */
-const MOST_CACHE_BYTES = 2 ** 31;
+const MAX_CACHE_BYTES = 2 ** 31;
 
-/** @param {unknown} ms @param {number} least @param {string} name */
+/**
+ * Checks milliseconds, which may be Infinity.
+ * @param {unknown} ms
+ * @param {number} least
+ * @param {string} name
+ */
 const checkTime = (ms, least, name) => (ms === Infinity ? ms : checkInteger(ms, least, 2 ** 53, name));
 
 /**
@@ -122,12 +128,12 @@ export class RemoteFile {
     } = readOverview ? checkOptions(options, INDEX_OPTIONS, 'openIndex') : checkOptions(options, OPTIONS, 'open');
     this.#source = sourceOf(source, fetch, checkFlag(immutable, 'immutable'));
     this.#policy = {
-      semaphore: new Semaphore(checkInteger(concurrency, 1, MOST_REQUESTS, 'concurrency')),
+      semaphore: new Semaphore(checkInteger(concurrency, 1, MAX_REQUESTS, 'concurrency')),
       concurrency,
-      retries: checkInteger(retries, 0, MOST_RETRIES, 'retries'),
+      retries: checkInteger(retries, 0, MAX_RETRIES, 'retries'),
       timeout: checkTime(timeout, 1, 'timeout'),
     };
-    this.#cacheBytes = checkInteger(cacheBytes, 0, MOST_CACHE_BYTES, 'cacheBytes');
+    this.#cacheBytes = checkInteger(cacheBytes, 0, MAX_CACHE_BYTES, 'cacheBytes');
     checkTime(maxAge, 0, 'maxAge');
     this.#maxAge = immutable ? Infinity : maxAge;
     this.#tables = tables;

@@ -87,7 +87,12 @@ export class Address {
     return response;
   }
 
-  /** @param {string} url @param {Task} task @param {string | undefined} range */
+  /**
+   * Makes one request.
+   * @param {string} url
+   * @param {Task} task
+   * @param {string | undefined} range
+   */
   async #send(url, { signal }, range) {
     // The caller's fetch may add credentials, which a redirect does not carry to another origin.
     const own = originOf(url) === originOf(this.url) && this.#fetch;
@@ -119,7 +124,12 @@ function isTooFresh(headers) {
   return countsSeconds && Math.abs(now - modified) < SECOND;
 }
 
-/** Fills `into` from a body, as far as that goes, and gives how far. @param {Response} response @param {Uint8Array} into @param {Task} attempt */
+/**
+ * Fills `into` from a body, as far as that goes, and gives how far.
+ * @param {Response} response
+ * @param {Uint8Array} into
+ * @param {Task} attempt
+ */
 async function readBody(response, into, attempt) {
   const body = await openSource(response, undefined);
   try {
@@ -191,7 +201,13 @@ export class HttpReader {
     return bytes.subarray(0, filled);
   }
 
-  /** @param {number} offset @param {Uint8Array} into @param {Task} task @param {boolean} isCheck */
+  /**
+   * Reads one range into a buffer, and checks the reply.
+   * @param {number} offset
+   * @param {Uint8Array} into
+   * @param {Task} task
+   * @param {boolean} isCheck
+   */
   async #request(offset, into, task, isCheck) {
     const now = Date.now();
     const length = into.length - 1;

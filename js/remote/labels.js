@@ -1,5 +1,5 @@
 // A remote table's labels, found through their index. docs/file-format.md describes it.
-import { AMBIGUOUS, FINGERPRINT_SHIFT, IndexWord, MOST_PROBES, REPEATED, UNKNOWN } from '../../generated/tables.js';
+import { AMBIGUOUS, FINGERPRINT_SHIFT, IndexWord, MAX_PROBES, REPEATED, UNKNOWN } from '../../generated/tables.js';
 import { checkOptions } from '../arguments.js';
 import { EmbagError } from '../errors.js';
 import { parseJson } from '../json.js';
@@ -49,7 +49,8 @@ const idIn = (/** @type {number} */ slot) => (slot % REPEATED) - 1;
  * Reads the labels of a table.
  * @param {Scope} scope
  * @param {string} owner
- * @returns {{ labelsOf(ids: Int32Array): Promise<string[]>, find(list: Label[]): Promise<Int32Array> }} `labelsOf` takes
+ * @returns {{ labelsOf(ids: Int32Array): Promise<string[]>, find(list: Label[]): Promise<Int32Array> }} `labelsOf`
+ *   takes
  *   ascending and distinct ids, and `find` gives each label's id, or UNKNOWN or AMBIGUOUS
  */
 function openLabels({ records, plan, task }, owner) {
@@ -105,12 +106,16 @@ function openLabels({ records, plan, task }, owner) {
     });
   }
 
-  /** For each label, the slots from its home to the next free one that have its fingerprint. @param {Label[]} list @param {number} seed */
+  /**
+   * For each label, the slots from its home to the next free one that have its fingerprint.
+   * @param {Label[]} list
+   * @param {number} seed
+   */
   async function slotsOf(list, seed) {
     const places = list.map((label) => locate(label, { form, seed, slots: count }));
-    const countOf = (/** @type {number} */ first) => Math.min(MOST_PROBES, SLOTS + count - first);
+    const countOf = (/** @type {number} */ first) => Math.min(MAX_PROBES, SLOTS + count - first);
     // Probing goes round from the last slot to the first.
-    const wrapped = places.flatMap(({ home }) => (countOf(home) < MOST_PROBES ? [SLOTS, home] : home));
+    const wrapped = places.flatMap(({ home }) => (countOf(home) < MAX_PROBES ? [SLOTS, home] : home));
     const firsts = distinct(Int32Array.from(wrapped));
     const words = await records.read(index, firsts, task, countOf);
     const windows = new Map();
@@ -122,7 +127,7 @@ function openLabels({ records, plan, task }, owner) {
     return places.map(({ home, fingerprint }) => {
       const slots = [];
       const own = windows.get(home);
-      for (let probe = 0; probe < MOST_PROBES; probe++) {
+      for (let probe = 0; probe < MAX_PROBES; probe++) {
         const slot = own[probe] ?? windows.get(SLOTS)[probe - own.length];
         if (!slot) break;
         const isId = idIn(slot) >= 0 && idIn(slot) < rows;
@@ -171,11 +176,21 @@ async function lookUp(lookup, scope) {
   return resolveIds(lookup, scope.plan.rows, (list, first) => ids.slice(first, first + list.length));
 }
 
-/** An input's ids, in the version of the file that its call reads. @template {Input | undefined} T @param {T} given @param {Scope} scope */
+/**
+ * An input's ids, in the version of the file that its call reads.
+ * @template {Input | undefined} T
+ * @param {T} given
+ * @param {Scope} scope
+ */
 export const findIds = async (given, scope) =>
   /** @type {T} */ (given?.lookup ? withIds(given, await lookUp(given.lookup, scope)) : given);
 
-/** @param {Caller} makeCall @param {unknown} given @param {(IdsOfOptions & SignalOption) | undefined} options */
+/**
+ * `idsOf`, on a remote table or index.
+ * @param {Caller} makeCall
+ * @param {unknown} given
+ * @param {(IdsOfOptions & SignalOption) | undefined} options
+ */
 export async function idsOf(makeCall, given, options) {
   const { signal, missing } = checkOptions(options, ['missing', 'signal'], 'idsOf');
   const call = readIdsOfCall(given, { missing });
@@ -184,7 +199,12 @@ export async function idsOf(makeCall, given, options) {
   return makeCall(signal, [], (scope) => lookUp({ ...call, lists }, scope));
 }
 
-/** @param {Caller} makeCall @param {unknown} given @param {SignalOption | undefined} options */
+/**
+ * `labelsOf`, on a remote table or index.
+ * @param {Caller} makeCall
+ * @param {unknown} given
+ * @param {SignalOption | undefined} options
+ */
 export async function labelsOf(makeCall, given, options) {
   const { signal } = checkOptions(options, ['signal'], 'labelsOf');
   const ids = detached(readIds(given, 'ids'));

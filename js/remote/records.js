@@ -95,7 +95,10 @@ class RecordCache {
 
 // ---- Reading
 
-/** `records` has three numbers for each: its offset in the file, its size, and its place in the result. @typedef {{ start: number, end: number, records: number[] }} Range */
+/**
+ * `records` has three numbers for each: its offset in the file, its size, and its place in the result.
+ * @typedef {{ start: number, end: number, records: number[] }} Range
+ */
 
 /** Reading past this many unwanted bytes costs less than another request. */
 const WIDEST_GAP = 8 << 10;
@@ -120,7 +123,8 @@ export class Records {
    * @param {TensorInfo} tensor
    * @param {ArrayLike<number>} firsts ascending and distinct
    * @param {Task} task
-   * @param {(first: number) => number} [countOf] how many to read from each, if not one. The cache needs it to be the same in every call
+   * @param {(first: number) => number} [countOf] how many to read from each, if not one. The cache needs it to be the
+   *   same in every call
    */
   async read(tensor, firsts, task, countOf) {
     // One row and the stretch that starts with it are different records.

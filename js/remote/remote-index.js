@@ -32,7 +32,10 @@ import { callerOf, handleOf, readRowNumbers, searchRemote, storeFrom, withStores
 /** @import { Task } from './task.js' */
 
 /** @typedef {{ index: InvertedFile, starts: Int32Array, hasOldTags: boolean, fields: Public.IndexFields }} Overview */
-/** Rows as the file holds them, and the number that each has there. @typedef {{ bytes: Uint8Array, rowOf: (row: number) => number }} Fetched */
+/**
+ * Rows as the file holds them, and the number that each has there.
+ * @typedef {{ bytes: Uint8Array, rowOf: (row: number) => number }} Fetched
+ */
 
 const OPTIONS = [...SEARCH_OPTIONS, 'signal'];
 

@@ -8,7 +8,8 @@ import { ioError, passing } from '../files/sources.js';
 
 /**
  * @typedef {object} VersionReader
- * @property {(offset: number, length: number, task: Task, isCheck?: boolean) => Promise<Uint8Array>} read gives bytes of
+ * @property {(offset: number, length: number, task: Task, isCheck?: boolean) => Promise<Uint8Array>} read gives bytes
+ *   of
  *   the version that its first read saw, or throws. They are fewer than were asked for only at the file's end. With
  *   `isCheck`, it takes no short cut that an old version could still answer
  * @property {boolean} isStale whether that version may be gone
@@ -23,7 +24,12 @@ import { ioError, passing } from '../files/sources.js';
 export const changed = (evidence) =>
   new EmbagError('EMBAG_CHANGED', `the file has changed since it was opened: ${evidence}. Try again`);
 
-/** @param {number} count @param {number} offset @param {number} length */
+/**
+ * The error for a reply of `count` bytes where `length` were asked for.
+ * @param {number} count
+ * @param {number} offset
+ * @param {number} length
+ */
 export function wrongLength(count, offset, length) {
   const problem = count < length ? `short (truncated): it has ${count}` : 'too long: it has more';
   return new EmbagError('EMBAG_IO', `the reply for ${length} bytes from offset ${offset} is ${problem}`);

@@ -95,7 +95,12 @@ export async function readExcerpt(scope, ids, skipped) {
   return () => checked(scope, () => storeFrom(plan, elements, (row) => rows[row], mapping));
 }
 
-/** Makes stores that live only while `lookUp` runs. @template T @param {(() => Store)[]} makers @param {(stores: Store[]) => T} lookUp */
+/**
+ * Makes stores that live only while `lookUp` runs.
+ * @template T
+ * @param {(() => Store)[]} makers
+ * @param {(stores: Store[]) => T} lookUp
+ */
 export function withStores(makers, lookUp) {
   /** @type {Store[]} */
   const stores = [];
@@ -155,7 +160,13 @@ export async function searchRemote(given, scope, search) {
   return step.value;
 }
 
-/** @param {Caller} makeCall @param {unknown} given @param {unknown} names @param {SignalOption | undefined} options */
+/**
+ * `fieldsOf`, on a remote table or index.
+ * @param {Caller} makeCall
+ * @param {unknown} given
+ * @param {unknown} names
+ * @param {SignalOption | undefined} options
+ */
 async function fieldsOf(makeCall, given, names, options) {
   const { signal } = checkOptions(options, ['signal'], 'fieldsOf');
   const [listed, chosen] = [detached(readIds(given, 'ids', 'the values')), readFieldNames(names)];
@@ -188,7 +199,12 @@ async function onExcerpt(scope, ids, skipped, lookUp) {
   return withStores([make], ([excerpt]) => lookUp(excerpt, renumbered));
 }
 
-/** @param {Caller} makeCall @param {unknown} given @param {any} options */
+/**
+ * `bag`, on an excerpt of the rows that it names.
+ * @param {Caller} makeCall
+ * @param {unknown} given
+ * @param {any} options
+ */
 async function bag(makeCall, given, options) {
   const call = readBagCall(given, options, [...BAG_OPTIONS, 'signal']);
   checkApartFromBags(call.out, call.bags);
@@ -207,7 +223,12 @@ async function bag(makeCall, given, options) {
   });
 }
 
-/** @param {Caller} makeCall @param {unknown} given @param {any} options */
+/**
+ * `gather`, on an excerpt of the rows that it names.
+ * @param {Caller} makeCall
+ * @param {unknown} given
+ * @param {any} options
+ */
 async function gather(makeCall, given, options) {
   const { signal, out } = checkOptions(options, ['out', 'signal'], 'gather');
   const listed = readIds(given, 'ids', 'the rows');
@@ -220,8 +241,8 @@ async function gather(makeCall, given, options) {
 }
 
 /**
- * Copies the arrays of a `scores` or a `topK`. Of a bias or a mask, which have an element for each of maybe a billion ids,
- * only those of the chosen ids are kept, if they are known yet.
+ * Copies the arrays of a `scores` or a `topK`. Of a bias or a mask, which have an element for each of maybe a billion
+ * ids, only those of the chosen ids are kept, if they are known yet.
  * @param {Choice} call
  * @param {string} option the one that chooses ids
  */
@@ -247,7 +268,12 @@ function localCall(call, { wanted, local }) {
   return { ...call, ids: local, bias: floats(own, 'bias') };
 }
 
-/** @param {Caller} makeCall @param {any} query @param {any} options */
+/**
+ * `scores`, on an excerpt of the rows that it names.
+ * @param {Caller} makeCall
+ * @param {any} query
+ * @param {any} options
+ */
 async function scores(makeCall, query, options) {
   const { signal, ...rest } = checkOptions(options, [...search.SCORES_OPTIONS, 'signal'], 'scores');
   const call = search.readScoresCall(query, rest, query?.length, readBias);
@@ -279,7 +305,13 @@ function rankCandidates(scope, call) {
   });
 }
 
-/** @param {Caller} makeCall @param {any} query @param {number} k @param {any} options */
+/**
+ * `topK`, on an excerpt of its candidates.
+ * @param {Caller} makeCall
+ * @param {any} query
+ * @param {number} k
+ * @param {any} options
+ */
 async function topK(makeCall, query, k, options) {
   const given = search.readTopKCall(query, k, options, query?.length, readBias, [...search.TOP_K_OPTIONS, 'signal']);
   detachChoice(detachAll(given, ['excluded']), 'candidates');
@@ -295,7 +327,8 @@ async function topK(makeCall, query, k, options) {
 /** One table of one version of a file, for one call. @typedef {Version & { plan: RemotePlan, task: Task }} Scope */
 /**
  * RemoteFile.call, on one table.
- * @typedef {<T>(signal: AbortSignal | undefined, given: unknown[], action: (scope: Scope) => Promise<T>) => Promise<T>} Caller
+ * @typedef {<T>(signal: AbortSignal | undefined, given: unknown[], action: (scope: Scope) => Promise<T>) => Promise<T>}
+ *   Caller
  */
 
 /** @type {WeakMap<object, Caller>} */
@@ -307,7 +340,8 @@ export const callerOf = (handle) => callers.get(handle);
 /**
  * @param {RemoteFile} file
  * @param {string} name of the table
- * @param {Record<string, (call: Caller, ...rest: any[]) => unknown>} own its methods, besides those for labels and fields
+ * @param {Record<string, (call: Caller, ...rest: any[]) => unknown>} own its methods, besides those for labels and
+ *   fields
  * @param {() => Record<string, unknown>} fields as they are now
  * @returns {any}
  */

@@ -93,7 +93,11 @@ export class Task {
     return result;
   }
 
-  /** Makes a request once the semaphore lets it, within the timeout, and again if it fails in passing. @template T @param {(attempt: Task) => Promise<T>} send */
+  /**
+   * Makes a request once the semaphore lets it, within the timeout, and again if it fails in passing.
+   * @template T
+   * @param {(attempt: Task) => Promise<T>} send
+   */
   request(send) {
     const { semaphore, retries } = this.policy;
     return semaphore.take(() => retrying(() => this.timed(send), this.signal, retries));
@@ -117,7 +121,10 @@ export class Task {
     return attempt.run(() => Promise.race([send(attempt), late]), this.signal).finally(() => clearTimeout(timer));
   }
 
-  /** Aborts what this try has sent so far, and lets it go on. Cancelling a reply's body does not stop Bun 1.3 from downloading it. */
+  /**
+   * Aborts what this try has sent so far, and lets it go on. Cancelling a reply's body does not stop Bun 1.3 from
+   * downloading it.
+   */
   dropReplies() {
     this.#checkGoing();
     this.#controller.abort();

@@ -60,7 +60,8 @@ const assignPoints = ({ coarse, points, width }) => assign(coarse, points, width
 
 /**
  * The rows as the index stores them, and each query's truly best rows as embag_match structs.
- * @param {{ space: Space, bits: IndexBits, centroids: Uint8Array, coarse: Coarse, ids: Int32Array, queries: Uint8Array }}
+ * @param {{ space: Space, bits: IndexBits, centroids: Uint8Array, coarse: Coarse, ids: Int32Array, queries: Uint8Array
+ *   }}
  *   task with the centroids as stored rows, and the queries as points
  * @param {Input} values
  * @param {Origin} origin
@@ -80,11 +81,14 @@ export const TASKS = { pickRows, assignPoints, encodeRows };
 
 // ---- Trials: how much of a sample query's true top ten a search finds, and in how many lists
 
-/** `own` is the query's id, if it is one of the rows. @typedef {{ query: Float32Array, own: number[], best: Match[] }} Trial */
+/**
+ * `own` is the query's id, if it is one of the rows.
+ * @typedef {{ query: Float32Array, own: number[], best: Match[] }} Trial
+ */
 /** @typedef {{ id: number, score: number }} Match */
 /** @typedef {{ found: number, wanted: number, lists: number }} Outcome */
 
-export const MOST_TRIALS = 200;
+export const MAX_TRIALS = 200;
 /** Of the other matches, one may be the query's own row, and one shows whether the last is tied. */
 const TOP = MATCHES - 2;
 
@@ -156,9 +160,9 @@ export function summarize(outcomes) {
  * @property {(done: number, total: number) => Promise<void> | void} report may throw, to end the build
  */
 
-const MOST_SAMPLE_BYTES = 1 << 30;
+const MAX_SAMPLE_BYTES = 1 << 30;
 /** More would slow the ranking of the lists. */
-const MOST_ANCHORS_PER_LIST = 3;
+const MAX_ANCHORS_PER_LIST = 3;
 const TASK_POINTS = 2048;
 /** The time for each row or point, in proportion. */
 const COSTS = { pickRows: 1, assignPoints: 4, encodeRows: 16, link: 1, trials: 1 };
@@ -213,7 +217,7 @@ class Progress {
  * @param {Int32Array} trialRows
  */
 function chooseSample({ width }, rows, lists, trialRows) {
-  const size = Math.min(lists * SAMPLE_PER_LIST, rows, Math.floor(MOST_SAMPLE_BYTES / pointBytes(width)));
+  const size = Math.min(lists * SAMPLE_PER_LIST, rows, Math.floor(MAX_SAMPLE_BYTES / pointBytes(width)));
   const sample = spread(size, rows);
   // A query that the centroids were trained on would flatter them.
   const heldOut = new Set(trialRows);
@@ -287,8 +291,8 @@ async function train(progress, space, points, count) {
 }
 
 /**
- * Whether an index that is grouped again can keep its rows' codes, since packing them anew would lose as much again. They
- * need their anchors, which then stay beside the new centroids as empty lists.
+ * Whether an index that is grouped again can keep its rows' codes, since packing them anew would lose as much again.
+ * They need their anchors, which then stay beside the new centroids as empty lists.
  * @param {InvertedFile} earlier
  * @param {{ bits: IndexBits, cosine: boolean, lists?: number }} options
  * @param {number} count of the new centroids
@@ -297,7 +301,7 @@ function canKeepCodes(earlier, { bits, cosine, lists }, count) {
   const { info, liveRows } = earlier;
   if (info.bits !== bits || info.space.cosine !== cosine || lists !== undefined || liveRows === 0) return false;
   const anchors = earlier.view('anchored').filter(Boolean).length;
-  return anchors <= MOST_ANCHORS_PER_LIST * count && anchors + count <= MAX_LISTS;
+  return anchors <= MAX_ANCHORS_PER_LIST * count && anchors + count <= MAX_LISTS;
 }
 
 /**
@@ -377,7 +381,7 @@ export async function build(runner, { bits, cosine, isRemote, lists, queries, ea
   // An index that will not fit is refused before any work.
   checkIndexSize(layOut(shape, 0).size + spare);
 
-  const trialRows = spread(queries ? 0 : Math.min(MOST_TRIALS, rows), rows, 0.5);
+  const trialRows = spread(queries ? 0 : Math.min(MAX_TRIALS, rows), rows, 0.5);
   const sample = chooseSample(space, rows, count, trialRows);
   const progress = new Progress(runner, 2 * sample.length);
   await progress.advance(0);

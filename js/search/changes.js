@@ -35,7 +35,7 @@ import { encode, fitUnit, pointBytes, pointsOf, rotate, taggedFormat } from './c
  */
 
 /** A list is split at this many times the size that a build would give it. */
-const MOST_CROWDING = 2;
+const MAX_CROWDING = 2;
 const NONE = new Int32Array(0);
 
 /**
@@ -107,7 +107,7 @@ function placeRows(index, pieces, ids) {
   const [added, sizes] = [countEntries(count, lists), index.view('sizes').slice()];
   // A list of equal rows is no shorter for being split, so it is tried again only once it has doubled.
   const isCrowded = (/** @type {number} */ list) =>
-    sizes[list] + added[list] > Math.max(MOST_CROWDING * usualSize, 2 * (groupedSizes[list] ?? 0));
+    sizes[list] + added[list] > Math.max(MAX_CROWDING * usualSize, 2 * (groupedSizes[list] ?? 0));
   const crowded = distinct(lists).filter(isCrowded);
   const crowd = crowded.reduce((sum, list) => sum + sizes[list] + added[list], 0);
   const newCount = Math.min(Math.round(crowd / usualSize), MAX_LISTS - count);

@@ -18,7 +18,10 @@ import { owned, run, withCopy } from './kernels.js';
 /** @import { Store } from '../tables/store.js' */
 /** @import { Space } from './codes.js' */
 
-/** As the stored rows of an 8-bit table, and as points. @typedef {{ rows: Uint8Array, points: Uint8Array }} Centroids */
+/**
+ * As the stored rows of an 8-bit table, and as points.
+ * @typedef {{ rows: Uint8Array, points: Uint8Array }} Centroids
+ */
 /**
  * An embag_coarse. `lists`, if present, has the list of each of its centroids.
  * @typedef {{ centroids: Uint8Array, groups?: Uint8Array, starts?: Int32Array, lists?: Int32Array }} Coarse
@@ -29,9 +32,9 @@ export const SAMPLE_PER_LIST = 48;
 const LISTS_PER_ROOT = 8;
 /** Each list is a request, so a remote index has fewer. */
 const REMOTE_LISTS_PER_ROOT = 3;
-const LEAST_ROWS_PER_LIST = 24;
+const MIN_ROWS_PER_LIST = 24;
 /** With fewer centroids or points than this, grouping the centroids saves no time. */
-const LEAST_GROUPED = 512;
+const MIN_GROUPED = 512;
 /** Training can do with a centroid that is nearly the nearest. */
 const NEAR_GROUPS_IN_TRAINING = 4;
 /** After each sum come its count and three zeros. */
@@ -43,7 +46,7 @@ const SUM_EXTRA = 4;
  */
 export function defaultLists(rows, isRemote) {
   const perRoot = isRemote ? REMOTE_LISTS_PER_ROOT : LISTS_PER_ROOT;
-  return Math.ceil(Math.min(perRoot * Math.sqrt(rows), rows / LEAST_ROWS_PER_LIST, MAX_BUILT_LISTS));
+  return Math.ceil(Math.min(perRoot * Math.sqrt(rows), rows / MIN_ROWS_PER_LIST, MAX_BUILT_LISTS));
 }
 
 /**
@@ -113,7 +116,7 @@ export function assign({ lists: numbers, ...coarse }, points, width, listsEach) 
 export function coarseOf(centroids, space, pointCount) {
   const { width } = space;
   const count = centroids.length / pointBytes(width);
-  if (Math.min(count, pointCount) <= LEAST_GROUPED) return { centroids };
+  if (Math.min(count, pointCount) <= MIN_GROUPED) return { centroids };
   const groupCount = Math.min(Math.round(3 * Math.sqrt(count)), MAX_GROUPS);
   const groups = KMeans.of(centroids, groupCount, space).nextMeans();
   const groupOf = assign({ centroids: groups }, centroids, width, 1);

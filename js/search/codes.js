@@ -26,7 +26,9 @@ import { kernelsAt, owned, run } from './kernels.js';
 
 /** The fields of an embag_space. @typedef {{ dim: number, width: number, cosine: boolean, unit: number }} Space */
 
-/** The exponent field of a float near 16. Rows that long leave room both ways for the float16 scales of their residuals. */
+/**
+ * The exponent field of a float near 16. Rows that long leave room both ways for the float16 scales of their residuals.
+ */
 const TYPICAL_EXPONENT = 131;
 const LARGEST_POWER = 100;
 /** Sums and squares of longer ones could overflow. */

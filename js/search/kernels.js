@@ -1,5 +1,5 @@
-// The module that src/search/search.h specifies. It never runs at the same time as the tables' module, so it borrows that
-// one's scratch, in a shared memory too.
+// The module that src/search/search.h specifies. It never runs at the same time as the tables' module, so it borrows
+// that one's scratch, in a shared memory too.
 import { Type } from '../../generated/bridge.js';
 import { layout } from '../../generated/search.js';
 import { layout as tablesLayout } from '../../generated/tables.js';
@@ -29,11 +29,20 @@ function borrowerOf(lender, isShared) {
   return kernels;
 }
 
-/** The instance that runs on a table's memory; with no table, one for jobs whose arrays are all with the host. @param {Store} [store] */
+/**
+ * The instance that runs on a table's memory; with no table, one for jobs whose arrays are all with the host.
+ * @param {Store} [store]
+ */
 export const kernelsAt = (store) =>
   store ? borrowerOf(store.kernels, store.block.arena.isShared) : withKernels(0, (lender) => borrowerOf(lender));
 
-/** @template Fields @param {string} kernel @param {Writer<Fields>} write @param {Fields} job */
+/**
+ * Runs a kernel whose arrays are all with the host.
+ * @template Fields
+ * @param {string} kernel
+ * @param {Writer<Fields>} write
+ * @param {Fields} job
+ */
 export const run = (kernel, write, job) => kernelsAt().run(kernel, write, job);
 
 /**
@@ -47,7 +56,11 @@ export const withCopy = (bytes, action) =>
     action(borrowerOf(lender), bytes && arrayAt(Type.U8, bytes.length, address));
   });
 
-/** `own`, for each of a job's arrays. @template {string} Name @param {Partial<Record<Name, Parameters<typeof own>[0]>>} arrays */
+/**
+ * `own`, for each of a job's arrays.
+ * @template {string} Name
+ * @param {Partial<Record<Name, Parameters<typeof own>[0]>>} arrays
+ */
 export const owned = (arrays) =>
   /** @type {Record<Name, ReturnType<typeof own>>} */ (
     Object.fromEntries(Object.entries(arrays).map(([name, data]) => [name, own(/** @type {any} */ (data))]))

@@ -28,7 +28,7 @@ import { withNewStore } from '../tables/store.js';
 import { freezeWithGetters, readBias, storeOf, Table } from '../tables/table.js';
 import { Block } from '../wasm/heap.js';
 import { own, resultOf } from '../wasm/instance.js';
-import { build, MOST_TRIALS, TASKS } from './build.js';
+import { build, MAX_TRIALS, TASKS } from './build.js';
 import { change } from './changes.js';
 import { spread } from './clustering.js';
 import { metricOf, newSpace, pointsOf } from './codes.js';
@@ -57,7 +57,10 @@ const BUILD_OPTIONS = [
 const LOAD_OPTIONS = ['signal', 'onProgress', 'shared'];
 const SUMMED = /** @type {const} */ ({ pooling: 'sum' });
 
-/** The InvertedFile of an Index, or undefined for anything else. @type {(value: unknown) => InvertedFile | undefined} */
+/**
+ * The InvertedFile of an Index, or undefined for anything else.
+ * @type {(value: unknown) => InvertedFile | undefined}
+ */
 let invertedFileOf;
 
 /** js/types/search.d.ts documents the methods. @implements {Public.Index} */
@@ -238,7 +241,7 @@ export class Index {
  */
 function readQueries(given, dim) {
   const { ids, read } = openVectors(given, dim, 'queries');
-  const queries = Array.from(spread(Math.min(ids.length, MOST_TRIALS), ids.length), (firstRow) => {
+  const queries = Array.from(spread(Math.min(ids.length, MAX_TRIALS), ids.length), (firstRow) => {
     const [values, origin] = read({ firstRow, rows: 1 });
     pointsOf(newSpace(dim, false), values, origin);
     return Float32Array.from(/** @type {Float32Array} */ (values.data));
@@ -334,7 +337,7 @@ export function attach(handle) {
 // ---- The vectors that a caller gives, as pieces for tasks on this thread
 
 const PIECE_FLOATS = 1 << 19;
-const MOST_PIECE_ROWS = 2048;
+const MAX_PIECE_ROWS = 2048;
 
 /**
  * @param {PublicTable} table which has the ids and the labels
@@ -379,7 +382,7 @@ function openVectors(given, givenDim, name, table = given instanceof Table ? giv
   const opened = table ? openStored(table, given, name) : openFloats(given, givenDim, name);
   const { dim, ids, read } = opened;
   if ((givenDim ?? dim) !== dim) throw new EmbagError('EMBAG_ARGUMENT', `${name} has dim ${dim}, not ${givenDim}`);
-  const step = Math.min(Math.ceil(PIECE_FLOATS / dim), MOST_PIECE_ROWS);
+  const step = Math.min(Math.ceil(PIECE_FLOATS / dim), MAX_PIECE_ROWS);
   const pieces = Array.from({ length: Math.ceil(ids.length / step) }, (_, i) => ({
     firstRow: i * step,
     rows: Math.min(step, ids.length - i * step),

@@ -25,10 +25,10 @@ import { kernelsAt } from './kernels.js';
 export const SEARCH_OPTIONS = [...TOP_K_OPTIONS, 'probes', 'rerank'];
 
 /** The stopping rule watches at least this many of the best rows, since fewer would often mislead it. */
-const LEAST_WATCHED = 32;
+const MIN_WATCHED = 32;
 /** A default search scans at least this many entries, and as many as this many lists of the mean size hold. */
-const LEAST_ENTRIES = 4000;
-const LEAST_LISTS = 24;
+const MIN_ENTRIES = 4000;
+const MIN_LISTS = 24;
 /** It scans this many times more where rows are in one list only. */
 const SINGLE_LIST_EFFORT = 2;
 /** Scoring this many rows, and a few more for each result, is about as quick as finding them through the lists. */
@@ -122,7 +122,7 @@ export function planSearch(call, index, idCount, hasSecondLists) {
   const { info, count, entries, meanSize } = index;
   checkMetric(call.metric, index);
   const wanted = Math.min(rerank && call.k > 0 ? RERANKED[info.bits] * call.k + MORE_RERANKED : call.k, idCount);
-  const k = probes === undefined && wanted > 0 ? Math.max(wanted, LEAST_WATCHED) : wanted;
+  const k = probes === undefined && wanted > 0 ? Math.max(wanted, MIN_WATCHED) : wanted;
   const few = Math.min(FEW_ROWS + FEW_PER_RESULT * k + (idCount >> 10), abi.MAX_SHORTLISTED);
 
   const filters = filtersOf(call, idCount, few);
@@ -147,7 +147,7 @@ export function planSearch(call, index, idCount, hasSecondLists) {
       hasCopies: info.isRemote,
       effort: {
         probes: Math.min(probes ?? 0, count),
-        leastEntries: Math.min(Math.max(LEAST_ENTRIES, LEAST_LISTS * meanSize) * effort, entries),
+        leastEntries: Math.min(Math.max(MIN_ENTRIES, MIN_LISTS * meanSize) * effort, entries),
         listEntries: Math.ceil(2 * meanSize),
         margin: MARGIN,
         scoresAll,
@@ -212,7 +212,8 @@ export function withoutLowScores(best, minScore) {
 // ---- `rerank`: the best few rows of a search are scored again on a finer table of the same rows
 
 /**
- * For the table of an index: each table whose labels were all found to agree, and the changes that both had had by then.
+ * For the table of an index: each table whose labels were all found to agree, and the changes that both had had by
+ * then.
  * @type {WeakMap<Store, WeakMap<Store, number>>}
  */
 const compared = new WeakMap();

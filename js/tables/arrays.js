@@ -24,7 +24,9 @@ import { checkDim } from './formats.js';
 
 export const MAX_IDS = 2 ** 31 - 1;
 const MAX_FLOATS = 2 ** 32 - 1;
-/** What stands for an element that is not a 32-bit integer. No kernel takes it, and it is not −1, which means pruned. */
+/**
+ * What stands for an element that is not a 32-bit integer. No kernel takes it, and it is not −1, which means pruned.
+ */
 const NOT_AN_ID = -(2 ** 31);
 
 /** Small copies are cut from a slab, since a buffer of their own costs more than a small call does. */
@@ -33,7 +35,7 @@ const LARGEST_IN_SLAB = SLAB_BYTES / 16;
 let slab = new ArrayBuffer(0);
 let slabUsed = 0;
 /** A larger copy's buffer, once its call is done with it: memory that is still cached is quicker to fill. */
-const MOST_SPARE_BYTES = 1 << 20;
+const MAX_SPARE_BYTES = 1 << 20;
 /** @type {ArrayBufferLike | undefined} */
 let spare;
 
@@ -59,7 +61,13 @@ function asId(value) {
   return typeof value === 'bigint' && BigInt.asIntN(32, value) === value ? Number(value) : NOT_AN_ID;
 }
 
-/** @param {ArrayLike<unknown>} list @param {number} count @param {Int32Array} to @param {number} at */
+/**
+ * Copies a plain array's ids.
+ * @param {ArrayLike<unknown>} list
+ * @param {number} count
+ * @param {Int32Array} to
+ * @param {number} at
+ */
 function copyIntegers(list, count, to, at) {
   let i = 0;
   // The engine checks both arrays anew at each turn, which costs as much as an element does.
@@ -72,7 +80,13 @@ function copyIntegers(list, count, to, at) {
   for (; i < count; i++) to[at + i] = asId(list[i]);
 }
 
-/** @param {ArrayLike<unknown>} list @param {number} count @param {Float32Array} to @param {number} at */
+/**
+ * Copies a plain array's numbers. Anything else becomes NaN, which the kernels refuse.
+ * @param {ArrayLike<unknown>} list
+ * @param {number} count
+ * @param {Float32Array} to
+ * @param {number} at
+ */
 function copyFloats(list, count, to, at) {
   for (let i = 0; i < count; i++) {
     const value = list[i];
@@ -106,7 +120,12 @@ function floatList(value, name) {
   throw mustBe(name, 'an array, a Float32Array or a Float64Array', value);
 }
 
-/** @param {number} type @param {number} length @param {string} name */
+/**
+ * Refuses more elements than a kernel can count.
+ * @param {number} type
+ * @param {number} length
+ * @param {string} name
+ */
 const checkLength = (type, length, name) =>
   checkLimit(length, type >= Type.I32 ? MAX_IDS : MAX_FLOATS, name, 'elements');
 
@@ -181,7 +200,7 @@ export function nested(type, given, name, nameList = (list) => `${name}[${list}]
 
 /** Says that a call is done with an input, and will not read its `data` again. @param {Input} from */
 export function recycle({ length, data, given }) {
-  if (length > LARGEST_IN_SLAB && data !== given && data.buffer.byteLength <= MOST_SPARE_BYTES) spare = data.buffer;
+  if (length > LARGEST_IN_SLAB && data !== given && data.buffer.byteLength <= MAX_SPARE_BYTES) spare = data.buffer;
 }
 
 /** The input with elements that the caller can no longer change. @param {Input} from @returns {Input} */
@@ -191,7 +210,12 @@ export function detached(from) {
   return input(from.type, data, from.name);
 }
 
-/** Gives some of a call's arrays copies of their own. @template {object} T @param {T} call @param {(keyof T)[]} names */
+/**
+ * Gives some of a call's arrays copies of their own.
+ * @template {object} T
+ * @param {T} call
+ * @param {(keyof T)[]} names
+ */
 export function detachAll(call, names) {
   for (const name of names) call[name] &&= /** @type {any} */ (detached(/** @type {any} */ (call[name])));
   return call;
@@ -260,7 +284,12 @@ export function checkWhole(piece, length) {
   throw new EmbagError('EMBAG_ARGUMENT', `${piece.name} changed its length while the call read its arguments`);
 }
 
-/** @param {ReturnType<typeof openWeights>} weights @param {Store} store @param {boolean} leastError */
+/**
+ * Packs all rows into a store, some at a time.
+ * @param {ReturnType<typeof openWeights>} weights
+ * @param {Store} store
+ * @param {boolean} leastError
+ */
 export function packWeights({ storedRows, step, read }, store, leastError) {
   for (let first = 0; first < storedRows; first += step) {
     store.pack(read(first, Math.min(first + step, storedRows)), first, leastError);
@@ -296,7 +325,8 @@ export function overlap(a, b) {
   const first = Math.max(a.byteOffset, b.byteOffset);
   if (first >= Math.min(a.byteOffset + a.byteLength, b.byteOffset + b.byteLength)) return false;
   if (buffer === b.buffer) return true;
-  // Two SharedArrayBuffers may be one memory. JavaScript has no way to ask, so this flips a bit of `a` and flips it back.
+  // Two SharedArrayBuffers may be one memory. JavaScript has no way to ask, so this flips a bit of `a` and flips it
+  // back.
   const [written, read] = [buffer, b.buffer].map((each) => new Uint8Array(each, first, 1));
   const before = read[0];
   written[0] ^= 1;

@@ -1,5 +1,5 @@
-// Changes to a table or an index: set, add, upsert, setFields and remove. All that can fail comes first. The call is read,
-// its rows are packed apart from the table, a plan finds and checks its ids, and room is made.
+// Changes to a table or an index: set, add, upsert, setFields and remove. All that can fail comes first. The call is
+// read, its rows are packed apart from the table, a plan finds and checks its ids, and room is made.
 import * as abi from '../../generated/tables.js';
 import { checkOptions } from '../arguments.js';
 import { EmbagError, mustBe, show } from '../errors.js';
@@ -35,12 +35,15 @@ import { compact, layOut, withNewStore } from './store.js';
  * the `reusedIds` and then for the new ones.
  * @typedef {{ ids: Int32Array, addedIds: number, labels?: LabelList, reusedIds?: number[], columns?: Columns }} Plan
  */
-/** A call that has been read. `plan` is given the number of its rows. @typedef {{ leastError: boolean, plan: (store: Store, count: number) => Plan }} ChangeCall */
+/**
+ * A call that has been read. `plan` is given the number of its rows.
+ * @typedef {{ leastError: boolean, plan: (store: Store, count: number) => Plan }} ChangeCall
+ */
 
 /** A table that runs out of room gets this share more than it needs. */
 const GROWTH = 1 / 2;
 /** After a removal of more ids than this, the free ones are listed afresh. */
-const MOST_INSERTED = 256;
+const MAX_INSERTED = 256;
 
 /** @param {Store} store */
 export function changeable(store) {
@@ -48,7 +51,12 @@ export function changeable(store) {
   throw new EmbagError('EMBAG_OPTION', 'a shared table cannot be changed. Load it without { shared: true }');
 }
 
-/** Makes room for a mapping, and for more stored rows and ids. @param {Store} store @param {number} rows @param {number} ids */
+/**
+ * Makes room for a mapping, and for more stored rows and ids.
+ * @param {Store} store
+ * @param {number} rows
+ * @param {number} ids
+ */
 function makeRoom(store, rows, ids) {
   const { bits, dim, rowBytes, layout: old } = store;
   if (store.storedRows + rows <= old.mostRows && store.rows + ids <= old.mostIds) return;
@@ -63,7 +71,12 @@ function makeRoom(store, rows, ids) {
   Object.assign(store, { block, layout, usedRows: undefined, searchCache: undefined }).writeStruct();
 }
 
-/** @param {Store} store @param {Int32Array} ids @param {Store} [packed] their rows, unless they are removed */
+/**
+ * Gives the ids these rows or, with none, removes theirs.
+ * @param {Store} store
+ * @param {Int32Array} ids
+ * @param {Store} [packed] their rows, unless they are removed
+ */
 function apply(store, ids, packed) {
   const { kernels, address, layout, searchCache: cache } = store;
   const isMapped = store.isMapped || !packed;
@@ -89,7 +102,12 @@ function apply(store, ids, packed) {
 
 // ---- Reading and planning
 
-/** The ids that a call changes, checked. @param {Input} given @param {Store} store @param {string} owner */
+/**
+ * The ids that a call changes, checked.
+ * @param {Input} given
+ * @param {Store} store
+ * @param {string} owner
+ */
 function idsToChange(given, store, owner) {
   const { labels, rows } = store;
   const ids = copyIds(idsIn(given, store), rows);
@@ -241,7 +259,12 @@ export function change({ leastError, plan }, rows, { bits, dim }, getStore) {
   });
 }
 
-/** @param {Store} store @param {Input} given @param {Columns} columns */
+/**
+ * Replaces the ids' values of some fields.
+ * @param {Store} store
+ * @param {Input} given
+ * @param {Columns} columns
+ */
 export function setFields(store, given, columns) {
   const ids = idsToChange(given, store, 'setFields');
   checkColumns(columns, ids.length, store.fields);
@@ -253,7 +276,8 @@ export function setFields(store, given, columns) {
 /**
  * @param {Store} store
  * @param {Input} given
- * @param {{ paddingIndex?: number, beforeWriting?: (ids: Int32Array) => void }} options as for `readUpsertCall` and `commit`
+ * @param {{ paddingIndex?: number, beforeWriting?: (ids: Int32Array) => void }} options as for `readUpsertCall` and
+ *   `commit`
  */
 export function remove(store, given, { paddingIndex, beforeWriting }) {
   const ids = distinct(copyIds(idsIn(given, store), store.rows));
@@ -264,7 +288,7 @@ export function remove(store, given, { paddingIndex, beforeWriting }) {
   beforeWriting?.(ids);
   apply(store, ids);
   for (const field of store.fields.values()) field.clear(ids);
-  if (ids.length > MOST_INSERTED) store.freeIds = undefined;
+  if (ids.length > MAX_INSERTED) store.freeIds = undefined;
   const { freeIds } = store;
   if (!freeIds) return;
   for (const id of ids) {

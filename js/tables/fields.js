@@ -17,7 +17,10 @@ import { encodeLabels, Labels, MAX_LABELS } from './labels.js';
 // ---- Columns, as callers give them
 
 /** A field is of the kind 'null' until it gets its first value. @typedef {keyof typeof KINDS} Kind */
-/** A caller's values, with codes of their own. @typedef {{ kind: Kind, rows: number, cells: any, items: Int32Array, strings: string[] }} Column */
+/**
+ * A caller's values, with codes of their own.
+ * @typedef {{ kind: Kind, rows: number, cells: any, items: Int32Array, strings: string[] }} Column
+ */
 /** @typedef {Map<string, Column>} Columns */
 
 export const MAX_FIELDS = 256;
@@ -113,7 +116,12 @@ export function readColumns(given = {}) {
   return new Map(entries.map(([name, column]) => [checkFieldName(name), readColumn(column, `field ${show(name)}`)]));
 }
 
-/** Refuses columns that do not fit so many rows, or the fields that there are. @param {Columns} columns @param {number} count @param {Fields} fields */
+/**
+ * Refuses columns that do not fit so many rows, or the fields that there are.
+ * @param {Columns} columns
+ * @param {number} count
+ * @param {Fields} fields
+ */
 export function checkColumns(columns, count, fields = new Map()) {
   const added = [...columns.keys()].filter((name) => !fields.has(name));
   checkLimit(fields.size + added.length, MAX_FIELDS, 'the table', 'fields');
@@ -131,8 +139,15 @@ export function checkColumns(columns, count, fields = new Map()) {
 // ---- One field in memory
 
 /** @typedef {Map<string, Field>} Fields */
-/** A field as a file holds it. @typedef {{ kind: Kind, values: Uint8Array, items?: Uint8Array, strings?: LabelParts }} FieldParts */
-/** `packedBytes` is what its strings and items took when they were last all in use. @typedef {{ kind: Kind, rows: number, itemCount: number, mostRows: number, mostItems: number, packedBytes: number }} FieldState */
+/**
+ * A field as a file holds it.
+ * @typedef {{ kind: Kind, values: Uint8Array, items?: Uint8Array, strings?: LabelParts }} FieldParts
+ */
+/**
+ * `packedBytes` is what its strings and items took when they were last all in use.
+ * @typedef {{ kind: Kind, rows: number, itemCount: number, mostRows: number, mostItems: number, packedBytes: number }}
+ *   FieldState
+ */
 /**
  * What a value must be: one of the `keys`, or from the first to the second. A key is a number as the column holds it.
  * @typedef {{ keys: Float64Array, isRange?: boolean, takesNull?: boolean, isNegated?: boolean }} KeyTest
@@ -141,11 +156,16 @@ export function checkColumns(columns, count, fields = new Map()) {
 const NULL = -1;
 const GROWTH = 1.5;
 /** Strings and items that no id has any more are dropped once they may outweigh the others, the column and this. */
-const LEAST_GARBAGE = 4096;
+const MIN_GARBAGE = 4096;
 
 const cellBytes = (/** @type {Kind} */ kind) => KINDS[kind].width * KINDS[kind].type.BYTES_PER_ELEMENT;
 
-/** Where the parts of an embag_field lie in a block, after its cells. @param {Kind} kind @param {number} rows @param {number} itemCount */
+/**
+ * Where the parts of an embag_field lie in a block, after its cells.
+ * @param {Kind} kind
+ * @param {number} rows
+ * @param {number} itemCount
+ */
 export function layOutField(kind, rows, itemCount) {
   const signatures = roundUp(rows * cellBytes(kind) + abi.FIELD_SLACK, CACHE_LINE);
   const items = signatures + (kind === 'list' ? roundUp(4 * rows + abi.FIELD_SLACK, CACHE_LINE) : 0);
@@ -158,7 +178,11 @@ export class Field {
   /** Whether strings and items may be unused or out of order. */
   #isChanged = false;
 
-  /** It refuses codes and lists that lead nowhere, as a damaged file may have. @param {FieldParts} parts @param {MemoryOptions} [memoryOptions] */
+  /**
+   * It refuses codes and lists that lead nowhere, as a damaged file may have.
+   * @param {FieldParts} parts
+   * @param {MemoryOptions} [memoryOptions]
+   */
   static from({ kind, values, items = new Uint8Array(), strings }, memoryOptions) {
     const [rows, itemCount] = [values.length / cellBytes(kind), items.length / 4];
     const layout = layOutField(kind, rows, itemCount);
@@ -184,7 +208,12 @@ export class Field {
     return Field.from({ kind, values: bytesOf(cells), items: bytesOf(items), strings: encoded });
   }
 
-  /** @param {FieldState} state @param {Block} block @param {Labels} [strings] */
+  /**
+   * Takes over a block of cells, and the distinct strings that they refer to.
+   * @param {FieldState} state
+   * @param {Block} block
+   * @param {Labels} [strings]
+   */
   constructor(state, block, strings) {
     this.state = state;
     this.block = block;
@@ -359,7 +388,7 @@ export class Field {
   #addStrings(strings) {
     const { rows, itemCount, packedBytes } = this.state;
     const heldBytes = 4 * itemCount + (this.strings?.state.keyBytes ?? 0);
-    if (heldBytes > 2 * packedBytes + 4 * rows + LEAST_GARBAGE) this.#repack();
+    if (heldBytes > 2 * packedBytes + 4 * rows + MIN_GARBAGE) this.#repack();
 
     const known = /** @type {Labels} */ (this.strings);
     const codes = this.#codesOf(strings);
@@ -389,7 +418,12 @@ export class Field {
     this.#sign();
   }
 
-  /** @param {Int32Array} ids @param {Column} column @param {Int32Array} codes of the column's strings, if it has any */
+  /**
+   * Copies a column's cells to those of some ids.
+   * @param {Int32Array} ids
+   * @param {Column} column
+   * @param {Int32Array} codes of the column's strings, if it has any
+   */
   #write(ids, { kind, cells: given, items: givenItems }, codes) {
     const [cells, items, used] = [this.#cells, this.#items, this.state.itemCount];
     for (let i = 0; i < ids.length; i++) {
@@ -432,7 +466,13 @@ export const newFields = (columns) => new Map([...columns].map(([name, column]) 
 /** @param {Fields} fields @returns {Fields} */
 export const copyFields = (fields) => new Map([...fields].map(([name, field]) => [name, Field.from(field.parts)]));
 
-/** @template T @param {ReadonlyMap<string, T>} fields @param {string} name @param {string} user */
+/**
+ * The field of that name, or an error that names the option which asked for it.
+ * @template T
+ * @param {ReadonlyMap<string, T>} fields
+ * @param {string} name
+ * @param {string} user
+ */
 export function fieldNamed(fields, name, user) {
   const field = fields.get(name);
   if (field) return field;

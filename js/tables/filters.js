@@ -1,5 +1,5 @@
-// The options of a search that use fields: `where`, `atMost` and a `bias` by name. Each becomes a mask, a shorter list of
-// candidates or an array of floats, so tables and indexes, loaded or remote, search as they do without them.
+// The options of a search that use fields: `where`, `atMost` and a `bias` by name. Each becomes a mask, a shorter list
+// of candidates or an array of floats, so tables and indexes, loaded or remote, search as they do without them.
 import { Type } from '../../generated/bridge.js';
 import { MAX_FILTER_KEYS } from '../../generated/tables.js';
 import { allocate, checkInteger, checkLimit, entriesOf, isRecord, typedArrayName } from '../arguments.js';
@@ -11,13 +11,25 @@ import { copyIds } from './ids.js';
 /** @import { Input } from './arrays.js' */
 /** @import { Field, Fields, KeyTest } from './fields.js' */
 
-/** A test of one field. With `isRange`, its values are the least and the greatest number that pass. @typedef {{ name: string, path: string, values: any[], isRange: boolean, isNegated: boolean }} Test */
+/**
+ * A test of one field. With `isRange`, its values are the least and the greatest number that pass.
+ * @typedef {{ name: string, path: string, values: any[], isRange: boolean, isNegated: boolean }} Test
+ */
 /** @typedef {Test | { all: Condition[] } | { any: Condition[] }} Condition */
 /** Without a `condition`, every row passes. @typedef {{ condition: Condition | undefined, tests: Test[] }} Where */
-/** @typedef {{ where: Where | undefined, atMost: [string, number][] | undefined, biasName: string | undefined }} FieldOptions */
-/** @typedef {FieldOptions & { k: number, ids: Input | undefined, mask: Input | undefined, bias: Input | undefined }} Call */
+/**
+ * @typedef {{ where: Where | undefined, atMost: [string, number][] | undefined, biasName: string | undefined }}
+ *   FieldOptions
+ */
+/**
+ * @typedef {FieldOptions & { k: number, ids: Input | undefined, mask: Input | undefined, bias: Input | undefined }}
+ *   Call
+ */
 /** @typedef {{ ids: Int32Array, scores: Float32Array }} Best */
-/** `mask` is kept for the next call, since a new one costs as much as filling it does. @typedef {{ rows: number, fields: Fields, mask?: Uint8Array }} Catalogue */
+/**
+ * `mask` is kept for the next call, since a new one costs as much as filling it does.
+ * @typedef {{ rows: number, fields: Fields, mask?: Uint8Array }} Catalogue
+ */
 
 const MAX_DEPTH = 32;
 /** Each key of an object counts, and each object in an `$and` or an `$or`. */
@@ -46,7 +58,10 @@ const WIDENING = 4;
 const double = new Float64Array(1);
 const doubleBits = new BigInt64Array(double.buffer);
 
-/** The least double above a number, so that `$gt` can be a closed range. Nothing compares with the NaN above Infinity. @param {number} number */
+/**
+ * The least double above a number, so that `$gt` can be a closed range. Nothing compares with the NaN above Infinity.
+ * @param {number} number
+ */
 function nextUp(number) {
   if (number === 0) return Number.MIN_VALUE;
   double[0] = number;
@@ -89,7 +104,12 @@ class WhereReader {
     checkLimit(++this.#parts, MAX_PARTS, 'where', 'or more parts');
   }
 
-  /** @param {string} name @param {any} given @param {string} path */
+  /**
+   * The condition on one field.
+   * @param {string} name
+   * @param {any} given
+   * @param {string} path
+   */
   #readField(name, given, path) {
     /** @type {[string, any][]} */
     const operations = isRecord(given) && kindOf(given) === 'Object' ? Object.entries(given) : [['$eq', given]];
@@ -118,7 +138,12 @@ class WhereReader {
     return allOf(tests);
   }
 
-  /** @param {any} given @param {boolean} isList @param {string} path */
+  /**
+   * The values that an equality compares with.
+   * @param {any} given
+   * @param {boolean} isList
+   * @param {string} path
+   */
   #readValues(given, isList, path) {
     if (isList && !Array.isArray(given) && !typedArrayName(given)) throw mustBe(path, 'an array of values', given);
     this.#values += isList ? given.length : 1;
@@ -142,7 +167,11 @@ export function readWhere(given) {
 export const readAtMost = (given) =>
   entriesOf(given, 'atMost').map(([name, most]) => [name, checkInteger(most, 0, MAX_IDS, `atMost[${show(name)}]`)]);
 
-/** Each field that a call needs, and the option that names it. @param {Partial<FieldOptions>} call @returns {[string, string][]} */
+/**
+ * Each field that a call needs, and the option that names it.
+ * @param {Partial<FieldOptions>} call
+ * @returns {[string, string][]}
+ */
 export function fieldsUsedBy({ where, atMost = [], biasName }) {
   /** @type {[string, string][]} */
   const used = biasName === undefined ? [] : [[biasName, 'bias']];

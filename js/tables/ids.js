@@ -63,7 +63,11 @@ export function positionIn(sorted, value) {
   return sorted[position] === value ? position : -1;
 }
 
-/** Where bags find their padding id among these, if it is there. @param {Int32Array} wanted @param {number | undefined} padding */
+/**
+ * Where bags find their padding id among these, if it is there.
+ * @param {Int32Array} wanted
+ * @param {number | undefined} padding
+ */
 export function localPadding(wanted, padding = -1) {
   const position = positionIn(wanted, padding);
   return position < 0 ? undefined : position;
@@ -96,7 +100,7 @@ const OPTIONS = ['missing'];
 const KEYS = ['labels', 'missing'];
 const CHOICES = ['throw', 'skip'];
 /** To name the rows of an ambiguous label takes a string for every label. */
-const MOST_LISTED = 1e5;
+const MAX_LISTED = 1e5;
 
 /** @template T @param {{ labels: T | undefined }} table @param {string} owner */
 export function labelsIn({ labels }, owner) {
@@ -119,7 +123,7 @@ export function idsOf(call, store) {
   // A table with no rows may yet get labels.
   if (store.rows === 0) return resolveIds(call, 0, (list) => allocate(Int32Array, list.length).fill(UNKNOWN));
   const labels = labelsIn(store, call.owner);
-  return resolveIds(call, store.rows, (list) => labels.find(list), store.rows < MOST_LISTED ? labels : undefined);
+  return resolveIds(call, store.rows, (list) => labels.find(list), store.rows < MAX_LISTED ? labels : undefined);
 }
 
 /** @param {unknown} value @returns {value is { labels: unknown, missing?: any }} */
@@ -148,7 +152,12 @@ export function readKeys(given, name, shifted) {
   };
 }
 
-/** One list of ids, or of labels. @param {unknown} given @param {string} name @param {string} [shifted] as for readKeys */
+/**
+ * One list of ids, or of labels.
+ * @param {unknown} given
+ * @param {string} name
+ * @param {string} [shifted] as for readKeys
+ */
 export function readIds(given, name, shifted) {
   if (!isKeys(given)) return integers(given, name);
   const keys = readKeys(given, name, shifted);
@@ -156,7 +165,11 @@ export function readIds(given, name, shifted) {
   return keys;
 }
 
-/** The input that some found ids make, in place of their labels'. @param {Input} keys @param {ReturnType<Finder>} found */
+/**
+ * The input that some found ids make, in place of their labels'.
+ * @param {Input} keys
+ * @param {ReturnType<Finder>} found
+ */
 export const withIds = ({ name }, found) =>
   Array.isArray(found) ? nested(Type.I32, found, name) : integers(found, name);
 

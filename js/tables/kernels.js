@@ -34,7 +34,10 @@ export const withKernels = (size, action) =>
 /** @param {Fault} fault */
 const inputOf = ({ array }) => /** @type {Input} */ (array);
 
-/** Whatever is no number reaches the kernel as NaN, but a list in place of one is a mistake of shape. @param {unknown} value */
+/**
+ * Whatever is no number reaches the kernel as NaN, but a list in place of one is a mistake of shape.
+ * @param {unknown} value
+ */
 const isList = (value) => typeof value === 'object' && value !== null;
 
 /**
@@ -59,7 +62,12 @@ export function explainLookup(fault, rows) {
   return mustBe(name, 'a finite float32', value, 'EMBAG_NOT_FINITE', { position });
 }
 
-/** @param {Fault} fault @param {Bags} bags @param {number} rows */
+/**
+ * The error for a kernel's fault in some bags.
+ * @param {Fault} fault
+ * @param {Bags} bags
+ * @param {number} rows
+ */
 export function explainBags(fault, { ids, layout }, rows) {
   const { status, position } = fault;
   if (status === Status.IDS_LEFT_OVER) {

@@ -26,7 +26,12 @@ const INTEGER_ARRAYS = { I64: BigInt64Array, U64: BigUint64Array };
 const INTEGER_FORMS = ['I64', 'U64'];
 const DECIMAL = /^(0|-?[1-9]\d{0,19})$/;
 
-/** A list that no caller's code can change while it is used. @param {any} given @param {string} name @returns {LabelList} */
+/**
+ * A list that no caller's code can change while it is used.
+ * @param {any} given
+ * @param {string} name
+ * @returns {LabelList}
+ */
 export function readLabels(given, name) {
   // One that was transferred away is empty, but cannot be iterated.
   if (/^(Big)?(Int|Uint)/.test(typedArrayName(given) ?? '')) return given.length > 0 ? given : [];
@@ -138,8 +143,8 @@ function wantedKeys(list, first, form, misfits) {
  *   isStringified?: boolean }} LabelParts
  */
 /**
- * The index is made for `base` labels. `isOwn` says that it was made here and not read, and `isStringified` that the JSON
- * is known to be canonical, which is as JSON.stringify writes it.
+ * The index is made for `base` labels. `isOwn` says that it was made here and not read, and `isStringified` that the
+ * JSON is known to be canonical, which is as JSON.stringify writes it.
  * @typedef {{ form: Form, count: number, keyBytes: number, base: number, isIndexed?: boolean, isOwn?: boolean,
  *   isStringified?: boolean, isChanged?: boolean }} LabelState
  */
@@ -148,8 +153,8 @@ function wantedKeys(list, first, form, misfits) {
 const OVERFILL = 9 / 8;
 const GROWTH = 1.5;
 /** Labels of reused ids are merged into the block once they are this share of all, and this many. */
-const MOST_REUSED_SHARE = 1 / 4;
-const LEAST_MERGED = 256;
+const MAX_REUSED_SHARE = 1 / 4;
+const MIN_MERGED = 256;
 const SLACK_BYTES = 16;
 const [COMMA, OPENING_BRACKET, CLOSING_BRACKET] = [44, 91, 93];
 const PARSED_AT_ONCE = 1024;
@@ -200,7 +205,10 @@ function parseStrings(all, starts, ids) {
 export class Labels {
   /** @type {readonly string[] | undefined} */
   #list;
-  /** The block has no room in the place of a forgotten label, so one that takes that id waits here. @type {Map<number, string>} */
+  /**
+   * The block has no room in the place of a forgotten label, so one that takes that id waits here.
+   * @type {Map<number, string>}
+   */
   #reused = new Map();
   /** The same, from label to id. @type {Map<string, number>} */
   #reusedIds = new Map();
@@ -326,7 +334,7 @@ export class Labels {
    */
   add(list, reusedIds = []) {
     const reused = reusedIds.map((_, i) => `${list[i]}`);
-    if (this.#reused.size > Math.max(MOST_REUSED_SHARE * this.state.count, LEAST_MERGED)) this.#rewrite();
+    if (this.#reused.size > Math.max(MAX_REUSED_SHARE * this.state.count, MIN_MERGED)) this.#rewrite();
     const reusedBytes = this.#reusedBytes + (reused.length > 0 ? encodeLabels(reused, []).labels.length : 0);
     checkLimits(0, this.state.keyBytes + reusedBytes);
     if (list.length > reused.length) this.#append(list.slice(reused.length, list.length), reusedBytes);
@@ -408,7 +416,12 @@ export class Labels {
     this.#reusedBytes = 0;
   }
 
-  /** @param {LabelParts} parts @param {number} [base] @param {number} [keyRoom] */
+  /**
+   * Moves to a new block that holds these labels.
+   * @param {LabelParts} parts
+   * @param {number} [base]
+   * @param {number} [keyRoom]
+   */
   #replace(parts, base, keyRoom) {
     const { state, layout, block } = Labels.from(parts, undefined, base, keyRoom);
     heap.free(this.block);
@@ -464,7 +477,12 @@ export class Labels {
     return new type(this.block.arena.bytes.buffer, this.block.address + offset);
   }
 
-  /** @param {string} kernel @param {(to: any, at: number, job: any) => void} write @param {any} job but for its labels */
+  /**
+   * Runs a kernel on these labels.
+   * @param {string} kernel
+   * @param {(to: any, at: number, job: any) => void} write
+   * @param {any} job but for its labels
+   */
   #call(kernel, write, job) {
     const { form, count, base, keyBytes } = this.state;
     const { arena, address: index } = this.block;

@@ -1,5 +1,5 @@
-// Table.gather and Table.bag. A call's arguments are read whole before the table is used, since reading them can run the
-// caller's code.
+// Table.gather and Table.bag. A call's arguments are read whole before the table is used, since reading them can run
+// the caller's code.
 import { Type } from '../../generated/bridge.js';
 import {
   Feature,
@@ -111,7 +111,11 @@ export function nestedBags(ids, givenWeights) {
   return bagsOf(ids, input(Type.I32, lengths, 'lengths'), weights, Layout.LENGTHS);
 }
 
-/** The bags, with the ids that were found for their labels. Skipping may have made them shorter. @param {Bags} bags @param {Input} ids */
+/**
+ * The bags, with the ids that were found for their labels. Skipping may have made them shorter.
+ * @param {Bags} bags
+ * @param {Input} ids
+ */
 export function withBagIds(bags, ids) {
   if (ids === bags.ids) return bags;
   return { ...bags, ids, bounds: ids.lengths ? input(Type.I32, ids.lengths, 'lengths') : bags.bounds };
@@ -205,7 +209,12 @@ function featureOf({ bags, out, mode, paddingIndex }, { address, rows, dim }, se
   };
 }
 
-/** @param {BagCall} call @param {FeatureFields} feature @param {number} dim */
+/**
+ * The job that pools bags from one table.
+ * @param {BagCall} call
+ * @param {FeatureFields} feature
+ * @param {number} dim
+ */
 function poolingJob({ bags, out, normalize }, feature, dim) {
   const result = hostArray(Type.F32, bags.batch * dim, out);
   const keepsOut = out !== undefined;
@@ -255,7 +264,11 @@ export function checkBagCall(call, { rows, dim }, settings) {
 
 const NO_OPTIONS = {};
 
-/** Whether offsets or lengths are absent, or one number that makes all ids one bag. @param {any} list @param {number} only */
+/**
+ * Whether offsets or lengths are absent, or one number that makes all ids one bag.
+ * @param {any} list
+ * @param {number} only
+ */
 const isWhole = (list, only) =>
   list === undefined ||
   ((Array.isArray(list) || typedArrayName(list) === 'Int32Array') && list.length === 1 && list[0] === only);

@@ -34,12 +34,17 @@ export const SCORES_OPTIONS = ['metric', 'ids', 'bias', 'out'];
 export const TOP_K_OPTIONS = ['metric', 'exclude', 'candidates', 'bias', 'mask', 'minScore', 'where', 'atMost'];
 const RANKING_BYTES = 16;
 /** In a smaller table, a Uint8Array of zeros and ones may well be ids. */
-const LEAST_MASKED_ROWS = 9;
+const MIN_MASKED_ROWS = 9;
 
 /** @param {unknown} metric */
 export const isCosine = (metric = 'dot') => checkChoice(metric, METRICS, 'metric') === 'cosine';
 
-/** @param {unknown} ids @param {string} name @param {string} [shifted] */
+/**
+ * Reads an option of ids, if it was given.
+ * @param {unknown} ids
+ * @param {string} name
+ * @param {string} [shifted]
+ */
 const optionalIds = (ids, name, shifted) => (ids === undefined ? undefined : readIds(ids, name, shifted));
 
 /** @param {unknown} query @param {number} dim */
@@ -65,7 +70,7 @@ export function checkOneEach(array, rows) {
 
 /** @param {Input | undefined} ids @param {number} rows */
 function checkNoMask(ids, rows) {
-  if (ids?.length !== rows || rows < LEAST_MASKED_ROWS || typedArrayName(ids.given) !== 'Uint8Array') return;
+  if (ids?.length !== rows || rows < MIN_MASKED_ROWS || typedArrayName(ids.given) !== 'Uint8Array') return;
   if (/** @type {Uint8Array} */ (ids.data).some((id) => id > 1)) return;
   throw new EmbagError(
     'EMBAG_ARGUMENT',
@@ -91,7 +96,11 @@ export function readScoresCall(query, options, dim, readBias) {
   };
 }
 
-/** Finds what a call names in a loaded table or index: labels, and a field. @param {ScoresCall} call @param {Store} store */
+/**
+ * Finds what a call names in a loaded table or index: labels, and a field.
+ * @param {ScoresCall} call
+ * @param {Store} store
+ */
 export function findScored(call, store) {
   call.ids = idsIn(call.ids, store);
   if (store.rows > 0) call.bias = biasOf(call, store.fields);
@@ -236,7 +245,10 @@ const SEARCHES_TO_FIND_NORMS = 8;
 /** Finding every norm pays off only if the ids that are asked for are a fair share of the table. */
 const ROWS_PER_ID = 8;
 
-/** Each change makes the list of live ids anew, so a table that changes needs more reason for one. @param {Store} store */
+/**
+ * Each change makes the list of live ids anew, so a table that changes needs more reason for one.
+ * @param {Store} store
+ */
 export const isMostlyPruned = ({ rows, storedRows, usedRows = storedRows, changes }) =>
   usedRows < rows / (changes ? 8 : 2);
 
@@ -248,7 +260,13 @@ function newCache(store) {
   return { live, known: 0, outside: layout.norms ? undefined : allocate(Float32Array, rows) };
 }
 
-/** @param {Store} store @param {SearchCache} cache @param {number} first @param {number} count */
+/**
+ * The cached norms of some ids, wherever the cache keeps them.
+ * @param {Store} store
+ * @param {SearchCache} cache
+ * @param {number} first
+ * @param {number} count
+ */
 const normsOf = ({ address, layout }, { outside }, first, count) =>
   outside
     ? hostArray(Type.F32, count, outside.subarray(first, first + count))

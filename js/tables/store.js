@@ -25,12 +25,14 @@ import { Labels } from './labels.js';
 
 /** A new model moves tables up to this size into one memory, and this much in all. Others cost it a call each. */
 const LARGEST_MOVED = 16 << 20;
-const MOST_MOVED = 96 << 20;
+const MAX_MOVED = 96 << 20;
 
 const align = (/** @type {number} */ size) => roundUp(size, CACHE_LINE);
 
-/** A new table over this size has a memory of its own, where room to change costs only addresses until it is touched. */
-const LEAST_ROOMY = 4 << 20;
+/**
+ * A new table over this size has a memory of its own, where room to change costs only addresses until it is touched.
+ */
+const MIN_ROOMY = 4 << 20;
 const FIRST_GROWTH = 1 / 8;
 
 /**
@@ -39,7 +41,8 @@ const FIRST_GROWTH = 1 / 8;
  * @param {StoreShape} shape
  * @param {number} share
  * @param {number} limit
- * @returns {{ data: number, mapping: number, norms: number, users: number, size: number, mostRows: number, mostIds: number }}
+ * @returns {{ data: number, mapping: number, norms: number, users: number, size: number, mostRows: number, mostIds:
+ *   number }}
  */
 export function layOut(shape, share, limit = LARGEST_ROOM) {
   const { bits, dim, storedRows, mappedIds = 0 } = shape;
@@ -94,7 +97,7 @@ export class Store {
     tablesModule.compile(memoryOptions?.shared);
     const layouts = shapes.map((shape) => {
       if (memoryOptions?.shared) return layOut(shape, 0, LARGEST_SHARED_ROOM);
-      return layOut(shape, shape.storedRows * rowBytes(shape.bits, shape.dim) > LEAST_ROOMY ? FIRST_GROWTH : 0);
+      return layOut(shape, shape.storedRows * rowBytes(shape.bits, shape.dim) > MIN_ROOMY ? FIRST_GROWTH : 0);
     });
     return heap
       .allocate(
@@ -127,7 +130,7 @@ export class Store {
     let total = 0;
     const moved = distinct.filter((store) => {
       total += store.#isInModel ? 0 : store.block.size;
-      return !store.#isInModel && store.block.size <= largest && total <= MOST_MOVED;
+      return !store.#isInModel && store.block.size <= largest && total <= MAX_MOVED;
     });
     if (moved.some(({ block }) => block.arena !== moved[0].block.arena)) {
       heap.bringTogether(moved.map(({ block }) => block));
@@ -136,7 +139,8 @@ export class Store {
   }
 
   /**
-   * @param {{ bits: Bits, dim: number, rows: number, storedRows: number, isMapped: boolean, layout: ReturnType<typeof layOut> }} state
+   * @param {{ bits: Bits, dim: number, rows: number, storedRows: number, isMapped: boolean, layout: ReturnType<typeof
+   *   layOut> }} state
    * @param {Block} block
    */
   constructor({ bits, dim, rows, storedRows, isMapped, layout }, block) {

@@ -46,8 +46,8 @@ export const readFieldNames = (names) =>
   names === undefined ? undefined : checkStrings(Array.isArray(names) ? [...names] : names, 'names');
 
 /**
- * js/types/index.d.ts documents the methods. Each reads its arguments before it asks for the store, since a getter among
- * them may dispose of the table.
+ * js/types/index.d.ts documents the methods. Each reads its arguments before it asks for the store, since a getter
+ * among them may dispose of the table.
  * @implements {Public.Table}
  */
 export class Table {

@@ -95,7 +95,11 @@ class Encoder {
 
 const OPTIONS = ['bits', 'signal', 'onProgress'];
 
-/** As model2vec, which lets a mapping or weights be too long, but not a table. @param {Found} found @param {number} tokens */
+/**
+ * As model2vec, which lets a mapping or weights be too long, but not a table.
+ * @param {Found} found
+ * @param {number} tokens
+ */
 function checkTensors({ tensors: { table, mapping, weights }, tokenizerFile }, tokens) {
   const forEachToken = `for each of the ${tokens} tokens of ${tokenizerFile}`;
   if (table.shape.length !== 2 || !/^(B?F\d+|I8)$/.test(table.dtype))

@@ -60,7 +60,12 @@ export class Folder {
   /** Why each file that was asked for in vain is taken to be missing. @type {Map<string, EmbagError>} */
   missing = new Map();
 
-  /** @param {unknown} place @param {AbortSignal | undefined} signal @param {FileOpener} [openFile] */
+  /**
+   * A folder at a URL or, if files can be opened, at a path.
+   * @param {unknown} place
+   * @param {AbortSignal | undefined} signal
+   * @param {FileOpener} [openFile]
+   */
   constructor(place, signal, openFile) {
     if (place === '' || (typeof place !== 'string' && kindOf(place) !== 'URL')) {
       throw mustBe('folder', openFile ? 'a URL or a path' : 'a URL', place);

@@ -70,7 +70,12 @@ export async function importParts() {
 const ENDS_IN_WORD = new RegExp(`[${WORD_CHARACTERS}]$`, 'u');
 const STARTS_IN_WORD = new RegExp(`^[${WORD_CHARACTERS}]`, 'u');
 
-/** @param {string} text @param {number} start @param {number} end */
+/**
+ * Whether a letter or a digit adjoins this part of the text.
+ * @param {string} text
+ * @param {number} start
+ * @param {number} end
+ */
 const touchesWord = (text, start, end) =>
   ENDS_IN_WORD.test(text.slice(Math.max(start - 2, 0), start)) || STARTS_IN_WORD.test(text.slice(end, end + 2));
 
@@ -92,7 +97,12 @@ function trieOf(tokens) {
   return root;
 }
 
-/** @param {TrieNode} root @param {string} text @param {number} start */
+/**
+ * The longest added token that starts there.
+ * @param {TrieNode} root
+ * @param {string} text
+ * @param {number} start
+ */
 function longestAt(root, text, start) {
   let token;
   /** @type {TrieNode | undefined} */
@@ -267,7 +277,11 @@ const breaksAtSpaces = (vocabulary) =>
 /** Most words are one token, and a bare number is found sooner than a list. @param {number[]} ids */
 const compact = (ids) => (ids.length === 1 ? ids[0] : ids.slice());
 
-/** Padding, truncation and the post-processor are left out, as model2vec does. @param {Config} json @param {Parts} parts */
+/**
+ * Padding, truncation and the post-processor are left out, as model2vec does.
+ * @param {Config} json
+ * @param {Parts} parts
+ */
 function stepsOf(json, parts) {
   if (!isRecord(json.model)) throw mustBe('its model', 'an object', json.model, 'EMBAG_FORMAT');
   const { type, vocabulary, unknown, encodeWord } = modelOf(json.model, parts);
@@ -294,7 +308,12 @@ function stepsOf(json, parts) {
   };
 }
 
-/** @param {string[]} words @param {(word: string) => number | number[]} encodeWord @param {number[]} ids */
+/**
+ * Appends the words' tokens to `ids`.
+ * @param {string[]} words
+ * @param {(word: string) => number | number[]} encodeWord
+ * @param {number[]} ids
+ */
 function appendWords(words, encodeWord, ids) {
   for (const word of words) {
     const encoded = encodeWord(word);
@@ -308,7 +327,12 @@ export class Tokenizer {
   #mostTokens;
   #mostCharacters;
 
-  /** @param {Config} json the contents of tokenizer.json @param {number} maxLength in tokens @param {Parts} parts */
+  /**
+   * Builds the steps that a tokenizer.json describes.
+   * @param {Config} json the contents of tokenizer.json
+   * @param {number} maxLength in tokens
+   * @param {Parts} parts
+   */
   constructor(json, maxLength, parts) {
     try {
       this.#steps = stepsOf(json, parts);

@@ -9,7 +9,7 @@ import { encodeText } from '../json.js';
 
 const SPACE = /\p{White_Space}/u;
 const LONG_RUN_OF_MARKS = /([\p{M}\p{Grapheme_Extend}]{256})/u;
-const MOST_REMEMBERED = 1 << 16;
+const MAX_REMEMBERED = 1 << 16;
 const LONGEST_REMEMBERED = 48;
 
 /** Where the character that starts at `at` ends. @param {string} text @param {number} at */
@@ -63,7 +63,7 @@ export function remembering(compute) {
     if (text.length > LONGEST_REMEMBERED) return compute(text);
     let result = results.get(text);
     if (result === undefined) {
-      if (results.size === MOST_REMEMBERED) results.clear();
+      if (results.size === MAX_REMEMBERED) results.clear();
       // A slice would keep alive the whole text that it was cut from.
       const copy = text.split('').join('');
       result = compute(copy);
@@ -186,7 +186,10 @@ export function normalizerOf(config, parts) {
 
 // ---- Pre-tokenizers, which cut a text into words
 
-/** `isFirst` says that nothing came before this piece of the text. @typedef {(text: string, isFirst: boolean) => string[]} Cut */
+/**
+ * `isFirst` says that nothing came before this piece of the text.
+ * @typedef {(text: string, isFirst: boolean) => string[]} Cut
+ */
 
 export const WORD_CHARACTERS = '\\p{Alphabetic}\\p{M}\\p{Nd}\\p{Pc}\\p{Join_Control}';
 const WORDS_AND_SIGNS = new RegExp(`[${WORD_CHARACTERS}]+|[^${WORD_CHARACTERS}\\p{White_Space}]+`, 'gu');
@@ -256,7 +259,12 @@ function metaspace({ replacement: mark, add_prefix_space: prefixes, prepend_sche
 const withUnicodeSpaces = ({ source }) =>
   new RegExp(source.replaceAll('\\s', '\\p{White_Space}').replaceAll('\\S', '\\P{White_Space}'), 'gu');
 
-/** Writing out a word's bytes is slow, so it is done apart and remembered. @param {Config} config @param {Parts} parts @returns {Cut} */
+/**
+ * Writing out a word's bytes is slow, so it is done apart and remembered.
+ * @param {Config} config
+ * @param {Parts} parts
+ * @returns {Cut}
+ */
 function byteLevel({ add_prefix_space: prefixes, use_regex: cuts = true }, parts) {
   const step = parts.preTokenizer({ type: 'ByteLevel', add_prefix_space: false, use_regex: false });
   const pattern = withUnicodeSpaces(step.pattern);

@@ -59,7 +59,7 @@ export interface QuantizeGraphOptions {
 }
 
 /**
- * Runs sample requests, and returns a model in which as many linear layers are int8 as keep the error within `maxError`.
- * It shares the tables of the model that was given, so disposing of either disposes of those.
+ * Runs sample requests, and returns a model in which as many linear layers are int8 as keep the error within
+ * `maxError`. It shares the tables of the model that was given, so disposing of either disposes of those.
  */
 export function quantizeGraph(model: Model, requests: readonly GraphValues[], options?: QuantizeGraphOptions): Model;

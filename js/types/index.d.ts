@@ -82,7 +82,9 @@ export interface TableOptions {
   fields?: Fields;
   /** The keys that this table serves in `Model.bag`. Default: its name. */
   features?: readonly string[];
-  /** Whether `Model.bag` requires weights for this table (true) or ignores them (false). Default: it applies any given. */
+  /**
+   * Whether `Model.bag` requires weights for this table (true) or ignores them (false). Default: it applies any given.
+   */
   weighted?: boolean;
 }
 
@@ -178,7 +180,9 @@ export interface TopKOptions {
   exclude?: Ids | Keys;
   /** The only ids to consider. Default: every row. */
   candidates?: Ids | Keys;
-  /** Added to each id's score before ranking: a float for each id, a table of dim 1, or the name of a field of numbers. */
+  /**
+   * Added to each id's score before ranking: a float for each id, a table of dim 1, or the name of a field of numbers.
+   */
   bias?: Floats | Table | string;
   /** A byte for each id, where 0 leaves it out. */
   mask?: Uint8Array;
@@ -378,7 +382,9 @@ export interface LoadOptions {
   /** Quantizes the float tables of a plain safetensors file while it streams. */
   bits?: Bits;
   range?: Range;
-  /** Which tensors of a plain safetensors file are tables. Default: every float matrix or, if it has none, every I8 one. */
+  /**
+   * Which tensors of a plain safetensors file are tables. Default: every float matrix or, if it has none, every I8 one.
+   */
   tables?: readonly string[] | Readonly<Record<string, TableEntry>>;
   /** Loads the tables into memory that threads can share, where they cannot be changed. */
   shared?: boolean;

@@ -107,7 +107,9 @@ interface Lookup {
   pad?: 'left' | 'right';
 }
 
-/** An input of ids, given by their labels or to be padded. `'skip'` may shorten a sample's list, but not drop a sample. */
+/**
+ * An input of ids, given by their labels or to be padded. `'skip'` may shorten a sample's list, but not drop a sample.
+ */
 export type GraphKeys = (Keys<Labels | readonly Labels[]> | { ids: Integers | readonly Integers[] }) & Lookup;
 
 /** One key's ids: a list for each sample, or flat `values` with their `lengths`. Without those, one id a sample. */

@@ -23,7 +23,8 @@ export { EmbagError } from './index.js';
 export interface RangeReader {
   /**
    * Gives those bytes, or fewer at the end of the file. It must throw if the file has changed since its last read.
-   * An error with `retryable: true` says instead that the file is the same, and that the read may work if it is made again.
+   * An error with `retryable: true` says instead that the file is the same, and that the read may work if it is made
+   * again.
    */
   read(offset: number, length: number): Uint8Array | ArrayBuffer | PromiseLike<Uint8Array | ArrayBuffer>;
 }
@@ -121,7 +122,10 @@ export type IndexFields = Pick<Index, 'rows' | 'dim' | 'bits' | 'metric' | 'list
 
 /** The fields describe the version of the file that was read last. */
 export interface RemoteIndex extends RemoteLabels, IndexFields, Pick<RemoteModel, 'dispose' | typeof Symbol.dispose> {
-  /** `Index.topK`, with the same score for each row. It reads the lists that it scans in a few rounds, and may stop at another. */
+  /**
+   * `Index.topK`, with the same score for each row. It reads the lists that it scans in a few rounds, and may stop at
+   * another.
+   */
   topK(query: Floats, k: number, options?: RemoteSearchOptions): Promise<ReturnType<Index['topK']>>;
 }
 

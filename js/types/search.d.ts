@@ -30,9 +30,14 @@ export interface BuildOptions {
   labels?: Labels;
   /** Default: a table's or an index's own. */
   fields?: Fields;
-  /** How many lists to group the rows into. Default: 8 · √rows, or 3 · √rows with `remote`, and at most one for 24 rows. */
+  /**
+   * How many lists to group the rows into. Default: 8 · √rows, or 3 · √rows with `remote`, and at most one for 24 rows.
+   */
   lists?: number;
-  /** Lays the file out for `openIndex`: fewer reads, at about twice the size. Default: as an index has it, or else false. */
+  /**
+   * Lays the file out for `openIndex`: fewer reads, at about twice the size. Default: as an index has it, or else
+   * false.
+   */
   remote?: boolean;
   /** Typical queries, for measuring `probes` and `recall`. Default: some of the rows. */
   queries?: Vectors;
@@ -51,7 +56,9 @@ export function loadIndex(source: Source, options?: LoadIndexOptions): Promise<I
 
 /** `metric`, if given, must be the index's own. */
 export interface SearchOptions extends TopKOptions {
-  /** How many lists to scan, and more only to find k rows. `Infinity` scores every row. Default: what the query needs. */
+  /**
+   * How many lists to scan, and more only to find k rows. `Infinity` scores every row. Default: what the query needs.
+   */
   probes?: number;
   /** The same rows and labels at more bits. The best few are scored again on it, and those scores are returned. */
   rerank?: Table;

@@ -13,13 +13,13 @@ import { Instance } from './instance.js';
 // refuses one. Left alone, it lets gigabytes of unreachable memories pile up first. An empty memory takes a place among
 // those 125, and nothing else.
 //
-// JavaScriptCore, in Safari and Bun, has eight fast memories, or three on a phone, and collects all of its garbage before
-// it makes any other. It also takes a shared memory's maximum from the addresses that ArrayBuffers need.
+// JavaScriptCore, in Safari and Bun, has eight fast memories, or three on a phone, and collects all of its garbage
+// before it makes any other. It also takes a shared memory's maximum from the addresses that ArrayBuffers need.
 
 /** Nothing shows those limits before they are met. Only this engine's errors have a `line`. */
 export const isJavaScriptCore = 'line' in new Error();
 
-const MOST_MEMORIES = 128;
+const MAX_MEMORIES = 128;
 const HEADROOM = 40;
 
 /** Makes empty memories, and holds the last `held` of them meanwhile. @param {number} count @param {number} held */
@@ -37,7 +37,7 @@ function canMake(count, held) {
 export const hasHeadroom = () => canMake(HEADROOM, HEADROOM);
 
 /** Has an engine that limits its memories collect the unreachable ones now. */
-export const promptCollection = () => void canMake(MOST_MEMORIES, 1);
+export const promptCollection = () => void canMake(MAX_MEMORIES, 1);
 
 /** Old workerd has no FinalizationRegistry. There, only what is disposed of is reclaimed early. */
 export const newRegistry = /** @template T @param {(held: T) => void} action */ (action) =>
@@ -95,7 +95,8 @@ const pagesFor = (/** @type {number} */ room) => Math.ceil((RESERVED_BYTES + roo
 
 /**
  * Where a block lies now. `registry` tells when the block is collected, and must live as long as it does.
- * @typedef {{ arena: Arena, address: number, size: number, registry?: FinalizationRegistry<Place>, isPinned: boolean }} Place
+ * @typedef {{ arena: Arena, address: number, size: number, registry?: FinalizationRegistry<Place>, isPinned: boolean }}
+ *   Place
  */
 
 export class Arena {
@@ -168,10 +169,10 @@ export class Arena {
 // one that is ended while it works takes its lease with it. The memory grows by one scratch whenever all are taken.
 
 /** A memory's maximum has room for this many, and JavaScriptCore has few addresses to spare. */
-const MOST_LEASES = isJavaScriptCore ? 100 : 1024;
+const MAX_LEASES = isJavaScriptCore ? 100 : 1024;
 /** The most that a scratch takes. */
 const LEASE_BYTES = 40 * PAGE_BYTES;
-const MOST_PAGES = 2 ** 32 / PAGE_BYTES;
+const MAX_PAGES = 2 ** 32 / PAGE_BYTES;
 /** This leaves room for the scratch of a hundred threads. */
 export const LARGEST_SHARED_ROOM = LARGEST_ROOM - (256 << 20);
 
@@ -189,10 +190,10 @@ export class SharedArena extends Arena {
   /** @param {number} room */
   static create(room) {
     const initial = pagesFor(room);
-    const leases = new Int32Array(new SharedArrayBuffer(8 * MOST_LEASES));
+    const leases = new Int32Array(new SharedArrayBuffer(8 * MAX_LEASES));
     leases[1] = CONSTANTS_END / PAGE_BYTES;
     // A maximum takes only addresses, but some engines have few.
-    const wanted = Math.min(pagesFor(room + MOST_LEASES * LEASE_BYTES), MOST_PAGES);
+    const wanted = Math.min(pagesFor(room + MAX_LEASES * LEASE_BYTES), MAX_PAGES);
     for (let maximum = wanted; ; maximum = (initial + maximum) >> 1) {
       try {
         return new SharedArena(new WebAssembly.Memory({ initial, maximum, shared: true }), leases);
@@ -242,7 +243,7 @@ export class SharedArena extends Arena {
     // The scratch that this thread had last is still in its cache.
     let number = this.#number;
     for (let next = 0; Atomics.exchange(leases, 2 * number, 1); number = next++) {
-      checkLimit(next + 1, MOST_LEASES, 'the shared model', 'threads that are at work, or were ended at it');
+      checkLimit(next + 1, MAX_LEASES, 'the shared model', 'threads that are at work, or were ended at it');
     }
     this.#number = number;
     this.#isHeld = true;

@@ -1,15 +1,16 @@
 // Owns all wasm memory, and hands it out in blocks.
 //
-// A wasm memory never shrinks, but the engine collects one that nothing refers to, even inside a loop that never yields.
-// So the heap keeps few references, and no WeakRef, which would hold its memory until the program yields. A block goes
-// to one of these kinds of arena:
+// A wasm memory never shrinks, but the engine collects one that nothing refers to, even inside a loop that never
+// yields. So the heap keeps few references, and no WeakRef, which would hold its memory until the program yields. A
+// block goes to one of these kinds of arena:
 //
 //   dedicated   for one allocation of over 4 MiB, and used again only for one of at least half its size
 //   small       8 MiB, for any blocks that fit
 //   large       160 MiB, for any blocks of up to half that. Only in JavaScriptCore, where a new memory can cost a collection
 //   oversized   64 MiB or more, for any blocks, while the engine is close to its limit on the number of memories
 //
-// The last three are general. When an arena has become sparse, its last blocks are moved out so that it can be collected.
+// The last three are general. When an arena has become sparse, its last blocks are moved out so that it can be
+// collected.
 import { checkLimit } from '../arguments.js';
 import { EmbagError, outOfMemory } from '../errors.js';
 import {
@@ -42,15 +43,15 @@ const RECENT_ARENAS = 4;
 /** An arena is sparse if its blocks fill at most this share of the pages that it has touched. */
 const SPARSE_SHARE = 1 / 4;
 /** Emptying it must give back this many bytes. */
-const LEAST_GAIN = 2 << 20;
+const MIN_GAIN = 2 << 20;
 /** From this many memories on, the heap checks now and then that more are to be had. */
 const MANY_ARENAS = 48;
 const ARENAS_BETWEEN_CHECKS = 16;
 /** A collection is prompted when the memories made since the last prompt add up to this. */
-const MOST_UNCOLLECTED = 160 << 20;
+const MAX_UNCOLLECTED = 160 << 20;
 /**
- * A program that drops its tables soon seldom has this many arenas, and large ones would only hold its garbage longer. So
- * a second large arena is made only from this many on.
+ * A program that drops its tables soon seldom has this many arenas, and large ones would only hold its garbage longer.
+ * So a second large arena is made only from this many on.
  */
 const ARENAS_BEFORE_MORE_LARGE = 6;
 
@@ -183,7 +184,10 @@ class Heap {
     }
   }
 
-  /** Moves blocks into one memory, in which they must fit: that of the largest, if it has room. @param {Block[]} blocks */
+  /**
+   * Moves blocks into one memory, in which they must fit: that of the largest, if it has room.
+   * @param {Block[]} blocks
+   */
   bringTogether(blocks) {
     const places = blocks.map(({ place }) => place);
     const { arena } = places.reduce((largest, place) => (place.size > largest.size ? place : largest));
@@ -196,9 +200,9 @@ class Heap {
     const place = { arena, address: 0, size, registry: arena.registry, isPinned: false };
     arena.add(place);
     const block = new Block(place);
-    // JavaScriptCore holds a registry that has something to report, and so its arena, until the program yields. A recent
-    // arena outlives collections, and its registry would soon have something. So its blocks are registered only after a
-    // yield, or once the arena is no longer recent.
+    // JavaScriptCore holds a registry that has something to report, and so its arena, until the program yields. A
+    // recent arena outlives collections, and its registry would soon have something. So its blocks are registered only
+    // after a yield, or once the arena is no longer recent.
     if (isJavaScriptCore && this.#recent.has(arena)) {
       this.#unregistered.set(place, block);
       if (!this.#isCatchUpPlanned) this.#whenCollected?.register({}, this.#catchUp);
@@ -211,7 +215,8 @@ class Heap {
 
   /** @param {(arena: Arena) => boolean} isDue */
   #registerBlocksOf(isDue) {
-    // A new Map, since optimized code may keep an old iterator, which would hold every block that passed through its Map.
+    // A new Map, since optimized code may keep an old iterator, which would hold every block that passed through its
+    // Map.
     const waiting = this.#unregistered;
     this.#unregistered = new Map();
     for (const [place, block] of waiting) {
@@ -248,8 +253,8 @@ class Heap {
   }
 
   /**
-   * Notes an arena if it is sparse. It is emptied later, so that a model whose tables are freed one after another is not
-   * moved halfway through.
+   * Notes an arena if it is sparse. It is emptied later, so that a model whose tables are freed one after another is
+   * not moved halfway through.
    * @param {Arena} arena
    */
   #noteIfSparse(arena) {
@@ -261,7 +266,7 @@ class Heap {
   #emptySparse() {
     for (const arena of this.#sparse) {
       const places = [...arena.places];
-      const isWorthIt = places.length > 0 && arena.touchedBytes - arena.usedBytes >= LEAST_GAIN;
+      const isWorthIt = places.length > 0 && arena.touchedBytes - arena.usedBytes >= MIN_GAIN;
       try {
         if (isWorthIt && !places.some(({ isPinned }) => isPinned)) {
           this.#recent.delete(arena);
@@ -280,7 +285,8 @@ class Heap {
   #remember(arena) {
     this.#recent.delete(arena);
     this.#recent.add(arena);
-    // An empty arena saves the next table its page faults, but one that is not small is kept only until the next collection.
+    // An empty arena saves the next table its page faults, but one that is not small is kept only until the next
+    // collection.
     if (arena.room > SMALL_ROOM) this.#whenCollected?.register({}, this.#dropIdle);
     if (this.#recent.size <= RECENT_ARENAS) return;
     const [oldest] = this.#recent;
@@ -299,7 +305,8 @@ class Heap {
   /**
    * A recent arena that has room, or else a new one.
    * @param {number} size
-   * @param {boolean} mayBeLarge false for the last blocks of a sparse arena, which would only leave a large one as sparse
+   * @param {boolean} mayBeLarge false for the last blocks of a sparse arena, which would only leave a large one as
+   *   sparse
    */
   #arenaFor(size, mayBeLarge = size <= LARGE_ROOM / 2) {
     if (this.#oversizedRoom > 0) this.#collectIfDue(size);
@@ -326,7 +333,7 @@ class Heap {
    * @param {number} size to count from now on. An oversized arena counts block by block, and any other as a whole
    */
   #collectIfDue(size) {
-    if (this.#uncollectedBytes >= MOST_UNCOLLECTED) {
+    if (this.#uncollectedBytes >= MAX_UNCOLLECTED) {
       promptCollection();
       this.#uncollectedBytes = 0;
     }

@@ -12,7 +12,8 @@ import { EmbagError } from '../errors.js';
  * @typedef {object} KernelArray
  * @property {number} type
  * @property {number} length
- * @property {TensorData | undefined} data its elements, in any array whose `set` converts them to the type. For a result
+ * @property {TensorData | undefined} data its elements, in any array whose `set` converts them to the type. For a
+ *   result
  *   that has none, it is made when the kernel first writes
  * @property {number} address where the elements lie in the kernel's memory instead, or 0
  */
@@ -46,7 +47,10 @@ export const hostArray = (type, length, data) => ({ type, length, data, address:
  */
 export const arrayAt = (type, length, address) => ({ type, length, data: undefined, address });
 
-/** An array of our own, for a kernel to read or fill. @param {Float32Array | Int32Array | Uint8Array | undefined} data */
+/**
+ * An array of our own, for a kernel to read or fill.
+ * @param {Float32Array | Int32Array | Uint8Array | undefined} data
+ */
 export function own(data) {
   if (data instanceof Float32Array) return hostArray(Type.F32, data.length, data);
   return data && hostArray(data instanceof Int32Array ? Type.I32 : Type.U8, data.length, data);
@@ -85,7 +89,10 @@ export class Instance {
   /** @type {KernelArray | undefined} */
   #blamed;
   #blamedPosition = 0;
-  /** Answers host_call, with a status. @type {((caller: Instance, service: number, subject: number, job: number) => number) | undefined} */
+  /**
+   * Answers host_call, with a status.
+   * @type {((caller: Instance, service: number, subject: number, job: number) => number) | undefined}
+   */
   serve;
 
   /**
@@ -180,7 +187,13 @@ export class Instance {
     return this.#viewOf(type, this.job + offset, count);
   }
 
-  /** @param {number} type @param {number} address @param {number} count @returns {any} */
+  /**
+   * A view of wasm memory. The last is kept, since a kernel asks for the same one again and again.
+   * @param {number} type
+   * @param {number} address
+   * @param {number} count
+   * @returns {any}
+   */
   #viewOf(type, address, count) {
     if (address !== this.#pieceAddress || type !== this.#pieceType || count !== this.#piece.length) {
       this.#piece = new ARRAY_OF[type](this.words.buffer, address >>> 0, count);
@@ -199,7 +212,13 @@ export class Instance {
     return /** @type {KernelArray} */ (this.#arrays[this.words[(struct >>> 2) + ArrayStruct.handle / 4]]);
   }
 
-  /** host_read. @param {number} struct @param {number} first @param {number} count @param {number} address */
+  /**
+   * host_read.
+   * @param {number} struct
+   * @param {number} first
+   * @param {number} count
+   * @param {number} address
+   */
   #read = (struct, first, count, address) => {
     const { type, length, data } = /** @type {KernelArray & { data: any }} */ (this.#arrayOf(struct));
     const view = this.#views[type];
@@ -207,7 +226,13 @@ export class Instance {
     view.set(piece, address >>> ELEMENT_SHIFTS[type]);
   };
 
-  /** host_pick. @param {number} struct @param {number} places @param {number} count @param {number} address */
+  /**
+   * host_pick.
+   * @param {number} struct
+   * @param {number} places
+   * @param {number} count
+   * @param {number} address
+   */
   #pick = (struct, places, count, address) => {
     const { type, data } = /** @type {KernelArray & { data: any }} */ (this.#arrayOf(struct));
     const { words } = this;
@@ -216,7 +241,13 @@ export class Instance {
     for (let i = 0; i < count; i++) view[first + i] = data[words[(places >>> 2) + i]];
   };
 
-  /** host_write. @param {number} struct @param {number} first @param {number} count @param {number} address */
+  /**
+   * host_write.
+   * @param {number} struct
+   * @param {number} first
+   * @param {number} count
+   * @param {number} address
+   */
   #write = (struct, first, count, address) => {
     const array = this.#arrayOf(struct);
     const { type } = array;
@@ -229,7 +260,12 @@ export class Instance {
     /** @type {TensorData} */ (array.data).set(piece, first >>> 0);
   };
 
-  /** host_call. @param {number} service @param {number} subject @param {number} job */
+  /**
+   * host_call.
+   * @param {number} service
+   * @param {number} subject
+   * @param {number} job
+   */
   #callHost = (service, subject, job) => this.serve?.(this, service, subject, job >>> 0);
 
   /** host_blame. @param {number} struct @param {number} position */

@@ -14,7 +14,12 @@ export const CACHE_LINE = 64;
 
 export const roundUp = (/** @type {number} */ size, /** @type {number} */ step) => Math.ceil(size / step) * step;
 
-/** @param {Inlined} inlined @param {boolean} isRelaxed @param {boolean} [isShared] */
+/**
+ * The bytes of one build.
+ * @param {Inlined} inlined
+ * @param {boolean} isRelaxed
+ * @param {boolean} [isShared]
+ */
 export function decodeBuild({ parts, builds, flagsAt }, isRelaxed, isShared) {
   const build = builds[isRelaxed ? builds.length - 1 : 0];
   const hex = build.map((part) => parts[part]).join('');
@@ -48,7 +53,10 @@ function explainRefusal(cause) {
   return new EmbagError('EMBAG_ENGINE', message, { cause });
 }
 
-/** Why threads cannot share memory here, if they cannot. @param {boolean} isImported whether the wasm came as a module */
+/**
+ * Why threads cannot share memory here, if they cannot.
+ * @param {boolean} isImported whether the wasm came as a module
+ */
 function obstacleToSharing(isImported) {
   if (isImported) return 'This runtime has no threads';
   if (globalThis.SharedArrayBuffer) return undefined;

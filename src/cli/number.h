@@ -7,8 +7,8 @@
 #include "../simd.h"
 
 // Sixteen digits times the greatest of these powers is still a finite float32.
-enum { LEAST_POWER = -54, GREATEST_POWER = 22, DIGITS = 16 };
-static const double POWERS_OF_TEN[GREATEST_POWER - LEAST_POWER + 1] = {
+enum { MIN_POWER = -54, GREATEST_POWER = 22, DIGITS = 16 };
+static const double POWERS_OF_TEN[GREATEST_POWER - MIN_POWER + 1] = {
     1e-54, 1e-53, 1e-52, 1e-51, 1e-50, 1e-49, 1e-48, 1e-47, 1e-46, 1e-45, 1e-44, 1e-43, 1e-42, 1e-41, 1e-40, 1e-39,
     1e-38, 1e-37, 1e-36, 1e-35, 1e-34, 1e-33, 1e-32, 1e-31, 1e-30, 1e-29, 1e-28, 1e-27, 1e-26, 1e-25, 1e-24, 1e-23,
     1e-22, 1e-21, 1e-20, 1e-19, 1e-18, 1e-17, 1e-16, 1e-15, 1e-14, 1e-13, 1e-12, 1e-11, 1e-10, 1e-9,  1e-8,  1e-7,
@@ -75,8 +75,8 @@ INLINE const uint8_t *add_exponent(const uint8_t *at, int32_t *power) {
 // The bits of the float32 that lies between two bounds times a power of ten, or -1 if they differ. The margins cover
 // every rounding, so where both give one float32, that is the answer.
 INLINE int32_t round_between(v128_t bounds, int32_t power, v128_t margins) {
-  if (power < LEAST_POWER || power > GREATEST_POWER) return -1;
-  const v128_t scales = wasm_f64x2_mul(wasm_v128_load64_splat(&POWERS_OF_TEN[power - LEAST_POWER]), margins);
+  if (power < MIN_POWER || power > GREATEST_POWER) return -1;
+  const v128_t scales = wasm_f64x2_mul(wasm_v128_load64_splat(&POWERS_OF_TEN[power - MIN_POWER]), margins);
   bounds = wasm_f32x4_demote_f64x2_zero(wasm_f64x2_mul(bounds, scales));
   const int32_t bits = wasm_i32x4_extract_lane(bounds, 0);
   return bits == wasm_i32x4_extract_lane(bounds, 1) ? bits : -1;

@@ -74,11 +74,11 @@ EXPORT("checkTags") embag_status embag_check_tags(const embag_tag_check *job) {
 
 // ---- Encoding: what is done to a row before the table's own kernel packs it, and after.
 
-enum { MOST_TAG_COLUMNS = 8 * EMBAG_TAG_BYTES / 2 };
+enum { MAX_TAG_COLUMNS = 8 * EMBAG_TAG_BYTES / 2 };
 
 typedef struct {
   float anchor[EMBAG_MAX_INDEX_DIM];
-  float tagged[MOST_TAG_COLUMNS + EMBAG_MAX_INDEX_DIM];
+  float tagged[MAX_TAG_COLUMNS + EMBAG_MAX_INDEX_DIM];
   float *values;  // the residual, in `tagged` after the tag's columns
   uint32_t width;
   float per_square;  // 1 / ‖anchor‖²
@@ -122,7 +122,7 @@ EXPORT("subtract") COMPACT embag_status embag_subtract(const embag_encoding *job
   window lists;
   open_window(&lists, &job->lists);
   const embag_table *table = job->table;
-  __builtin_memset(split.tagged, 0, MOST_TAG_COLUMNS * sizeof(float));
+  __builtin_memset(split.tagged, 0, MAX_TAG_COLUMNS * sizeof(float));
   for (uint32_t row = 0; row < table->stored_rows; row++) {
     split_row(job, row, integer_at(&lists, 2 * row), &split);
     if (!__builtin_isfinite(split.square + split.factor * split.factor)) return fault(EMBAG_ROW_OVERFLOW, NULL, row);

@@ -10,7 +10,7 @@ enum {
   SCANNED_AT_ONCE = 512,
   FLUSHED_TOGETHER = 24,
   STOPPING_SHARE = 25,  // the late lists may supply one in this many of the best rows
-  MOST_WANTED_BYTES = 16 << 20,
+  MAX_ROUND_BYTES = 16 << 20,
 };
 
 // How far a search has come.
@@ -117,7 +117,7 @@ static COMPACT void pause(search *state, int32_t list) {
     write_array(&job->wanted, count++, 1, &list);
     bytes += (uint64_t)job->index.sizes[list] * job->index.rows->row_bytes;
     const bool may_stop = advance(job, &ahead, list) && count >= state->done.lists / 2;
-    if (may_stop || (can_resume && bytes >= MOST_WANTED_BYTES)) break;
+    if (may_stop || (can_resume && bytes >= MAX_ROUND_BYTES)) break;
   }
   job->wanted_count = count;
   prune_hits(found);

@@ -42,13 +42,13 @@ NOINLINE float limit_for(float *values, uint32_t count, uint32_t most) {
 
 // ---- The shortlist
 
-enum { PIECE = 4096, MOST_HELD = 2 * EMBAG_MAX_SHORTLISTED + PIECE };
+enum { PIECE = 4096, MAX_HELD = 2 * EMBAG_MAX_SHORTLISTED + PIECE };
 
 typedef struct {
   uint32_t count;
   float limit;
-  int32_t ids[MOST_HELD];
-  float biases[MOST_HELD + 4];
+  int32_t ids[MAX_HELD];
+  float biases[MAX_HELD + 4];
 } shortlist;
 
 static NOINLINE void shorten(shortlist *held, uint32_t most) {

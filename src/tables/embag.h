@@ -109,7 +109,7 @@ typedef enum { EMBAG_CHECKSUM, EMBAG_SEED, EMBAG_SLOTS } embag_index_word;
 enum {
   EMBAG_REPEATED = 1 << 25,
   EMBAG_FINGERPRINT_SHIFT = 26,
-  EMBAG_MOST_PROBES = 128,  // a label lies within this many slots of its home
+  EMBAG_MAX_PROBES = 128,  // a label lies within this many slots of its home
 };
 
 // The parts that docs/file-format.md describes, each followed by 8 readable bytes. The index may have more slots than

@@ -62,7 +62,7 @@ uint32_t embag_locate_label(const void *bytes, uint32_t length, uint32_t seed, u
 static NOINLINE uint32_t *find_slot(const embag_labels *labels, const uint8_t *bytes, uint32_t length, uint64_t code) {
   const key wanted = {bytes, length};
   uint32_t *vacated = NULL;
-  for (uint32_t probe = 0, place = home_of(labels->slot_count, code); probe < EMBAG_MOST_PROBES; probe++, place++) {
+  for (uint32_t probe = 0, place = home_of(labels->slot_count, code); probe < EMBAG_MAX_PROBES; probe++, place++) {
     if (place == labels->slot_count) place = 0;
     uint32_t *slot = slots_of(labels) + place;
     if (*slot == 0) return vacated ? vacated : slot;

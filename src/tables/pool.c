@@ -6,10 +6,10 @@
 
 enum {
   SLAB_FLOATS = 65536,  // the results that wait for the host, unless that is too few samples
-  LEAST_SLAB = 128,     // samples: each slab costs a read of ids for each feature
+  MIN_SLAB = 128,       // samples: each slab costs a read of ids for each feature
   // One-hot bags are little more than a copy, which is quicker from a nearer cache.
   ONE_HOT_SLAB_FLOATS = 4096,
-  LEAST_ONE_HOT_SLAB = 32,
+  MIN_ONE_HOT_SLAB = 32,
   RUN_BYTES = 192 * 1024,  // the rows of one run, which must stay cached between touching and pooling
 };
 
@@ -236,12 +236,12 @@ EXPORT("pool") embag_status embag_pool(embag_pooling *job) {
   }
   const uint32_t batch = job->bags.batch;
   float *const direct = job->out.data;
-  uint32_t step = slab_samples(max_u32(width, 1), SLAB_FLOATS, LEAST_SLAB);
+  uint32_t step = slab_samples(max_u32(width, 1), SLAB_FLOATS, MIN_SLAB);
   // If results are written before all ids have been read, a caller's `out` is safe only once those are checked.
   embag_status status = open_request(&state.from, &job->bags, job->keeps_out && (batch > step || direct));
   if (status || width == 0) return status;
   if (job->keeps_out && state.from.layout == EMBAG_ONE_ID_EACH && fits_window(&job->bags.ids)) {
-    step = slab_samples(width, ONE_HOT_SLAB_FLOATS, LEAST_ONE_HOT_SLAB);
+    step = slab_samples(width, ONE_HOT_SLAB_FLOATS, MIN_ONE_HOT_SLAB);
   }
   if (job->keeps_out && (batch > step || direct)) status = check_features(job, &state.from);
   if (status) return status;

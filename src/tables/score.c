@@ -7,7 +7,7 @@
 enum { STRIP = 512 };  // float32 sums drift, so longer rows are summed in strips of this many columns
 
 // Between these, a row's dot product in float32 has lost nothing to overflow or underflow.
-static const double LEAST_NORM = 0x1p-40;
+static const double MIN_NORM = 0x1p-40;
 static const double GREATEST_NORM = 0x1p50;
 
 // The least e with value < 2^e, for a normal double.
@@ -98,7 +98,7 @@ NOINLINE void find_norms(const embag_table *table, const row_pointer *rows, uint
   float values[EMBAG_MAX_DIM];
   for (uint32_t i = 0; i < count; i++) {
     const double norm = rows[i] == zero_row(table) ? 0 : measure_row(table, rows + i, values);
-    norms[i] = norm == 0 || (norm >= LEAST_NORM && norm <= GREATEST_NORM) ? (float)norm : __builtin_nanf("");
+    norms[i] = norm == 0 || (norm >= MIN_NORM && norm <= GREATEST_NORM) ? (float)norm : __builtin_nanf("");
   }
 }
 

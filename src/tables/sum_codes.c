@@ -10,7 +10,7 @@ static const float LARGEST_MULTIPLIER = 32767;
 // The share of Σ |scale| that rounding to multipliers may lose. Of the promised 1e-4, the rest is for float rounding.
 static const float ROUNDING_ALLOWANCE = 0.9e-4F;
 // Between these, nothing here overflows or underflows.
-static const float LEAST_SCALE = 0x1p-80F;
+static const float MIN_SCALE = 0x1p-80F;
 static const float GREATEST_SCALE = 0x1p100F;
 
 // A bag's bits in `troubles`, shifted left by its lane.
@@ -97,7 +97,7 @@ INLINE uint8_t plan_four_bags(const run *bags, sum_plan *plan, uint32_t first) {
   const v128_t lossy =
       wasm_f32x4_gt(wasm_f32x4_mul(unit, count), wasm_f32x4_mul(size, wasm_f32x4_splat(2 * ROUNDING_ALLOWANCE)));
   const v128_t tiny =
-      wasm_v128_and(wasm_f32x4_gt(peak, wasm_f32x4_splat(0)), wasm_f32x4_lt(peak, wasm_f32x4_splat(LEAST_SCALE)));
+      wasm_v128_and(wasm_f32x4_gt(peak, wasm_f32x4_splat(0)), wasm_f32x4_lt(peak, wasm_f32x4_splat(MIN_SCALE)));
   const v128_t moderate = wasm_f32x4_le(wasm_f32x4_add(peak, wasm_f32x4_abs(bias)), wasm_f32x4_splat(GREATEST_SCALE));
 
   // The floor only keeps scales that are all zero from dividing by it.

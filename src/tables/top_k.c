@@ -13,8 +13,8 @@ enum {
   CACHED_BLOCK = 1024,  // for a table in the cache, where a fresher threshold gains more than longer reads do
   PART = 32,            // the ids of a block that are compared with the threshold together
   PART_STRIDE = 39,     // odd, so that its multiples visit each of a power of two of parts once
-  MOST_CONTENDERS = 5,  // in a part. Scoring more than this exactly takes longer than a second scan of the part
-  MOST_STRETCHES = 64,  // a stretch is some blocks that are visited in order, so that the processor prefetches them
+  MAX_CONTENDERS = 5,   // in a part. Scoring more than this exactly takes longer than a second scan of the part
+  MAX_STRETCHES = 64,   // a stretch is some blocks that are visited in order, so that the processor prefetches them
   SPAN = 1 << 22,       // the ids that have marks at once. A longer table is searched a span at a time
 };
 
@@ -104,7 +104,7 @@ static NOINLINE void search_block(search *state) {
     const float threshold = state->best.threshold;
     uint32_t contenders = find_contenders(estimates + at, threshold) & UINT32_MAX >> (PART - count);
     const bool can_tighten = state->uses_bounds && threshold > -__builtin_inff();
-    if (can_tighten && __builtin_popcount(contenders) > MOST_CONTENDERS) {
+    if (can_tighten && __builtin_popcount(contenders) > MAX_CONTENDERS) {
       tighten_bounds(state, at, count, dots + at, estimates + at);
       contenders &= find_contenders(estimates + at, threshold);
     }
@@ -272,7 +272,7 @@ static embag_status search_blocks(search *state, uint32_t start, uint32_t total)
   const embag_table *table = state->by.table;
   uint32_t size = bytes_of(table) > FAR_CACHE_BYTES ? BLOCK : CACHED_BLOCK;
   if (are_scattered(&state->job->question)) size = piece_rows(table->dim);
-  const uint32_t length = size * divide_up(total + 1, size * MOST_STRETCHES);
+  const uint32_t length = size * divide_up(total + 1, size * MAX_STRETCHES);
   const uint32_t stretches = divide_up(total, length);
   const uint32_t step = scattering_step(stretches);
   for (uint32_t visited = 0, next = stretches - 1; visited < stretches; visited++, next = (next + step) % stretches) {

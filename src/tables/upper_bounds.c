@@ -17,7 +17,7 @@
 static const float ROUNDING_MARGIN = 4e-6F;
 static const float UNDERFLOW_MARGIN = 0x1p-120F;
 
-enum { LEAST_SPREAD = 32 };  // fewer rows than this are not read from four places
+enum { MIN_SPREAD = 32 };  // fewer rows than this are not read from four places
 
 INLINE uint32_t vectors_of_coefficients(uint32_t bits) { return HAS_BYTE_PRODUCTS ? 1 + 8 / bits : 16 / bits; }
 
@@ -116,7 +116,7 @@ NOINLINE void find_upper_bounds(const embag_table *table, const rounded_query *q
   const uint32_t bits = table->bits;
   const uint32_t bytes = code_bytes(bits, table->dim);
   const uint32_t quarter = divide_up(count, 4);
-  const bool is_far = bytes_of(table) > FAR_CACHE_BYTES && count > LEAST_SPREAD;
+  const bool is_far = bytes_of(table) > FAR_CACHE_BYTES && count > MIN_SPREAD;
   const uint32_t step = is_far ? 1 : 4;
   const uint32_t gap = is_far ? quarter : 1;
   const bool in_fours = quickest_method() == IN_BYTE_FOURS;

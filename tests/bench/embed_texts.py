@@ -14,13 +14,13 @@ from transformers import AutoModel, AutoTokenizer
 QUERIES = 64
 STATIC_ROWS = 1_000_000 + 500
 BATCH = 128
-MOST_TOKENS = 20
+MAX_TOKENS = 20
 
 
 @torch.inference_mode()
 def embed(name: str, texts: list[str]) -> torch.Tensor:
     tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name)
-    tokens = tokenizer(texts, truncation=True, max_length=MOST_TOKENS)["input_ids"]
+    tokens = tokenizer(texts, truncation=True, max_length=MAX_TOKENS)["input_ids"]
     lengths = torch.tensor([len(each) for each in tokens])
     vectors = torch.empty(len(texts), model.config.hidden_size)
     # Texts of one length need no padding.

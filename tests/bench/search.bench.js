@@ -12,7 +12,7 @@ import { floatRows, queries } from './workloads.js';
 
 const FLOAT_PEERS = ['usearch floats', 'PyTorch', ...RUNTIMES];
 /** onnxruntime-web cannot hold a larger model. */
-const MOST_ONNX_VALUES = 2e8;
+const MAX_ONNX_VALUES = 2e8;
 const pytorch = startPyTorch();
 const plainBuild = hasRelaxedSimd() && (await importPlainBuild());
 
@@ -44,7 +44,7 @@ async function peersOf({ weights, asked, dim }, k) {
   const toInt8 = (floats) => new Int8Array(floats.map((value) => Math.max(-127, Math.min((50 / peak) * value, 127))));
   const usearch = (rows, given) => timed((turn) => exactSearch(rows, given[turn % 64], dim, k, MetricKind.IP, 1));
   const onnx =
-    weights.length <= MOST_ONNX_VALUES &&
+    weights.length <= MAX_ONNX_VALUES &&
     (await onnxContenders(searchModel(weights, dim, k), (Tensor) =>
       asked.map((query) => ({ query: new Tensor('float32', query, [1, dim]) })),
     ));

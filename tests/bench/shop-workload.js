@@ -8,7 +8,7 @@ export const FOLDER = '.cache/shops';
 
 const BEST = 10;
 /** The share of PyTorch's recommendations that a contender must give too. embag's tables have 8 bits. */
-const LEAST_AGREEMENT = 0.9;
+const MIN_AGREEMENT = 0.9;
 
 function bestOf(labels, scores) {
   const least = scores.toSorted().at(-BEST);
@@ -55,7 +55,7 @@ async function assertAgrees(who, recommend, requests) {
   let shared = 0;
   for (const { seen, best } of requests) shared += (await recommend(seen)).filter((sku) => best.includes(sku)).length;
   const agreement = shared / (BEST * requests.length);
-  if (agreement < LEAST_AGREEMENT) throw new Error(`${who} gives only ${agreement} of PyTorch's recommendations`);
+  if (agreement < MIN_AGREEMENT) throw new Error(`${who} gives only ${agreement} of PyTorch's recommendations`);
 }
 
 /** Gives `{ micros, ratios }` by contender. The engine is as for `measureRanker`. */

@@ -10,7 +10,7 @@ import torch
 from embag_export import export
 from shop import Shop, graphs_of, padded
 
-ITEMS, LENGTH, CANDIDATES, MOST_OF_A_BRAND = 600, 8, 200, 20
+ITEMS, LENGTH, CANDIDATES, MAX_OF_A_BRAND = 600, 8, 200, 20
 
 torch.manual_seed(0)
 torch.set_grad_enabled(False)
@@ -39,7 +39,7 @@ def recommend(seen):
     rows = [skus.index(sku) for sku in seen if sku in skus]
     history, brands, items = padded(rows, LENGTH), Counter(), []
     for item in (model.catalogue() @ model.user_tower(history)[0]).argsort(descending=True).tolist():
-        if item not in rows and fields["inStock"][item] and brands[fields["brand"][item]] < MOST_OF_A_BRAND:
+        if item not in rows and fields["inStock"][item] and brands[fields["brand"][item]] < MAX_OF_A_BRAND:
             brands[fields["brand"][item]] += 1
             items.append(item)
     items = torch.tensor(items[:CANDIDATES])

@@ -5,7 +5,7 @@ import { times } from '../support/random.js';
 import { asUnpacked, norm, pool, score } from '../support/reference.js';
 
 export const LARGEST_FLOAT = 3.4028234663852886e38;
-const LEAST_FLOAT = 2 ** -149;
+const MIN_FLOAT = 2 ** -149;
 
 export const pick = (random, choices) => choices[random.below(choices.length)];
 
@@ -30,7 +30,7 @@ export function attempt(action) {
 /** Infinity is right only for what lies beyond float32, and NaN never is. */
 function assertNear(actual, expected, bound, what) {
   const overflows = Math.abs(actual) === Infinity && Math.sign(actual) * expected + bound >= LARGEST_FLOAT;
-  if (overflows || Math.abs(actual - expected) <= bound + LEAST_FLOAT) return;
+  if (overflows || Math.abs(actual - expected) <= bound + MIN_FLOAT) return;
   assert.fail(`${what} is ${actual}, not within ${bound} of ${expected}`);
 }
 
@@ -49,7 +49,7 @@ export function assertBags(actual, rows, dim, bags, { mode, paddingIndex, normal
   const vectors = bags.map(({ ids, weights }) => {
     const { values, bound } = pool(rows, dim, ids, { mode, weights, paddingIndex });
     // A scale times its weight may vanish in float32, where the codes would have made up to 255 times more of it.
-    const error = bound + 256 * ids.length * LEAST_FLOAT;
+    const error = bound + 256 * ids.length * MIN_FLOAT;
     if (!normalize) return { values, bound: error };
     const length = norm(values);
     if (length === 0) return { values, bound: bound === 0 ? 0 : 1 };
@@ -65,7 +65,7 @@ function scan(table, givenQuery, metric) {
   const rows = times(table.rows, (id) => unpacked.subarray(id * table.dim, (id + 1) * table.dim));
   const longest = rows.reduce((most, row) => Math.max(most, norm(row)), 0);
   // Products of rows near the least float32 lose their last bits.
-  const underflow = 8 * table.dim ** 1.5 * LEAST_FLOAT;
+  const underflow = 8 * table.dim ** 1.5 * MIN_FLOAT;
   const bound = metric === 'cosine' ? 1e-5 : norm(query) * (1e-5 * longest + underflow);
   return { exact: rows.map((row) => score(row, query, metric)), bound };
 }

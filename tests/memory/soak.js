@@ -4,13 +4,13 @@ import { withPage } from './page.js';
 import { soak } from './soak-workload.js';
 
 /** The loads add up to 3,600 MB, so even a tenth of them leaking would show. */
-const MOST_GROWTH_MB = 150;
+const MAX_GROWTH_MB = 150;
 
 function assertFlat(engine, sizes) {
   const megabytes = sizes.map((size) => Math.round(size / 1e6));
   console.log(`${engine}, resident MB after each 100 loads: ${megabytes.join(' ')}`);
   assert.ok(
-    Math.max(...megabytes.slice(5)) < Math.max(...megabytes.slice(0, 5)) + MOST_GROWTH_MB,
+    Math.max(...megabytes.slice(5)) < Math.max(...megabytes.slice(0, 5)) + MAX_GROWTH_MB,
     `${engine} keeps growing`,
   );
 }

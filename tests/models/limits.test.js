@@ -5,18 +5,18 @@ import { fromPacked, jagged, Model, quantize } from 'embag';
 import { refuses } from '../support/errors.js';
 import { times } from '../support/random.js';
 
-const MOST_KEYS = 16384;
+const MAX_KEYS = 16384;
 const names = (count) => Array.from({ length: count }, (_, i) => `${i}`);
 const oneIdEach = (keys) => ({ keys, values: new Int32Array(keys.length), lengths: keys.map(() => 1) });
 const table = quantize([[7]], { bits: 32 });
 
 test('a model takes 16,384 tables, features or keys, and no more', () => {
   const ofTables = (count) => new Model(new Map(names(count).map((name) => [name, table])));
-  const input = oneIdEach(names(MOST_KEYS));
-  assert.deepEqual(ofTables(MOST_KEYS).bag(input).values, new Float32Array(MOST_KEYS).fill(7));
-  refuses(() => ofTables(MOST_KEYS + 1), 'LIMIT', '16385 tables');
-  refuses(() => ofTables(1).bag(oneIdEach(names(MOST_KEYS + 1))), 'LIMIT', '16385 keys');
-  const shared = quantize([[7]], { features: names(MOST_KEYS + 1) });
+  const input = oneIdEach(names(MAX_KEYS));
+  assert.deepEqual(ofTables(MAX_KEYS).bag(input).values, new Float32Array(MAX_KEYS).fill(7));
+  refuses(() => ofTables(MAX_KEYS + 1), 'LIMIT', '16385 tables');
+  refuses(() => ofTables(1).bag(oneIdEach(names(MAX_KEYS + 1))), 'LIMIT', '16385 keys');
+  const shared = quantize([[7]], { features: names(MAX_KEYS + 1) });
   refuses(() => new Model({ shared }).bag(input), 'LIMIT', '16385 features');
 });
 

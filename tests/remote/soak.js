@@ -22,7 +22,7 @@ const [ROWS, DIM] = [4_400_000, 1024];
 const STEP = 100;
 const PART_BYTES = 64 << 20;
 const CALLERS = 8;
-const MOST_GROWTH_MB = 30;
+const MAX_GROWTH_MB = 30;
 
 const random = seeded(1);
 const floats = random.rows(ROWS / STEP, DIM);
@@ -89,7 +89,7 @@ try {
   await Promise.all([watch(), ...Array.from({ length: CALLERS }, call)]);
   console.log(`${bags} bags of 20 were right, through two restarts. MB in use: ${megabytes.join(' ')}`);
   assert.ok(
-    Math.max(...megabytes.slice(5)) < Math.max(...megabytes.slice(0, 5)) + MOST_GROWTH_MB,
+    Math.max(...megabytes.slice(5)) < Math.max(...megabytes.slice(0, 5)) + MAX_GROWTH_MB,
     'memory keeps growing',
   );
 } finally {

@@ -8,7 +8,7 @@ import { clusters, factors, noise, repeated, topics } from './families.js';
 import { asVersion2, rowsIn } from './reference.js';
 
 const [ROWS, DIM] = [40_000, 48];
-const LEAST_SHARE = 0.95;
+const MIN_SHARE = 0.95;
 
 /** A row that ties with the last of the best counts as one of them. `searched` is the index, or a copy of it. */
 async function assertFindsMost(index, query, ks, optionsFor = () => ({}), searched = index) {
@@ -21,7 +21,7 @@ async function assertFindsMost(index, query, ks, optionsFor = () => ({}), search
       found += scores.filter((score) => score >= best.at(-1)).length;
       wanted += best.length;
     }
-    assert.ok(found >= LEAST_SHARE * wanted, `${found} of ${wanted} at k = ${k}`);
+    assert.ok(found >= MIN_SHARE * wanted, `${found} of ${wanted} at k = ${k}`);
   }
 }
 

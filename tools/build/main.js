@@ -37,7 +37,10 @@ function refresh(paths, sources, make) {
   for (const [i, text] of make().entries()) writeFileSync(paths[i], `${notice}\n${text}\n`);
 }
 
-/** Holds a module to src/bridge.h: no variables outside its stack, and constants within their page. @param {Module} module */
+/**
+ * Holds a module to src/bridge.h: no variables outside its stack, and constants within their page.
+ * @param {Module} module
+ */
 function checkSegments(module) {
   const lines = readFileSync(LINK_MAP, 'utf8').matchAll(/^ +([\da-f]+) +\S+ +([\da-f]+) (\.\S+)$/gm);
   for (const [, address, size, name] of lines) {

@@ -87,7 +87,8 @@ export function emccArguments(module, { flags }) {
     // The kernels are vectorised and unrolled by hand; doing it again only adds bytes.
     ...['-fno-vectorize', '-fno-slp-vectorize', '-fno-unroll-loops', '-ffp-contract=off', '-fno-math-errno'],
     `-sBINARYEN_EXTRA_PASSES=${BINARYEN_PASSES}`,
-    // Binaryen leaves named functions in their order, which is then the same in each build. The names are cut out later.
+    // Binaryen leaves named functions in their order, which is then the same in each build. The names are cut out
+    // later.
     '--profiling-funcs',
     ...['--no-entry', '-sSTANDALONE_WASM', '-sIMPORTED_MEMORY', '-sALLOW_MEMORY_GROWTH', '-sMAXIMUM_MEMORY=4GB'],
     // The linker's stack is never used: the host gives each instance its own.

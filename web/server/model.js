@@ -18,7 +18,7 @@ import { attach, loadIndex } from 'embag/search';
 /** Polling also sees what file events miss: a symbolic link that is swapped, or a network disk. */
 const POLL_MS = 500;
 const LABELS_AT_ONCE = 1024;
-const MOST_HEADER_BYTES = 100e6;
+const MAX_HEADER_BYTES = 100e6;
 
 setFlagsFromString('--expose-gc');
 const gc = runInNewContext('gc');
@@ -55,12 +55,15 @@ async function checkLabels(table) {
   }
 }
 
-/** A safetensors file starts with a length and then that much JSON, whose metadata marks an index. @param {string} path */
+/**
+ * A safetensors file starts with a length and then that much JSON, whose metadata marks an index.
+ * @param {string} path
+ */
 async function isIndex(path) {
   const file = await open(path);
   try {
     const { buffer: start } = await file.read(Buffer.alloc(8));
-    const { buffer: header } = await file.read(Buffer.alloc(Math.min(start.readUInt32LE(), MOST_HEADER_BYTES)));
+    const { buffer: header } = await file.read(Buffer.alloc(Math.min(start.readUInt32LE(), MAX_HEADER_BYTES)));
     return 'embag.index' in JSON.parse(header.toString()).__metadata__;
   } finally {
     await file.close();

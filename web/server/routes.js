@@ -10,9 +10,9 @@ import { labelsOf } from './model.js';
  * @typedef {(served: Served, request: any) => object} Route
  */
 
-const MOST_FLOATS = 1 << 18;
-const MOST_K = 10_000;
-const MOST_SAMPLES = 10_000;
+const MAX_FLOATS = 1 << 18;
+const MAX_K = 10_000;
+const MAX_SAMPLES = 10_000;
 const DEEPEST = 16;
 const DECIMAL = /^-?\d{1,20}$/;
 
@@ -34,7 +34,7 @@ function finite(values) {
 function checkBagCount({ dim }, ids, { offsets, lengths, includeLastOffset }) {
   const bags = Array.isArray(ids?.[0]) ? ids : (offsets ?? lengths);
   const count = Array.isArray(bags) ? bags.length - Number(includeLastOffset === true) : 1;
-  const most = Math.floor(MOST_FLOATS / dim);
+  const most = Math.floor(MAX_FLOATS / dim);
   if (count > most) throw new EmbagError('EMBAG_LIMIT', `there are ${count} bags; at dim ${dim} the limit is ${most}`);
 }
 
@@ -70,7 +70,7 @@ function bag({ model, index }, { table: name, ids, labels, missing, ...options }
 /** @type {Route} */
 function topK({ model, index }, { table: name, query, k = 10, ...options }) {
   const searched = index && name === undefined ? index : model.table(name);
-  if (typeof k === 'number' && k > MOST_K) throw new EmbagError('EMBAG_LIMIT', `k is ${k}; the limit is ${MOST_K}`);
+  if (typeof k === 'number' && k > MAX_K) throw new EmbagError('EMBAG_LIMIT', `k is ${k}; the limit is ${MAX_K}`);
   const { ids, scores } = searched.topK(query, k, options);
   return { ids: Array.from(ids), scores: finite(scores), labels: labelsOf(searched, ids) };
 }
@@ -168,7 +168,7 @@ function run({ model, graphs }, request) {
   const inputs = readInputs(model, isNamed ? others : request);
   const count = countSamples(graph, inputs);
   const floatsEach = Object.values(graph.shapes).reduce((sum, shape) => sum + sampleSize(shape), 0);
-  const most = Math.min(MOST_SAMPLES, Math.floor(MOST_FLOATS / floatsEach));
+  const most = Math.min(MAX_SAMPLES, Math.floor(MAX_FLOATS / floatsEach));
   if (count > most) throw new EmbagError('EMBAG_LIMIT', `there are ${count} samples; this graph's limit is ${most}`);
   const outputs = Object.entries(graph.run(inputs));
   return Object.fromEntries(outputs.map(([name, out]) => [name, finite('data' in out ? dequantize(out) : out)]));

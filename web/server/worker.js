@@ -14,7 +14,7 @@ import { copySocket } from './socket.js';
  * @import { Served } from './model.js'
  */
 
-const MOST_BODY_BYTES = 1 << 20;
+const MAX_BODY_BYTES = 1 << 20;
 const BALANCE_EVERY_MS = 50;
 const BUSY_SHARE = 0.8;
 /** When the service stops, this is the time for a request that is already on its way. */
@@ -47,8 +47,8 @@ function readBody(request) {
     let size = 0;
     request.on('data', (chunk) => {
       size += chunk.length;
-      if (size <= MOST_BODY_BYTES) chunks.push(chunk);
-      else reject(new Refusal(413, `the body is over the limit of ${MOST_BODY_BYTES} bytes`));
+      if (size <= MAX_BODY_BYTES) chunks.push(chunk);
+      else reject(new Refusal(413, `the body is over the limit of ${MAX_BODY_BYTES} bytes`));
     });
     request.on('end', () => resolve(Buffer.concat(chunks).toString()));
     request.on('error', () => reject(new Refusal(400, 'the request was cut short')));

@@ -7,20 +7,20 @@ import { EmbagError, open, openIndex, r2Reader } from 'embag/remote';
  * @typedef {(env: Env, request: any) => Promise<object>} Route
  */
 
-const MOST_BODY_BYTES = 64 << 10;
+const MAX_BODY_BYTES = 64 << 10;
 /** A Worker has 128 MB, and six connections for each request. */
 const OPEN_OPTIONS = { cacheBytes: 24 << 20, concurrency: 6 };
 const CALLERS_FAULTS = ['ARGUMENT', 'OPTION', 'ID', 'OFFSETS', 'NOT_FINITE', 'NAME', 'LIMIT'].map((c) => `EMBAG_${c}`);
 
 // The free plan allows a request 1,000 reads of R2, and these limits keep within that.
 /** An id costs a read, or two with a mapping. */
-const MOST_IDS = 200;
+const MAX_IDS = 200;
 /** A label costs about three more. */
-const MOST_LABELS = 100;
+const MAX_LABELS = 100;
 /** A list costs one. A search without `probes` reads as many as it needs. */
-const MOST_PROBES = 256;
+const MAX_PROBES = 256;
 /** The label of a result costs two. */
-const MOST_K = 100;
+const MAX_K = 100;
 
 // These are the open files, and not promises of them: a request that waits on another's promise can hang.
 /** @type {RemoteModel | undefined} */
@@ -66,8 +66,8 @@ const lengthOf = (list) => (Array.isArray(list) ? Math.max(list.length, list.fla
  * @param {string} name
  */
 function checkIds(ids, name) {
-  checkCount(lengthOf(ids), MOST_IDS, `the number of ${name}`);
-  checkCount(lengthOf(ids?.labels), MOST_LABELS, 'the number of labels');
+  checkCount(lengthOf(ids), MAX_IDS, `the number of ${name}`);
+  checkCount(lengthOf(ids?.labels), MAX_LABELS, 'the number of labels');
 }
 
 /** @param {Float32Array} values */
@@ -93,8 +93,8 @@ async function bag(env, { table: name, ids, labels, missing, ...options }) {
 
 /** @type {Route} */
 async function topK(env, { query, k = 10, probes, ...options }) {
-  checkCount(k, MOST_K, 'k');
-  checkCount(probes, MOST_PROBES, 'probes');
+  checkCount(k, MAX_K, 'k');
+  checkCount(probes, MAX_PROBES, 'probes');
   checkIds(options.exclude, 'excluded ids');
   checkIds(options.candidates, 'candidates');
   index ??= await openObject(openIndex, env.BUCKET, env.INDEX_KEY);
@@ -118,7 +118,7 @@ async function answer(request, env) {
   if (!route) return refuse(404, `the routes are ${Object.keys(ROUTES).join(' and ')}`);
   const length = request.headers.get('content-length');
   if (length === null) return refuse(411, 'the request must have a Content-Length');
-  if (Number(length) > MOST_BODY_BYTES) return refuse(413, `the body is over the limit of ${MOST_BODY_BYTES} bytes`);
+  if (Number(length) > MAX_BODY_BYTES) return refuse(413, `the body is over the limit of ${MAX_BODY_BYTES} bytes`);
 
   const body = await request.json().catch(() => undefined);
   const isObject = typeof body === 'object' && body !== null && !Array.isArray(body);

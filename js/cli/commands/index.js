@@ -2,7 +2,7 @@
 
 import { show, showList } from '../../errors.js';
 import { defaultTables, MANIFEST_KEY, planTables } from '../../files/manifest.js';
-import { build, MOST_TRIALS, runTrial, summarize } from '../../search/build.js';
+import { build, MAX_TRIALS, runTrial, summarize } from '../../search/build.js';
 import { spread } from '../../search/clustering.js';
 import { newSpace } from '../../search/codes.js';
 import { Index } from '../../search/index.js';
@@ -111,7 +111,7 @@ async function sampleQueries(name, dim, input, options, workspace) {
   notes.push(...notes.splice(earlierNotes).map((note) => `--queries: ${note}`));
 
   const vectors = await indexVectorsOf(table);
-  const chosen = spread(Math.min(vectors.ids.length, MOST_TRIALS), vectors.ids.length);
+  const chosen = spread(Math.min(vectors.ids.length, MAX_TRIALS), vectors.ids.length);
   const queries = vectors.pieces.flatMap((piece) => {
     const asked = chosen.map((row) => row - piece.firstRow).filter((row) => row >= 0 && row < piece.rows);
     // Making points of the rows checks them.

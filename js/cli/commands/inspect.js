@@ -122,7 +122,10 @@ export function run(file, options) {
   );
 }
 
-/** @param {Pick<Awaited<ReturnType<typeof inspectTables>>['tables'][number], 'rows' | 'storedRows' | 'labels' | 'integerLabels'> & Partial<Settings>} table */
+/**
+ * @param {Pick<Awaited<ReturnType<typeof inspectTables>>['tables'][number], 'rows' | 'storedRows' | 'labels' |
+ *   'integerLabels'> & Partial<Settings>} table
+ */
 function extrasOf({ rows, storedRows, labels, integerLabels, paddingIndex, features, weighted }) {
   return [
     labels && (integerLabels ? 'integer labels' : 'labels'),

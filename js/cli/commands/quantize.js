@@ -155,7 +155,11 @@ function indexPath(output, table) {
   return formatPath({ dir, base: parts.filter(Boolean).join('.') });
 }
 
-/** The table's name, with whatever `--tables` said of its ids and labels. @param {string} name @param {QuantizeOptions} options */
+/**
+ * The table's name, with whatever `--tables` said of its ids and labels.
+ * @param {string} name
+ * @param {QuantizeOptions} options
+ */
 function tableChoice(name, { tables = [] }) {
   const entries = /** @type {Record<string, TableEntry>} */ (Array.isArray(tables) ? {} : tables);
   const { mapping, labels, forgotten, paddingIndex } = entries[name] ?? {};
@@ -164,7 +168,8 @@ function tableChoice(name, { tables = [] }) {
 }
 
 /**
- * The `embag index` command that reads the same rows and labels from the same input. There is none for rows too wide to index.
+ * The `embag index` command that reads the same rows and labels from the same input. There is none for rows too wide to
+ * index.
  * @param {string} input
  * @param {QuantizeOptions} options
  * @param {OutputTable} table

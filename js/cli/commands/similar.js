@@ -83,7 +83,10 @@ function idOfNumber(table, text) {
   throw new EmbagError('EMBAG_ID', `${why}${show(text)} must be an id from 0 to ${rows - 1}`);
 }
 
-/** What is searched, and the table that has its ids and labels. @typedef {{ name?: string, metric: Metric, searched: Table | Index, table: Table }} Searched */
+/**
+ * What is searched, and the table that has its ids and labels.
+ * @typedef {{ name?: string, metric: Metric, searched: Table | Index, table: Table }} Searched
+ */
 
 /** @param {Model} model @param {SimilarOptions} options @returns {Searched} */
 function openTable(model, { table: name = onlyTable(model), metric = 'cosine', probes }) {
@@ -105,7 +108,12 @@ async function openIndex(model, options) {
   return { metric, searched: index, table: opened.table };
 }
 
-/** @param {Model} model @param {string[]} query @param {SimilarOptions} options */
+/**
+ * Finds the rows nearest to the mean of some labels' rows.
+ * @param {Model} model
+ * @param {string[]} query
+ * @param {SimilarOptions} options
+ */
 async function search(model, query, options) {
   const open = Object.hasOwn(model.metadata, INDEX_KEY) ? openIndex : openTable;
   const { name, metric, searched, table } = await open(model, options);
@@ -128,7 +136,12 @@ async function search(model, query, options) {
   };
 }
 
-/** @param {string} file @param {string[]} query @param {SimilarOptions} options */
+/**
+ * Runs the command.
+ * @param {string} file
+ * @param {string[]} query
+ * @param {SimilarOptions} options
+ */
 export function run(file, query, options) {
   return Workspace.use(tmpdir(), 1, (workspace) =>
     about(file, async () => search(await loadModel(file, workspace), query, options)),

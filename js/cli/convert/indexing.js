@@ -28,7 +28,7 @@ import { asFloats, elementBytes, originBy, piecesOf, Reused, readPiece, rowsOf }
  */
 
 /** A task holds several padded float32 copies of its rows, so narrow rows too come only this many at a time. */
-const MOST_PIECE_ROWS = 2048;
+const MAX_PIECE_ROWS = 2048;
 /** A build reads each piece twice. */
 const TASKS_PER_PIECE = 2;
 
@@ -41,7 +41,7 @@ const forListed = new Reused();
 export async function indexVectorsOf({ tensor, bits, dim, storedRows, mapping, paddingIndex }) {
   const idCount = mapping?.length ?? storedRows;
   const ids = countUp(idCount).filter((id) => mapping?.[id] !== PRUNED && id !== paddingIndex);
-  const stretches = [...piecesOf(tensor, await tensor.locate(), MOST_PIECE_ROWS)];
+  const stretches = [...piecesOf(tensor, await tensor.locate(), MAX_PIECE_ROWS)];
   /** @type {VectorPiece[]} */
   const pieces = [];
   let firstRow = 0;

@@ -70,7 +70,8 @@ export class LabelWriter {
 }
 
 /**
- * The entries of a JSON list of integers in quotes, a block at a time. Other labels come out garbled, but never as integers.
+ * The entries of a JSON list of integers in quotes, a block at a time. Other labels come out garbled, but never as
+ * integers.
  * @param {SourceTensor} json
  */
 export async function* entriesOfList({ locate, byteLength }) {

@@ -20,8 +20,14 @@ import { WIDTHS } from './widths.js';
 /** @import { layOutTables } from '../../files/save.js' */
 /** @import { Bits } from '../../types/index.js' */
 
-/** Sums of squares: of the values, and of what packing changed in them. @typedef {{ signal: number, noise: number }} Squares */
-/** `part` is the place of the piece's tensor among those of its pass. @typedef {{ piece: Piece, part: number }} PieceTask */
+/**
+ * Sums of squares: of the values, and of what packing changed in them.
+ * @typedef {{ signal: number, noise: number }} Squares
+ */
+/**
+ * `part` is the place of the piece's tensor among those of its pass.
+ * @typedef {{ piece: Piece, part: number }} PieceTask
+ */
 /** @typedef {Pick<OutputTable, 'name' | 'bits' | 'dim'> & { leastError: boolean }} Packing */
 
 const forPacked = new Reused();
@@ -70,7 +76,10 @@ class PieceTables {
     return table;
   }
 
-  /** Compares the rows with their packed form, a few at a time, while they are still in the cache. @param {Bits} bits */
+  /**
+   * Compares the rows with their packed form, a few at a time, while they are still in the cache.
+   * @param {Bits} bits
+   */
   squaresAt(bits) {
     const { dtype, rows, dim } = this.#piece;
     const sums = noSquares();
@@ -94,7 +103,10 @@ class PieceTables {
   }
 }
 
-/** The squares at each of WIDTHS. A width that overflows has infinite noise. @param {PieceTask & { packing: Packing }} task */
+/**
+ * The squares at each of WIDTHS. A width that overflows has infinite noise.
+ * @param {PieceTask & { packing: Packing }} task
+ */
 export function measurePiece({ piece, part, packing }) {
   const tables = new PieceTables(piece, packing);
   try {

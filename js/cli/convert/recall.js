@@ -8,14 +8,23 @@ import { asFloats, readPiece } from '../work/pieces.js';
 /** @import { Metric, Table } from '../../types/index.js' */
 
 /** `trueScore` is the row's score before packing. @typedef {{ score: number, trueScore: number }} Neighbour */
-/** The best rows before packing and after, best first. @typedef {{ best: Neighbour[], found: Neighbour[] }} Neighbours */
-/** `row` is the one that the query came from. @typedef {Neighbours & { query: Float32Array, row: number, metric: Metric }} Search */
+/**
+ * The best rows before packing and after, best first.
+ * @typedef {{ best: Neighbour[], found: Neighbour[] }} Neighbours
+ */
+/**
+ * `row` is the one that the query came from.
+ * @typedef {Neighbours & { query: Float32Array, row: number, metric: Metric }} Search
+ */
 
-/** The share of the true top ten that is found, with two standard errors. @typedef {{ share: number, margin: number }} Estimate */
+/**
+ * The share of the true top ten that is found, with two standard errors.
+ * @typedef {{ share: number, margin: number }} Estimate
+ */
 /** @typedef {{ dot: Estimate, cosine: Estimate, queries: number }} Recall */
 
 const TOP = 10;
-const [LEAST_QUERIES, MOST_QUERIES] = [12, 256];
+const [MIN_QUERIES, MAX_QUERIES] = [12, 256];
 /** A small input gets more than the least queries, for up to this many multiplications in all. */
 const AFFORDABLE_PRODUCTS = 5e8;
 /** The calls that a query makes cost about as much as this many more values would. */
@@ -32,7 +41,7 @@ export const isWorthSearching = ({ bits, tensor, dim, storedRows }) =>
 /** How many queries each of these tables gets. @param {OutputTable[]} tables */
 export function countQueries(tables) {
   const values = tables.reduce((sum, { dim, storedRows }) => sum + dim * storedRows + VALUES_PER_TABLE, 0);
-  return Math.min(Math.max(Math.floor(AFFORDABLE_PRODUCTS / values), LEAST_QUERIES), MOST_QUERIES);
+  return Math.min(Math.max(Math.floor(AFFORDABLE_PRODUCTS / values), MIN_QUERIES), MAX_QUERIES);
 }
 
 /** Undefined for zeros, which are near nothing, and for what packing is about to refuse. @param {Float32Array} row */
@@ -42,7 +51,8 @@ function directionOf(row) {
 }
 
 /**
- * Searches for a row from each of some equal stretches of the table. A row of zeros gives way to the next in its stretch.
+ * Searches for a row from each of some equal stretches of the table. A row of zeros gives way to the next in its
+ * stretch.
  * @param {OutputTable} table
  * @param {Piece[]} pieces
  * @param {number} queryCount

@@ -108,7 +108,11 @@ async function readMapping(tensor, storedRows) {
   return within(`tensor ${show(tensor.name)}`, () => copyIds(integers(data, 'mapping'), storedRows, PRUNED));
 }
 
-/** Refuses a vector of the input that has not one element for each row. @param {SourceTensor} tensor @param {number} rows */
+/**
+ * Refuses a vector of the input that has not one element for each row.
+ * @param {SourceTensor} tensor
+ * @param {number} rows
+ */
 function checkLength(tensor, rows) {
   const [length] = tensor.shape;
   if (length === rows) return tensor;
@@ -163,7 +167,8 @@ function assignLabels(flags, names) {
  * @param {Source} source
  * @param {Choices} options
  * @param {Workspace} workspace
- * @returns {Promise<{ tables: OutputTable[], others: SourceTensor[], metadata: Record<string, string>, graphs: Graphs }>}
+ * @returns {Promise<{ tables: OutputTable[], others: SourceTensor[], metadata: Record<string, string>, graphs: Graphs
+ *   }>}
  */
 export async function selectTensors(source, options, workspace) {
   const { chosen, all, graphs } = planAll(source, options);
@@ -209,7 +214,12 @@ export async function selectTensors(source, options, workspace) {
     return labelsOfArray(array, rows);
   }
 
-  /** @param {TablePlan} plan @param {number} rows @param {Int32Array | undefined} mapping */
+  /**
+   * A table's labels with their index, if it has any.
+   * @param {TablePlan} plan
+   * @param {number} rows
+   * @param {Int32Array | undefined} mapping
+   */
   async function makeLabels(plan, rows, mapping) {
     let found = await findLabels(plan, rows);
     if (!found) return undefined;

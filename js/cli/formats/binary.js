@@ -16,7 +16,10 @@ import { sourceOf, sourceTensor } from './source.js';
 /** @import { Reader } from './source.js' */
 /** @import { Run } from '../work/pieces.js' */
 
-/** The size of the header of each type of flat index. The last is for other metrics than L2 and the dot product, which have an argument. */
+/**
+ * The size of the header of each type of flat index. The last is for other metrics than L2 and the dot product, which
+ * have an argument.
+ */
 const FAISS_HEADER_BYTES = new Map([
   ['IxF2', 45],
   ['IxFI', 45],
@@ -63,7 +66,12 @@ const malformed = (/** @type {string} */ problem) => badInput(`not a valid word2
 
 const labelOfRow = (/** @type {number} */ row) => `the label of ${showRow(row)}`;
 
-/** Whether some bytes read as numbers of the size that vectors have. @param {Buffer} block @param {number} start @param {number} length */
+/**
+ * Whether some bytes read as numbers of the size that vectors have.
+ * @param {Buffer} block
+ * @param {number} start
+ * @param {number} length
+ */
 function areLikelyValues(block, start, length) {
   for (let at = start; at + 4 <= Math.min(start + length, start + TESTED_BYTES, block.length); at += 4) {
     const size = Math.abs(block.readFloatLE(at));

@@ -13,7 +13,10 @@ import { sourceOf, sourceTensor } from './source.js';
 /** @import { Misfit, Reader, SourceTensor } from './source.js' */
 /** @import { Workspace } from '../workspace.js' */
 
-/** An array's bytes, header and all, whose first bytes are `head`. @typedef {{ head: Buffer, size: number, locate: () => Promise<{ fd: number, start: number }> }} NpyBytes */
+/**
+ * An array's bytes, header and all, whose first bytes are `head`.
+ * @typedef {{ head: Buffer, size: number, locate: () => Promise<{ fd: number, start: number }> }} NpyBytes
+ */
 
 export const HEAD_BYTES = 12 + LIMITS.npyHeaderBytes;
 

@@ -1,4 +1,5 @@
-// Opens an input or a file of labels. Its first bytes tell its format, and its name does only where those do not decide.
+// Opens an input or a file of labels. Its first bytes tell its format, and its name does only where those do not
+// decide.
 import { parse } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { readAt } from '../disk.js';
@@ -18,7 +19,10 @@ const FASTTEXT_MAGIC = 793712314;
 /** After its type, dim and rows, a FAISS index has 2^20 twice, as int64. */
 const FAISS_MARK = '\0\0\x10\0\0\0\0\0'.repeat(2);
 
-/** What embag does not read: how each starts, its extensions, its name, and what to do. @type {[RegExp, RegExp, string, string][]} */
+/**
+ * What embag does not read: how each starts, its extensions, its name, and what to do.
+ * @type {[RegExp, RegExp, string, string][]}
+ */
 const FOREIGN = [
   [
     /^GGUF/,

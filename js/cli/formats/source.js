@@ -37,7 +37,8 @@ import { elementsOf, piecesOf, readPiece } from '../work/pieces.js';
 /**
  * The flags that say how to read an input.
  * @typedef {object} ReadOptions
- * @property {'safetensors' | 'sharded-safetensors' | 'npy' | 'npz' | 'word2vec-binary' | 'fvecs' | 'faiss' | 'parquet' | 'json' | 'text'} [format]
+ * @property {'safetensors' | 'sharded-safetensors' | 'npy' | 'npz' | 'word2vec-binary' | 'fvecs' | 'faiss' | 'parquet'
+ *   | 'json' | 'text'} [format]
  * @property {string} [encoding]
  * @property {string} [delimiter]
  * @property {'.' | ','} [decimal]
@@ -111,7 +112,11 @@ async function toFloats(tensor, workspace) {
   return { fd: floats.fd, start: 0 };
 }
 
-/** 64-bit integers, with no BigInt for each. @param {ArrayBufferView & { length: number }} integers @param {string} dtype */
+/**
+ * 64-bit integers, with no BigInt for each.
+ * @param {ArrayBufferView & { length: number }} integers
+ * @param {string} dtype
+ */
 function fromWords({ buffer, length }, dtype) {
   const [lows, highs] = [Uint32Array, dtype === 'U64' ? Uint32Array : Int32Array].map(
     (type) => new type(/** @type {ArrayBuffer} */ (buffer), 0, 2 * length),
@@ -121,7 +126,13 @@ function fromWords({ buffer, length }, dtype) {
   return floats;
 }
 
-/** @param {SourceTensor} tensor @param {string} format @param {Workspace} workspace @returns {SourceTensor} */
+/**
+ * The tensor as a matrix of floats, if it can be one.
+ * @param {SourceTensor} tensor
+ * @param {string} format
+ * @param {Workspace} workspace
+ * @returns {SourceTensor}
+ */
 function asMatrix(tensor, format, workspace) {
   const matrix = { ...tensor, shape: matrixShape(tensor.shape) };
   if (matrix.shape.length !== 2) return tensor;

@@ -88,7 +88,8 @@ function headOf(file, { entry, start }) {
 }
 
 /**
- * Where a member's bytes are, once they have matched its size and checksum. Those that are not compressed stay where they lie.
+ * Where a member's bytes are, once they have matched its size and checksum. Those that are not compressed stay where
+ * they lie.
  * @param {OpenFile} file
  * @param {Member} member
  * @param {() => OpenFile} scratch

@@ -92,7 +92,12 @@ function pairsOfMap(entries, { rows, options: { labelColumn } }) {
   return isByRow ? entries.map(([row, label]) => [String(label ?? ''), row]) : entries;
 }
 
-/** @param {any[]} list @param {LabelJob} job @param {string[]} [keys] */
+/**
+ * Labels from a list of strings, or from one column of a list of records.
+ * @param {any[]} list
+ * @param {LabelJob} job
+ * @param {string[]} [keys]
+ */
 async function labelsOfList(list, job, keys) {
   if (!list.some(isContainer) && !keys) {
     const odd = list.findIndex((label) => typeof label !== 'string');
@@ -111,7 +116,10 @@ async function labelsOfList(list, job, keys) {
   return labelsOfRecords(batches, shown, await survey(batches, job.rows), job);
 }
 
-/** The entries of a map that was written in parts. Records repeat their keys, and such parts do not. @param {any[]} list */
+/**
+ * The entries of a map that was written in parts. Records repeat their keys, and such parts do not.
+ * @param {any[]} list
+ */
 function entriesOfParts(list) {
   if (list.length < 2 || !list.every(isRecord)) return undefined;
   const entries = list.flatMap(entriesOf);

@@ -14,7 +14,7 @@ import { forget, walk } from './walk.js';
 /** @import { Choice } from '../records/choose.js' */
 /** @import { Workspace } from '../workspace.js' */
 
-const MOST_LISTS = 100;
+const MAX_LISTS = 100;
 
 /** The cells that a value adds to a list. pandas writes each column as a map from its index. @param {Visit} visit */
 function listedCells(visit) {
@@ -69,7 +69,7 @@ export class Outside {
       }
     }
     const listed = listedCells(visit);
-    if (!listed || (!this.#lists.has(listed.name) && this.#lists.size === MOST_LISTS)) return;
+    if (!listed || (!this.#lists.has(listed.name) && this.#lists.size === MAX_LISTS)) return;
     const list = this.#lists.get(listed.name) ?? { count: 0, sample: [], keys: new KeyOrder() };
     this.#lists.set(listed.name, list);
     list.keys.add(value instanceof Float32Array ? undefined : visit.key);

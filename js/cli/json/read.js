@@ -171,7 +171,14 @@ class RowWriter {
   }
 }
 
-/** @param {OpenFile} file @param {Step[]} path @param {RowWriter} writer @param {Outside} outside @param {Workspace} workspace */
+/**
+ * Streams the file, and gives each value to the writer of rows or to what lies outside them.
+ * @param {OpenFile} file
+ * @param {Step[]} path
+ * @param {RowWriter} writer
+ * @param {Outside} outside
+ * @param {Workspace} workspace
+ */
 async function readRows(file, path, writer, outside, workspace) {
   let [rowSize, rowsBefore] = [0, 0];
   /** @param {Visit} visit */

@@ -27,7 +27,12 @@ export function numbersOf(value) {
   return members.every((member, i) => isNumber(member) && i in value) ? members.map(String) : undefined;
 }
 
-/** @param {Map<string, Cell>} cells @param {string} name @param {any} value */
+/**
+ * Adds a value's cells under a name, and those of its fields under dotted ones.
+ * @param {Map<string, Cell>} cells
+ * @param {string} name
+ * @param {any} value
+ */
 function addCells(cells, name, value) {
   if (!isContainer(value)) return void cells.set(name, value instanceof Float32Array ? value : String(value ?? ''));
   const numbers = numbersOf(value);
@@ -68,7 +73,7 @@ export const columnName = (name) => (/^(#\d+)?$/.test(name) ? undefined : name);
 /** Stands for every member of a list or a map. */
 export const EACH = null;
 /** No record has more vectors than this, so an object that does is a map. */
-const MOST_VECTOR_FIELDS = 8;
+const MAX_VECTOR_FIELDS = 8;
 
 export const threeDimensions = () =>
   badInput(
@@ -83,7 +88,11 @@ export const nameOf = ({ key, stack }) =>
 /** The keys that lead to the rows, as --json-key names them. @param {Shape} shape */
 export const rowsNameOf = ({ path }) => path.filter((step) => step !== EACH).join('.');
 
-/** The value's own numbers, if it is a vector or has fractions for fields. @param {any} value @returns {(string | number)[]} */
+/**
+ * The value's own numbers, if it is a vector or has fractions for fields.
+ * @param {any} value
+ * @returns {(string | number)[]}
+ */
 function ownNumbers(value) {
   if (typeof value === 'string') return listOf(value)?.members.filter(isFraction) ?? [];
   const numbers = numbersOf(value);
@@ -98,7 +107,12 @@ function ownNumbers(value) {
 const holdsVector = (value) =>
   ownNumbers(value).length > 0 || (isContainer(value) && Object.values(value).some(holdsVector));
 
-/** How many fractions the longest vector in a value has. @param {any} value @param {boolean} entersLists @returns {number} */
+/**
+ * How many fractions the longest vector in a value has.
+ * @param {any} value
+ * @param {boolean} entersLists
+ * @returns {number}
+ */
 function weightOf(value, entersLists) {
   const isOpen = isContainer(value) && (entersLists || !Array.isArray(value));
   const inner = isOpen ? Object.values(value).map((member) => weightOf(member, entersLists)) : [];
@@ -116,7 +130,7 @@ export const countVectors = (value) =>
 /** Whether objects give labels to rows, rather than names to fields. @param {any[]} objects */
 function areMaps(objects) {
   const keys = objects.map(holdingKeys);
-  if (keys.some(({ length }) => length > MOST_VECTOR_FIELDS)) return true;
+  if (keys.some(({ length }) => length > MAX_VECTOR_FIELDS)) return true;
   const areAllRows = objects.every((object, i) => 2 * keys[i].length > Object.keys(object).length);
   return areAllRows && (objects.length === 1 || new Set(keys.flat()).size === keys.flat().length);
 }
@@ -160,7 +174,7 @@ function findRows(values, path) {
   const keys = [...new Set(holders.flatMap(holdingKeys))];
   const mayBeMap = path.at(-1) !== EACH || keys.length === holders.length;
   if (mayBeMap && holders.length === 1 && hasRecordsAlike(holders[0])) return asMap();
-  const inner = keys.slice(0, 2 * MOST_VECTOR_FIELDS).map((key) => {
+  const inner = keys.slice(0, 2 * MAX_VECTOR_FIELDS).map((key) => {
     const members = holders.filter((holder) => Object.hasOwn(holder, key)).map((holder) => holder[key]);
     const shape = findRows(members, [...path, key]);
     return { shape, weight: shape.rows.length > members.length ? weightOf(shape.rows[0], false) : -1 };
@@ -203,7 +217,7 @@ async function readDocuments(file, jsonKey, workspace) {
     kept += value?.length ?? 1;
     if (
       vectors < SAMPLE_ROWS &&
-      (vectors < 2 * MOST_VECTOR_FIELDS || kept < LIMITS.columns) &&
+      (vectors < 2 * MAX_VECTOR_FIELDS || kept < LIMITS.columns) &&
       kept < LIMITS.jsonRowSize
     )
       return;
@@ -216,7 +230,11 @@ async function readDocuments(file, jsonKey, workspace) {
   return documents;
 }
 
-/** Refuses a shape in which a row, or what may be one, has several vectors. @param {Shape} shape @param {ReadOptions} options */
+/**
+ * Refuses a shape in which a row, or what may be one, has several vectors.
+ * @param {Shape} shape
+ * @param {ReadOptions} options
+ */
 function checkOneVectorEach(shape, { jsonKey, valueColumns }) {
   const counts = shape.rows.map(countVectors);
   if (!valueColumns && most(counts, Boolean) && counts.some((count) => count > 1)) throw threeDimensions();
@@ -228,7 +246,13 @@ function checkOneVectorEach(shape, { jsonKey, valueColumns }) {
   );
 }
 
-/** @param {OpenFile} file @param {ReadOptions} options @param {Workspace} workspace @returns {Promise<Shape>} */
+/**
+ * Finds where the rows lie, from the file's first documents.
+ * @param {OpenFile} file
+ * @param {ReadOptions} options
+ * @param {Workspace} workspace
+ * @returns {Promise<Shape>}
+ */
 export async function findShape(file, options, workspace) {
   const { jsonKey } = options;
   const documents = await readDocuments(file, jsonKey, workspace);

@@ -15,7 +15,8 @@ import { splitJson } from '../work/kernels.js';
 /**
  * A whole value, which its parent holds too. A number is the string that spells it, and most vectors are Float32Arrays.
  * `stack` has an entry for each level above it, with the container there and the key that leads down from it.
- * @typedef {{ value?: any, key?: string | number, parent?: any, stack: { key?: string | number, value?: any }[] }} Visit
+ * @typedef {{ value?: any, key?: string | number, parent?: any, stack: { key?: string | number, value?: any }[] }}
+ *   Visit
  */
 
 const [CLOSING_BRACKET, CLOSING_BRACE] = [93, 125];
@@ -127,7 +128,10 @@ export async function walk(file, { pool, progress }, visit, afterStretch) {
   }
 }
 
-/** Takes the vectors out of a stretch. `quoting` is the Quoting at its start. @param {{ fd: number, start: number, end: number, quoting: number }} stretch */
+/**
+ * Takes the vectors out of a stretch. `quoting` is the Quoting at its start.
+ * @param {{ fd: number, start: number, end: number, quoting: number }} stretch
+ */
 export function splitStretch(stretch) {
   const { fd, start, end, quoting } = stretch;
   return { stretch, ...splitJson(end - start, quoting, (text) => readInto(fd, text, start)) };

@@ -17,20 +17,27 @@ import { asFloats, Reused } from '../work/pieces.js';
 /** @import { ColumnMetaData, DecodedArray, PageHeader, SchemaTree } from 'hyparquet' */
 /** @import { OpenFile } from '../disk.js' */
 
-/** `count` is of its values, missing ones included. @typedef {{ header: PageHeader, start: number, count: number }} Page */
+/**
+ * `count` is of its values, missing ones included.
+ * @typedef {{ header: PageHeader, start: number, count: number }} Page
+ */
 
 /**
  * Some pages of a column in one row group. Any thread can decode them.
- * @typedef {{ fd: number, schemaPath: SchemaTree[], codec: ColumnMetaData['codec'], dictionary?: Page, pages: Page[] }} PageRun
+ * @typedef {{ fd: number, schemaPath: SchemaTree[], codec: ColumnMetaData['codec'], dictionary?: Page, pages: Page[] }}
+ *   PageRun
  */
 
 const RUN_BYTES = 4 << 20;
 const PAGE_HEADER_BYTES = 512;
-const MOST_DECIMALS = 1000;
+const MAX_DECIMALS = 1000;
 const forPage = new Reused();
 const forAligned = new Reused();
 
-/** hyparquet's own gzip, Brotli and Zstandard are in JavaScript, and several times as slow. @type {import('hyparquet').Compressors} */
+/**
+ * hyparquet's own gzip, Brotli and Zstandard are in JavaScript, and several times as slow.
+ * @type {import('hyparquet').Compressors}
+ */
 const COMPRESSORS = {
   ...compressors,
   ZSTD: undefined,
@@ -68,7 +75,12 @@ export function decoding(action) {
   }
 }
 
-/** A header has no stated length, and its statistics can be long. @param {OpenFile} file @param {number} position @returns {Page} */
+/**
+ * A header has no stated length, and its statistics can be long.
+ * @param {OpenFile} file
+ * @param {number} position
+ * @returns {Page}
+ */
 function pageAt(file, position, length = PAGE_HEADER_BYTES) {
   const bytes = readAt(file, position, length);
   const reader = { view: new DataView(bytes.buffer, 0, bytes.length), offset: 0 };
@@ -114,7 +126,12 @@ export function* pageRunsOf(file, chunk, schemaPath) {
 /** As they are stored. They are valid until the next page is read. @param {PageRun} run @param {Page} page */
 const readPageBytes = ({ fd }, { header, start }) => readInto(fd, forPage.take(header.compressed_page_size), start);
 
-/** @param {PageRun} run @param {Uint8Array} bytes @param {number} length */
+/**
+ * Decompresses a page, or a part of one, to its stated length.
+ * @param {PageRun} run
+ * @param {Uint8Array} bytes
+ * @param {number} length
+ */
 const decompress = ({ codec }, bytes, length) =>
   length > 0 ? decoding(() => decompressPage(bytes, length, codec, COMPRESSORS)) : new Uint8Array(0);
 
@@ -130,8 +147,8 @@ function decimalOf(stored, scale) {
 }
 
 /**
- * Gives each page's values. `definitionLevels` are given where `data` leaves missing values out, and `repetitionLevels` for
- * a list, where 0 starts a row. A page is valid until the next is taken.
+ * Gives each page's values. `definitionLevels` are given where `data` leaves missing values out, and `repetitionLevels`
+ * for a list, where 0 starts a row. A page is valid until the next is taken.
  * @param {PageRun} run
  */
 export function pageDecoder(run) {
@@ -151,8 +168,13 @@ export function pageDecoder(run) {
     compressors: COMPRESSORS,
     parsers: PARSERS,
   };
-  const scale = checkLimit(element.scale ?? 0, MOST_DECIMALS, 'a column', 'decimals');
-  /** @param {Page} page @param {Buffer} bytes @param {DecodedArray} [words] */
+  const scale = checkLimit(element.scale ?? 0, MAX_DECIMALS, 'a column', 'decimals');
+  /**
+   * Decodes a page by hyparquet.
+   * @param {Page} page
+   * @param {Buffer} bytes
+   * @param {DecodedArray} [words]
+   */
   const decode = ({ header }, { buffer, byteOffset, length }, words) =>
     decoding(() => readPage({ view: new DataView(buffer, byteOffset, length), offset: 0 }, header, column, words, 0));
   /** @type {DecodedArray | undefined} */
@@ -188,7 +210,12 @@ export function* decodePages(run) {
 /** @param {number} level the greatest */
 const widthOf = (level) => 32 - Math.clz32(level);
 
-/** A page's repetition levels, definition levels and values. @param {PageRun} run @param {Page} page @param {number[]} greatestLevels */
+/**
+ * A page's repetition levels, definition levels and values.
+ * @param {PageRun} run
+ * @param {Page} page
+ * @param {number[]} greatestLevels
+ */
 function splitPage(run, page, greatestLevels) {
   const { data_page_header: first, data_page_header_v2: second, uncompressed_page_size: size } = page.header;
   const stored = readPageBytes(run, page);
@@ -211,7 +238,12 @@ function splitPage(run, page, greatestLevels) {
   return [...levels, rest];
 }
 
-/** @param {Uint8Array} bytes @param {number} count @param {string | undefined} dtype */
+/**
+ * The floats of a page in the plain encoding, or undefined if they are too few or no floats.
+ * @param {Uint8Array} bytes
+ * @param {number} count
+ * @param {string | undefined} dtype
+ */
 function plainFloats(bytes, count, dtype) {
   const length = count * ({ F16: 2, F32: 4, F64: 8 }[dtype ?? ''] ?? Number.NaN);
   if (!dtype || bytes.length < length) return undefined;

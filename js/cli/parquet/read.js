@@ -94,7 +94,12 @@ export async function decodeValues(task) {
 /** @param {Column} column @param {string} problem */
 const badColumn = (column, problem) => badInput(`column ${showColumn(column)} ${problem}`);
 
-/** @param {ParquetColumn} column @param {number} rows @param {Workspace} workspace */
+/**
+ * Reads a column as the labels, on all cores.
+ * @param {ParquetColumn} column
+ * @param {number} rows
+ * @param {Workspace} workspace
+ */
 async function readLabelColumn(column, rows, workspace) {
   const writer = new LabelWriter(workspace);
   for await (const batch of workspace.pool.map(import.meta.url, decodeLabels, column.runs())) writer.addBatch(batch);
@@ -102,7 +107,12 @@ async function readLabelColumn(column, rows, workspace) {
   return writer;
 }
 
-/** @param {{ start: number, step: number }} range @param {number} rows @param {Workspace} workspace */
+/**
+ * The labels that a RangeIndex of pandas stands for.
+ * @param {{ start: number, step: number }} range
+ * @param {number} rows
+ * @param {Workspace} workspace
+ */
 function labelsOfRange({ start, step }, rows, workspace) {
   const writer = new LabelWriter(workspace);
   for (let at = 0; at < rows; at += BATCH_LABELS) {
@@ -154,7 +164,11 @@ export async function readParquet(file, name, options, workspace) {
   return sourceOf('parquet', [await tableOfRecords(name, choice, { rows, place, keys }, options, workspace)]);
 }
 
-/** Whether its first cells are different numbers of rows, out of order. @param {ParquetColumn} column @param {number} rows */
+/**
+ * Whether its first cells are different numbers of rows, out of order.
+ * @param {ParquetColumn} column
+ * @param {number} rows
+ */
 function mayGiveRows({ cells }, rows) {
   const numbers = cells.map((cell) => rowNumberOf(cell, rows + 1));
   const isShuffled = numbers.some((number, i) => number !== numbers[0] + i);
@@ -166,7 +180,11 @@ function* cellsOf(column) {
   for (const run of column.runs()) for (const page of decodePages(run)) yield* cellsOfPage(page);
 }
 
-/** Lists and fractions are left blank, as they are slow to read and no labels. @param {ParquetColumn[]} columns @param {number} rows */
+/**
+ * Lists and fractions are left blank, as they are slow to read and no labels.
+ * @param {ParquetColumn[]} columns
+ * @param {number} rows
+ */
 function* recordsOf(columns, rows) {
   const isRead = (/** @type {ParquetColumn} */ column) =>
     column.cells.length > 0 && column.kind !== 'list' && !(column.kind === 'number' && hasFractions(column));

@@ -43,7 +43,12 @@ function nameOf(schemaPath) {
   return named.map(({ element }) => element.name).join('.');
 }
 
-/** @param {Generator<PageRun>} runs @param {number} values in all @param {number} rows */
+/**
+ * Describes a column of lists by its first row and its first page.
+ * @param {Generator<PageRun>} runs
+ * @param {number} values in all
+ * @param {number} rows
+ */
 function describeList(runs, values, rows) {
   const sample = [];
   let length = 0;

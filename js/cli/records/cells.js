@@ -7,7 +7,10 @@ import { badInput } from '../terminal.js';
 /** Text as a file spells it, or a list that its format has already cut up. @typedef {string | Members} Cell */
 /** @typedef {Float32Array | string[]} Members */
 
-/** `marks` are what stands before, between and after the members, less any blanks. @typedef {{ members: string[], marks: string[] }} List */
+/**
+ * `marks` are what stands before, between and after the members, less any blanks.
+ * @typedef {{ members: string[], marks: string[] }} List
+ */
 
 export const WHOLE = /^\s*\d+\s*$/;
 const NUMBERS = {
@@ -82,7 +85,12 @@ export function listOf(cell) {
 /** @param {Cell} cell @returns {Members | undefined} */
 export const membersOf = (cell) => (typeof cell === 'string' ? listOf(cell)?.members : cell);
 
-/** @param {string} cell @param {'.' | ','} decimal @param {() => string} subject */
+/**
+ * The float32 in a cell, or an error about `subject`.
+ * @param {string} cell
+ * @param {'.' | ','} decimal
+ * @param {() => string} subject
+ */
 export function floatOf(cell, decimal, subject) {
   const value = Math.fround(numberOf(cell, decimal));
   if (Number.isFinite(value)) return value;

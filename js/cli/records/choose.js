@@ -1,4 +1,5 @@
-// Chooses the vector and the labels among some columns, by the flags and by the rules of docs/cli.md. Where none fits, it asks.
+// Chooses the vector and the labels among some columns, by the flags and by the rules of docs/cli.md. Where none fits,
+// it asks.
 
 import { show, showList } from '../../errors.js';
 import { checkDim } from '../../tables/formats.js';
@@ -38,13 +39,18 @@ import {
  * @property {Column[]} leftOut
  */
 
-const LEAST_SERIES = 3;
+const MIN_SERIES = 3;
 
 /** @param {Column[][]} choices @param {string} subject */
 const whichVector = (choices, subject) =>
   ask(`${subject} could each be the vector. Choose with ${choices.slice(0, 10).map(valueFlag).join(' or ')}`);
 
-/** Asks whether some columns belong with the others. @param {Column[]} odd @param {Column[]} all @param {string} why */
+/**
+ * Asks whether some columns belong with the others.
+ * @param {Column[]} odd
+ * @param {Column[]} all
+ * @param {string} why
+ */
 export function oddOnesOut(odd, all, why) {
   const strays = new Set(odd);
   const [without, within] = [all.filter((column) => !strays.has(column)), all].map(valueFlag);
@@ -58,7 +64,11 @@ export function oddOnesOut(odd, all, why) {
 /** @param {Column} column */
 const isWhole = ({ cells }) => cells.every((cell) => isBlank(cell) || Number.isInteger(eitherNumber(cell)));
 
-/** Whether a list of whole numbers is long enough to be no date, pair of ids or set of tags. @param {number} length @param {number} others columns of numbers */
+/**
+ * Whether a list of whole numbers is long enough to be no date, pair of ids or set of tags.
+ * @param {number} length
+ * @param {number} others columns of numbers
+ */
 export const outnumbers = (length, others) => others === 0 || length > Math.max(others, 3);
 
 /** Rule 1: a list. @param {Column[]} columns @param {Column[]} numbers */
@@ -95,7 +105,7 @@ function findSeries(numbers) {
   const followsIds = all[0]?.length === numbers.length - 1 && !all[0].includes(numbers[0]) && isWhole(numbers[0]);
   if (followsIds) return all[0];
 
-  const series = all.filter(({ length }) => length >= LEAST_SERIES);
+  const series = all.filter(({ length }) => length >= MIN_SERIES);
   const numbered = series.flat().length;
   // Among many words, a few look numbered by chance.
   if (4 * numbered < numbers.length || numbered === 0) return undefined;
@@ -111,7 +121,11 @@ function looksLikeIds(column) {
   return isNumbering(column) && (countDistinct(column) > 1 || (cells.length === 1 && WHOLE.test(cells[0])));
 }
 
-/** Refuses text that holds more of a vector than the numbers beside it do. @param {Column[]} columns @param {number} dim */
+/**
+ * Refuses text that holds more of a vector than the numbers beside it do.
+ * @param {Column[]} columns
+ * @param {number} dim
+ */
 function checkNoHiddenVector(columns, dim) {
   const holdsMore = (/** @type {string} */ cell) => cell.split(/\d\.\d/, dim + 3).length > Math.max(dim + 1, 3);
   const hiding = columns.find(
@@ -147,13 +161,16 @@ function findVector(columns, doubted, settled) {
     );
   }
   const words = vector.filter((column) => column !== settled && !/^[a-z]$/i.test(column.name ?? ''));
-  if (words.length > 0 && vector.length - words.length >= Math.max(LEAST_SERIES, words.length + 1)) {
+  if (words.length > 0 && vector.length - words.length >= Math.max(MIN_SERIES, words.length + 1)) {
     throw oddOnesOut(words, vector, 'is not named by a letter as the others are');
   }
   return { vector, isByDefault: true };
 }
 
-/** Where several columns could be the labels, the first of these that only one passes. @type {((column: Column) => boolean)[]} */
+/**
+ * Where several columns could be the labels, the first of these that only one passes.
+ * @type {((column: Column) => boolean)[]}
+ */
 const LABEL_RULES = [
   (column) => /^id$/i.test(column.name ?? '') && isUnique(column),
   // Numbers under "label" are most often classes.
@@ -161,7 +178,10 @@ const LABEL_RULES = [
   isVaried,
 ];
 
-/** @param {Column[][]} candidates the first group that has any is the one to choose from @returns {Column | undefined} */
+/**
+ * @param {Column[][]} candidates the first group that has any is the one to choose from
+ * @returns {Column | undefined}
+ */
 export function findLabel(...candidates) {
   const columns = candidates.find(({ length }) => length > 0) ?? [];
   const distinct = [...new Map(columns.map((column) => [JSON.stringify(column.cells), column])).values()];
@@ -205,7 +225,11 @@ function findMargin(columns) {
   return columns.filter((column, i) => i < width || (column.name?.startsWith('__') && isMargin(column)));
 }
 
-/** With --labels, --label-column is for that file, unless it plainly fits this one. @param {Column[]} columns @param {ReadOptions} options */
+/**
+ * With --labels, --label-column is for that file, unless it plainly fits this one.
+ * @param {Column[]} columns
+ * @param {ReadOptions} options
+ */
 function findNamedLabel(columns, { labelColumn, hasOtherLabels }) {
   if (labelColumn === undefined) return undefined;
   if (!hasOtherLabels) return findColumn(columns, '--label-column', labelColumn);
@@ -267,7 +291,10 @@ export function chooseColumns(columns, options, isTyped) {
   const dim = list?.length ?? vector.length;
   checkDim(transpose ? 1 : dim);
 
-  /** Numbers with no telling name are ids if they come first, or if a flag has set them apart. @param {Column} column */
+  /**
+   * Numbers with no telling name are ids if they come first, or if a flag has set them apart.
+   * @param {Column} column
+   */
   function mayBeIds(column) {
     if (column === body[0] && !(list && column.name)) return given !== undefined || !hasFractions(column);
     return given !== undefined && !list && (!column.name || (!hasFractions(column) && isVaried(column)));

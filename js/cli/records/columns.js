@@ -97,7 +97,12 @@ export function columnCalled(columns, wanted) {
   return found.find((column) => !hasFractions(column)) ?? found.at(0);
 }
 
-/** @param {Column[]} columns @param {string} flag @param {string} wanted */
+/**
+ * The column that a flag names, or an error that lists the choices.
+ * @param {Column[]} columns
+ * @param {string} flag
+ * @param {string} wanted
+ */
 export function findColumn(columns, flag, wanted) {
   const column = columnCalled(columns, wanted);
   if (column) return column;

@@ -20,9 +20,18 @@ import {
 /** @import { Column } from './columns.js' */
 /** @import { Workspace } from '../workspace.js' */
 
-/** `rows` is how many labels there must be. @typedef {{ file: OpenFile, rows: number, options: ReadOptions, workspace: Workspace }} LabelJob */
-/** Gives all the records each time that it is called. @typedef {() => Iterable<string[][]> | AsyncIterable<string[][]>} Batches */
-/** `numbers` has the cells of each column that holds only numbers of rows. @typedef {{ count: number, sample: string[][], numbers: Map<number, number[]> }} Survey */
+/**
+ * `rows` is how many labels there must be.
+ * @typedef {{ file: OpenFile, rows: number, options: ReadOptions, workspace: Workspace }} LabelJob
+ */
+/**
+ * Gives all the records each time that it is called.
+ * @typedef {() => Iterable<string[][]> | AsyncIterable<string[][]>} Batches
+ */
+/**
+ * `numbers` has the cells of each column that holds only numbers of rows.
+ * @typedef {{ count: number, sample: string[][], numbers: Map<number, number[]> }} Survey
+ */
 
 /** @param {number} count @param {number} rows */
 export const wrongCount = (count, rows, advice = '') =>
@@ -33,7 +42,8 @@ export const rowNumberOf = (cell, rows) =>
   /^(0|[1-9]\d*)(\.0)?$/.test(String(cell).trim()) && Number(cell) < rows ? Number(cell) : -1;
 
 /**
- * Undefined unless these are the numbers of different rows. They count from 0 or, if they name every row, perhaps from 1.
+ * Undefined unless these are the numbers of different rows. They count from 0 or, if they name every row, perhaps from
+ * 1.
  * @param {number[] | Int32Array} numbers each up to `rows`, or −1
  * @param {number} rows
  */
@@ -106,7 +116,12 @@ export function placeLabels(pairs, { rows, workspace }) {
   );
 }
 
-/** @param {Column[]} columns those that could be @param {Column[]} all @param {string | undefined} wanted */
+/**
+ * The column that --label-column names, or else the likeliest.
+ * @param {Column[]} columns those that could be
+ * @param {Column[]} all
+ * @param {string | undefined} wanted
+ */
 export function chooseLabelColumn(columns, all, wanted) {
   if (wanted !== undefined && all.length > 1) return findColumn(all, '--label-column', wanted);
   return (

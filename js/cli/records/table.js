@@ -17,10 +17,13 @@ import { numberingOf, rowNumberOf } from './labels.js';
 /** @import { Piece, Place } from '../work/pieces.js' */
 /** @import { Workspace } from '../workspace.js' */
 
-/** Rows of float32 on a scratch file, and the cells of the choice's key. @typedef {{ rows: number, place: Place, keys?: LabelWriter }} ParsedRows */
+/**
+ * Rows of float32 on a scratch file, and the cells of the choice's key.
+ * @typedef {{ rows: number, place: Place, keys?: LabelWriter }} ParsedRows
+ */
 
 /** In fewer rows, a column of values may well be whole or large by chance. */
-const LEAST_ROWS = 4;
+const MIN_ROWS = 4;
 /** The first principal component is seldom this many times the second. */
 const GAP = 8;
 /** So many words over no more rows than a vector has values are likelier to be labels than features. */
@@ -82,10 +85,10 @@ function checkNoneStandsOut({ vector, settled }, figures, rows) {
     if (columns[i] === settled || (isConstant && Math.abs(least) <= 1)) return undefined;
     const isLarge = size >= dwarfingSize;
     const isWhole = fraction === 0 && areFractions;
-    if (isWhole && (isLarge || (!isConstant && rows >= LEAST_ROWS))) return 'has only whole numbers';
+    if (isWhole && (isLarge || (!isConstant && rows >= MIN_ROWS))) return 'has only whole numbers';
     // Transformers have a few very large dimensions, but not with names of their own, and seldom at an end.
     const isSetApart = i < start || i > end || columns[i].name !== undefined;
-    return isLarge && isSetApart && !isList && rows >= LEAST_ROWS ? 'is far larger than the others' : undefined;
+    return isLarge && isSetApart && !isList && rows >= MIN_ROWS ? 'is far larger than the others' : undefined;
   });
   const reason = reasons.find(Boolean);
   if (reason)

@@ -45,7 +45,13 @@ function findDelimiter(lines, extension) {
   return words.size === body.length && body.length > 1 && !words.has(undefined) ? ' ' : undefined;
 }
 
-/** @param {LabelJob} job @param {Options} dialect @param {number} skipped records @returns {Batches} */
+/**
+ * The file's records in a dialect, a batch at a time.
+ * @param {LabelJob} job
+ * @param {Options} dialect
+ * @param {number} skipped records
+ * @returns {Batches}
+ */
 function recordsOf({ file, options, workspace }, dialect, skipped) {
   return async function* () {
     const parser = parse({
@@ -82,7 +88,11 @@ function recordsOf({ file, options, workspace }, dialect, skipped) {
   };
 }
 
-/** Whether the first record names the columns, or counts the others as OpenKE's does. @param {string[][]} sample @param {boolean} isSpare */
+/**
+ * Whether the first record names the columns, or counts the others as OpenKE's does.
+ * @param {string[][]} sample
+ * @param {boolean} isSpare
+ */
 function startsWithHeader([first, ...below], isSpare) {
   if (below.length === 0) return false;
   if (first.length === 1 && below[0].length > 1) return true;
@@ -98,7 +108,11 @@ function startsWithHeader([first, ...below], isSpare) {
   );
 }
 
-/** Reads the file in one dialect, if that gives a count that could be right. @param {LabelJob} job @param {Options} dialect */
+/**
+ * Reads the file in one dialect, if that gives a count that could be right.
+ * @param {LabelJob} job
+ * @param {Options} dialect
+ */
 async function plan(job, dialect) {
   const { rows, options } = job;
   const whole = await survey(recordsOf(job, dialect, 0), rows);

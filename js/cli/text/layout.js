@@ -17,7 +17,8 @@ import { joinLabel } from './records.js';
 
 /**
  * `first` is the place of the first row of data, and `above` that of the header or the counts.
- * @typedef {{ width: number, first: number, above?: number, counts?: { rows: number, dim: number, line: number } }} Start
+ * @typedef {{ width: number, first: number, above?: number, counts?: { rows: number, dim: number, line: number } }}
+ *   Start
  */
 
 /**
@@ -51,7 +52,11 @@ const COUNTS = /^\s*(\d+)[ \t]+(\d+)\s*$/;
 /** @param {Row[]} rows */
 const startWithValues = (rows) => most(rows, ({ fields }) => isFraction(fields[0]));
 
-/** Between spaces, all that comes before a row's values is one label. @param {Row[]} rows @param {boolean} mayHavePhrases */
+/**
+ * Between spaces, all that comes before a row's values is one label.
+ * @param {Row[]} rows
+ * @param {boolean} mayHavePhrases
+ */
 function usualWidth(rows, mayHavePhrases) {
   const numeric = rows.filter(({ fields }) => 2 * fields.filter(isValue).length >= fields.length);
   const counts = numeric.length > 1 && COUNTS.test(numeric[0].text) ? numeric[0] : undefined;
@@ -118,7 +123,13 @@ function numbersColumns({ fields, line }, below, { delimiter }) {
   throw unclear();
 }
 
-/** Where rows have a column for each value. @param {Row[]} rows @param {Dialect} dialect @param {ReadOptions} options @returns {Start} */
+/**
+ * Where rows have a column for each value.
+ * @param {Row[]} rows
+ * @param {Dialect} dialect
+ * @param {ReadOptions} options
+ * @returns {Start}
+ */
 function startOfValues(rows, dialect, { header: hasHeader, valueColumns, labelColumn }) {
   const width = usualWidth(rows, dialect.delimiter === ' ' && !valueColumns && labelColumn === undefined);
   const countsOf = (/** @type {Row} */ { text }) =>
@@ -157,7 +168,12 @@ function startOfValues(rows, dialect, { header: hasHeader, valueColumns, labelCo
   return { width, first };
 }
 
-/** Where rows have a list, the header is the first row with a name in its place. @param {Row[]} rows @param {ReadOptions} options @returns {Start} */
+/**
+ * Where rows have a list, the header is the first row with a name in its place.
+ * @param {Row[]} rows
+ * @param {ReadOptions} options
+ * @returns {Start}
+ */
 function startOfLists(rows, { header: hasHeader }) {
   const listed = rows.filter(({ listPlace }) => listPlace >= 0);
   const place = commonest(listed.map(({ listPlace }) => listPlace));
@@ -283,7 +299,12 @@ function withKind(column, isFirst, mayBeText) {
   return { ...column, kind: isText ? 'text' : 'number' };
 }
 
-/** @param {string[][]} table @param {string[] | undefined} header @param {boolean} isSpaced */
+/**
+ * The columns of some rows of text.
+ * @param {string[][]} table
+ * @param {string[] | undefined} header
+ * @param {boolean} isSpaced
+ */
 function describeFields(table, header, isSpaced) {
   const columns = describeColumns(
     table[0].map((_, place) => header?.[place]),

@@ -1,4 +1,5 @@
-// Text of every kind: word2vec, GloVe, fastText, CSV and TSV. Its stretches are parsed on all cores, onto a scratch file of float32.
+// Text of every kind: word2vec, GloVe, fastText, CSV and TSV. Its stretches are parsed on all cores, onto a scratch
+// file of float32.
 import { isUtf8 } from 'node:buffer';
 import { EmbagError, show } from '../../errors.js';
 import { batchOf, LabelWriter } from '../convert/labels.js';
@@ -102,7 +103,12 @@ export function parseLines(stretch) {
   return { stretch, stop: stretch.start + at, lines, rows, floatsStart, labels: batchOf(labels), gap, fault };
 }
 
-/** The end of a line that is likely to end a record too. @param {Buffer} bytes @param {number} lineEnd @param {boolean} isWrapped */
+/**
+ * The end of a line that is likely to end a record too.
+ * @param {Buffer} bytes
+ * @param {number} lineEnd
+ * @param {boolean} isWrapped
+ */
 function findRecordEnd(bytes, lineEnd, isWrapped) {
   let at = bytes.indexOf(lineEnd);
   // NumPy wraps a list over many lines, and indents all but the first.

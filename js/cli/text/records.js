@@ -1,5 +1,5 @@
-// Splits text into records, and turns a record into a label and values. With records/cells.js this is the whole grammar.
-// The kernel in src/cli only speeds up the lines that use the plain part of it.
+// Splits text into records, and turns a record into a label and values. With records/cells.js this is the whole
+// grammar. The kernel in src/cli only speeds up the lines that use the plain part of it.
 import { parse } from 'csv-parse/sync';
 import { checkLimit } from '../../arguments.js';
 import { show } from '../../errors.js';
@@ -15,7 +15,10 @@ import { decode } from './stretches.js';
  * @typedef {{ delimiter: string, lineEnd: number }} Dialect
  */
 
-/** `end` is where the next record starts. @typedef {{ fields: string[], text: string, end: number, lines: number }} TextRecord */
+/**
+ * `end` is where the next record starts.
+ * @typedef {{ fields: string[], text: string, end: number, lines: number }} TextRecord
+ */
 
 const QUOTE = 34;
 /** A quote that opens a list, which NumPy wraps over several lines. */
@@ -108,7 +111,10 @@ export function readRecord(bytes, start, syntax) {
   return { fields, text, end, lines };
 }
 
-/** pandas writes a missing value in a single column so, where a blank line would be no row. @param {TextRecord} record */
+/**
+ * pandas writes a missing value in a single column so, where a blank line would be no row.
+ * @param {TextRecord} record
+ */
 export const isEmptyCell = ({ text }) => text === '""';
 
 export const openQuote = () => badInput('a quote opens there and is never closed');

@@ -50,7 +50,12 @@ export function* decodeBlocks(blocks, encoding = 'utf-8') {
   yield next();
 }
 
-/** The file, or a copy of it in UTF-8. @param {OpenFile} file @param {string | undefined} encoding @param {Workspace} workspace */
+/**
+ * The file, or a copy of it in UTF-8.
+ * @param {OpenFile} file
+ * @param {string | undefined} encoding
+ * @param {Workspace} workspace
+ */
 export async function inUtf8(file, encoding, workspace) {
   if ((encoding ?? 'utf-8') === 'utf-8') return file;
   const copy = workspace.scratch();

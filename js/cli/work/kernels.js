@@ -24,7 +24,7 @@ import { LIMITS } from '../limits.js';
 /** @import { Layout } from '../text/layout.js' */
 
 /** A stretch, with the longest line at each end. */
-const MOST_TEXT_BYTES = 3 * LIMITS.lineBytes;
+const MAX_TEXT_BYTES = 3 * LIMITS.lineBytes;
 const SLACK_BYTES = 64;
 /** A mark that is cut to this length matches nothing, which only leaves its lines to JavaScript. */
 const LONGEST_MARK = 1000;
@@ -46,10 +46,10 @@ export const buffers = reserve([
   4 * COMPARED_VALUES,
   4 * COMPARED_VALUES,
   LIMITS.lineBytes,
-  MOST_TEXT_BYTES,
-  MOST_TEXT_BYTES,
-  2 * MOST_TEXT_BYTES + 4 * MAX_DIM,
-  (JsonVector.SIZE * MOST_TEXT_BYTES) / 3,
+  MAX_TEXT_BYTES,
+  MAX_TEXT_BYTES,
+  2 * MAX_TEXT_BYTES + 4 * MAX_DIM,
+  (JsonVector.SIZE * MAX_TEXT_BYTES) / 3,
   4 * Figure.FIGURES * LIMITS.columns,
 ]);
 for (const { place } of buffers) place.isPinned = true;
@@ -162,25 +162,35 @@ const NO_RUNS = {
   innerLevel: 0,
 };
 
-/** Whether the runs fit the buffers, and the kernel took them. @param {string} kernel @param {Uint8Array} runs @param {Partial<typeof NO_RUNS> & { width: number, count: number }} job */
+/**
+ * Whether the runs fit the buffers, and the kernel took them.
+ * @param {string} kernel
+ * @param {Uint8Array} runs
+ * @param {Partial<typeof NO_RUNS> & { width: number, count: number }} job
+ */
 function takeRuns(kernel, runs, job) {
-  if (runs.length > MOST_TEXT_BYTES || !(job.width < 32)) return false;
+  if (runs.length > MAX_TEXT_BYTES || !(job.width < 32)) return false;
   bytes.set(runs, TEXT);
   return !kernels.run(kernel, writeRuns, { ...NO_RUNS, ...job, start: TEXT, end: TEXT + runs.length });
 }
 
-/** Whether Parquet's levels are those of whole rows of one length. @param {Uint8Array} runs @param {Parameters<typeof takeRuns>[2]} job */
+/**
+ * Whether Parquet's levels are those of whole rows of one length.
+ * @param {Uint8Array} runs
+ * @param {Parameters<typeof takeRuns>[2]} job
+ */
 export const areLevelsEven = (runs, job) => takeRuns('checkLevels', runs, job);
 
 /**
- * The entries of a Parquet dictionary that some runs name, valid until the next call. Undefined if they are bad or many.
+ * The entries of a Parquet dictionary that some runs name, valid until the next call. Undefined if they are bad or
+ * many.
  * @param {Uint8Array} runs
  * @param {number} width
  * @param {number} count
  * @param {Float32Array} dictionary
  */
 export function lookUpRuns(runs, width, count, dictionary) {
-  if (dictionary.byteLength > MOST_TEXT_BYTES || 2 * count > MOST_TEXT_BYTES) return undefined;
+  if (dictionary.byteLength > MAX_TEXT_BYTES || 2 * count > MAX_TEXT_BYTES) return undefined;
   new Float32Array(buffer, LABELS).set(dictionary);
   const isTaken = takeRuns('lookUpRuns', runs, { width, count, words: dictionary.length });
   return isTaken ? new Float32Array(buffer, VALUES, count) : undefined;

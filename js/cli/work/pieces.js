@@ -113,7 +113,12 @@ export function asFloats(bytes, dtype) {
 /** Rows of the input, in the command line's words. @param {(row: number) => number} rowOf @returns {Origin} */
 export const originBy = (rowOf) => ({ rowOf, nameRow: showRow, nameBits: (bits) => `--bits ${bits}` });
 
-/** @param {Buffer<ArrayBuffer>} bytes @param {Piece} piece @param {number} rowLength */
+/**
+ * Moves the rows together, over the label or the dim before each.
+ * @param {Buffer<ArrayBuffer>} bytes
+ * @param {Piece} piece
+ * @param {number} rowLength
+ */
 function dropPrefixes(bytes, { prefix, rows, dim, firstRow }, rowLength) {
   for (let row = 0, at = 0; row < rows; row++, at += rowLength) {
     if (prefix === 'label') while (at < bytes.length && bytes[at++] !== SPACE);
@@ -124,7 +129,12 @@ function dropPrefixes(bytes, { prefix, rows, dim, firstRow }, rowLength) {
   return bytes.subarray(0, rows * rowLength);
 }
 
-/** @param {Piece} piece @param {number} size @param {Buffer<ArrayBuffer>} into */
+/**
+ * Reads rows that are stored column by column.
+ * @param {Piece} piece
+ * @param {number} size
+ * @param {Buffer<ArrayBuffer>} into
+ */
 function readColumns({ fd, start, rows, dim, columnStride }, size, into) {
   const type = { 1: Uint8Array, 2: Uint16Array, 4: Int32Array }[size] ?? BigInt64Array;
   // Columns a power of two apart would fight over the same few lines of the cache.

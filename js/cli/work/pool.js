@@ -4,16 +4,19 @@ import { availableParallelism } from 'node:os';
 import { parentPort, Worker, workerData } from 'node:worker_threads';
 import { EmbagError } from '../../errors.js';
 
-/** An error loses its class between threads. @typedef {{ value?: any, error?: Pick<EmbagError, 'code' | 'message'> }} Outcome */
+/**
+ * An error loses its class between threads.
+ * @typedef {{ value?: any, error?: Pick<EmbagError, 'code' | 'message'> }} Outcome
+ */
 /** A task that has begun. @typedef {{ outcome?: Outcome }} Slot */
 /** @typedef {{ worker: Worker, isReady: boolean, queue: Slot[] }} Helper */
 
 /** Each thread costs about 20 MB, and this many keep the process under 300. */
-const MOST_THREADS = 8;
+const MAX_THREADS = 8;
 /** A worker holds enough tasks to stay busy while the main thread runs one of its own. */
 const QUEUE_LENGTH = 4;
 /** How far other threads may run ahead of a slow task, such as the first of a worker. */
-const MOST_AHEAD = 64;
+const MAX_AHEAD = 64;
 /** Fewer tasks than this end before a worker could start. */
 const TASKS_PER_WORKER = 8;
 
@@ -25,7 +28,7 @@ export class Pool {
   /** @type {unknown} */
   #crash;
 
-  constructor(threads = Math.min(availableParallelism(), MOST_THREADS)) {
+  constructor(threads = Math.min(availableParallelism(), MAX_THREADS)) {
     this.#threads = threads;
   }
 
@@ -55,7 +58,8 @@ export class Pool {
   }
 
   /**
-   * Runs a task on each input. Results come in the inputs' order, and so does the first error, whatever thread ran what.
+   * Runs a task on each input. Results come in the inputs' order, and so does the first error, whatever thread ran
+   * what.
    * @template Input, Result
    * @param {string} module the URL from which a worker imports the task
    * @param {(input: Input) => Result} task
@@ -67,7 +71,7 @@ export class Pool {
     let next = waiting.next();
     /** @type {Slot[]} */
     const slots = [];
-    const canBegin = () => !next.done && slots.length < MOST_AHEAD;
+    const canBegin = () => !next.done && slots.length < MAX_AHEAD;
 
     while (slots.length > 0 || !next.done) {
       if (this.#crash) throw this.#crash;
@@ -114,7 +118,10 @@ async function attempt(task) {
   }
 }
 
-/** A worker says that it is ready, and then answers each task in turn. @param {import('node:worker_threads').MessagePort} port */
+/**
+ * A worker says that it is ready, and then answers each task in turn.
+ * @param {import('node:worker_threads').MessagePort} port
+ */
 async function serve(port) {
   port.postMessage('ready');
   for await (const [{ module, name, input }] of on(port, 'message')) {

@@ -1,4 +1,5 @@
-// Where each value lies while nodes are lowered. Reshaping, permuting, slicing and expanding only make a new view of it.
+// Where each value lies while nodes are lowered. Reshaping, permuting, slicing and expanding only make a new view of
+// it.
 import * as abi from '../../../generated/ops.js';
 import { Buffer, List, newReader, step } from '../program.js';
 import { countOf } from '../tensors.js';
@@ -62,7 +63,8 @@ export const reshape = (view, shape) => ({ ...view, shape, strides: stridesOf(sh
 export function viewAs(view, shape) {
   const own = view.shape.flatMap((size, axis) => (size > 1 ? [{ size, stride: view.strides[axis] }] : []));
   const strides = [];
-  // From the last, each new axis takes its size out of a run of evenly spaced elements. Old axes join the run as needed.
+  // From the last, each new axis takes its size out of a run of evenly spaced elements. Old axes join the run as
+  // needed.
   let run = { size: 1, stride: 1 };
   for (let axis = shape.length - 1; axis >= 0; axis--) {
     while (run.size % shape[axis]) {
@@ -198,7 +200,8 @@ export class Emitter {
   /**
    * @param {Node[]} nodes
    * @param {PlanOptions} options
-   * @param {(emitter: Emitter, node: Node) => View | undefined} lower emits a node's steps, and gives where it then lies
+   * @param {(emitter: Emitter, node: Node) => View | undefined} lower emits a node's steps, and gives where it then
+   *   lies
    */
   constructor(nodes, options, lower) {
     this.options = options;

@@ -123,7 +123,8 @@ export function liveNodes({ nodes, outputs }) {
 }
 
 /**
- * Applies a rule to each live node in order, and gives a new subgraph. The rule sees the node with its inputs already replaced.
+ * Applies a rule to each live node in order, and gives a new subgraph. The rule sees the node with its inputs already
+ * replaced.
  * @param {Subgraph} subgraph
  * @param {Rule} rule
  * @returns {Subgraph}

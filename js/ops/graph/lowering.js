@@ -162,7 +162,8 @@ function matmul(emitter, node) {
   let [a, b] = node.inputs.map((input) => emitter.read(input));
   const asIs = matricesOf(b);
   const [m, n] = node.shape.slice(-2);
-  // The kernel needs contiguous rows in b, or else contiguous columns in b and contiguous rows in a. The first is faster.
+  // The kernel needs contiguous rows in b, or else contiguous columns in b and contiguous rows in a. The first is
+  // faster.
   const repaysCopy = n >= abi.PANEL && (m >= MANY_ROWS || (b.isShared && !a.isShared)) && a.storage !== b.storage;
   const isUsable = asIs?.column === 1 || (asIs?.row === 1 && !repaysCopy);
   if (!isUsable) b = emitter.copy(node, b);

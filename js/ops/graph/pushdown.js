@@ -1,6 +1,6 @@
 // Pushes a slice or a take down through the nodes before it, so that they compute only the positions that it keeps. A
-// sequence model often returns one position of its last layers. Lookups and integers are left whole, so that every id is
-// still checked.
+// sequence model often returns one position of its last layers. Lookups and integers are left whole, so that every id
+// is still checked.
 import { countOf } from '../tensors.js';
 import { expanded, liveNodes, newNode, reshaped, rewrite, withSize } from './ir.js';
 

@@ -1,4 +1,4 @@
-// Reads a graph's `inputs`.
+// Reads and checks a graph: its inputs, nodes and outputs. Nothing later trusts the file.
 import {
   checkChoice,
   checkDistinct,
@@ -29,9 +29,9 @@ import { INT8_SCHEMAS, SCHEMAS } from './schemas.js';
 // ---- Inputs
 
 /**
- * An input's node also has its `name`, the `subject` that messages of `run` give it, and `form`, a copy of what declared
- * it. A tensor or a list has `array`, its number among a request's arrays. A jagged input has a node in `keys` for each
- * key, and offsets or lengths have the inputs that they divide in `lists`.
+ * An input's node also has its `name`, the `subject` that messages of `run` give it, and `form`, a copy of what
+ * declared it. A tensor or a list has `array`, its number among a request's arrays. A jagged input has a node in `keys`
+ * for each key, and offsets or lengths have the inputs that they divide in `lists`.
  * @typedef {{ inputs: Node[], batch: number | null, arrayCount: number, listCount: number }} Declarations
  */
 

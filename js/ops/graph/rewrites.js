@@ -328,8 +328,8 @@ function termsOf({ inputs: [input], layer }, rows) {
 }
 
 /**
- * Groups the terms that can be multiplied together. Shared groups come first, so that their sum is shared too. Then those
- * of one row come before those of many, and those in float32 before those in fixed point.
+ * Groups the terms that can be multiplied together. Shared groups come first, so that their sum is shared too. Then
+ * those of one row come before those of many, and those in float32 before those in fixed point.
  * @param {Term[]} terms
  * @param {number} rows
  * @param {(term: Term) => boolean} needsFloats
@@ -380,7 +380,8 @@ export const splitLayers = (inFloat32) => (node) => {
   const { inputs, outputs, int8 } = layer;
   const rows = countOf(node.shape) / outputs;
   const mayRound = !inFloat32 && inputs <= MAX_FIXED_INPUTS && gainsByRounding(inputs, outputs);
-  // Raw features stay in float32. They may differ little beside a large mean, as years do, and rounding would lose that.
+  // Raw features stay in float32. They may differ little beside a large mean, as years do, and rounding would lose
+  // that.
   const groups = groupsOf(termsOf(node, rows), rows, (term) => !int8 && (!mayRound || Boolean(term.node.isRaw)));
 
   /**

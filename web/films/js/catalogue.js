@@ -5,7 +5,8 @@ import { wordsOf } from './search.js';
 /**
  * `id` is the film's row in the table, and `key` its number in MovieLens. `label` is its title, with the year if
  * another film has the same title.
- * @typedef {{ id: number, key: number, title: string, label: string, aliases: string[], year: number, genres: string[] }} Film
+ * @typedef {{ id: number, key: number, title: string, label: string, aliases: string[], year: number, genres: string[]
+ *   }} Film
  * @typedef {[key: number, title: string, year: number, aliases: string]} FilmRow
  * @typedef {{ picks: number[], genre: string }} Choices an empty genre means all
  */

@@ -12,10 +12,10 @@ import uFuzzy from '@leeoniya/ufuzzy';
  * @property {boolean} asWritten
  */
 
-const MOST_WORDS = 20;
+const MAX_WORDS = 20;
 /** uFuzzy's pattern grows with the square of a word's length. */
 const LONGEST_TYPO_WORD = 30;
-const MOST_NEAREST = 10;
+const MAX_NEAREST = 10;
 
 /** Each lists the spellings of one number. */
 const NUMBERS = [
@@ -121,7 +121,8 @@ const WITH_A_TYPO = new uFuzzy({
 const mayHaveTypo = (key) => key.length > 2 && key.length <= LONGEST_TYPO_WORD && !NUMERAL.test(key);
 
 /**
- * The films of those names, each once and the best first. The sort is stable, so the more liked of two equals stays ahead.
+ * The films of those names, each once and the best first. The sort is stable, so the more liked of two equals stays
+ * ahead.
  * @param {{ name: Name, score: number }[]} scored
  */
 const ranked = (scored) => [...new Set(scored.sort((a, b) => b.score - a.score).map(({ name }) => name.film))];
@@ -144,7 +145,7 @@ export class FilmSearch {
 
   /** The best match comes first. @param {string} text @returns {Matches} */
   find(text) {
-    const words = wordsOf(text).slice(0, MOST_WORDS);
+    const words = wordsOf(text).slice(0, MAX_WORDS);
     if (words.length === 0) return { films: [], exact: false };
     const keys = keyWords(words);
     const isSequel = keys.length > 1 && SEQUEL_NUMBER.test(keys[keys.length - 1]);
@@ -178,6 +179,6 @@ export class FilmSearch {
     }
     // The fraction puts the shorter of two names with the same points first.
     const scored = this.#names.map((name, at) => ({ name, score: points[at] + 1 / (1 + name.text.length) }));
-    return ranked(scored.filter(({ score }) => score >= 1)).slice(0, MOST_NEAREST);
+    return ranked(scored.filter(({ score }) => score >= 1)).slice(0, MAX_NEAREST);
   }
 }

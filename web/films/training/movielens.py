@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import torch
 
-LEAST_RATING = 4
-LEAST_LIKES = 3
+MIN_RATING = 4
+MIN_LIKES = 3
 NOT_GENRES = {"IMAX", "(no genres listed)"}
 # Unmarked, the titles' UTF-8 passes through as it is, whatever the locale.
 DUMP_RATINGS = (
@@ -54,9 +54,9 @@ def film_of(rating: dict[str, str]) -> Film:
 
 def read_likes() -> tuple[list[Film], torch.Tensor]:
     """The films, most liked first, and a users-by-films matrix with a 1 for each like."""
-    liked = [rating for rating in read_ratings() if float(rating["rating"]) >= LEAST_RATING and rating["title"]]
+    liked = [rating for rating in read_ratings() if float(rating["rating"]) >= MIN_RATING and rating["title"]]
     counts = Counter(rating["movieId"] for rating in liked)
-    liked = [rating for rating in liked if counts[rating["movieId"]] >= LEAST_LIKES]
+    liked = [rating for rating in liked if counts[rating["movieId"]] >= MIN_LIKES]
 
     films = [film_of(rating) for rating in {rating["movieId"]: rating for rating in liked}.values()]
     films.sort(key=lambda film: (-counts[str(film.key)], film.key))

@@ -40,7 +40,10 @@ const TOAST_MS = 3000;
 /** @type {ReturnType<typeof setTimeout> | undefined} */
 let toastTimer;
 
-/** Says for a moment what happened, since the picks may be scrolled out of view. @param {string} text empty to hide it */
+/**
+ * Says for a moment what happened, since the picks may be scrolled out of view.
+ * @param {string} text empty to hide it
+ */
 export function showToast(text) {
   clearTimeout(toastTimer);
   byId('toast').textContent = text;

@@ -7,13 +7,13 @@ import { byId, element } from './dom.js';
  * @import { Matches } from '../search.js'
  */
 
-const MOST_MATCHES = 50;
+const MAX_MATCHES = 50;
 
 /** The list scrolls, so this says how long it is. @param {Matches} matches */
 function summaryOf({ films, exact }) {
   if (films.length === 0) return 'No title is like that. The ratings end in 2016.';
   if (!exact) return 'No exact match, and the ratings end in 2016. Did you mean:';
-  if (films.length > MOST_MATCHES) return `${MOST_MATCHES} of ${count(films.length)} films. Type more to narrow them.`;
+  if (films.length > MAX_MATCHES) return `${MAX_MATCHES} of ${count(films.length)} films. Type more to narrow them.`;
   return films.length === 1 ? '1 film' : `${films.length} films`;
 }
 
@@ -32,7 +32,7 @@ export function startSearchBox(search, onPick) {
   /** @param {string} text */
   function showMatches(text) {
     const found = text.trim() ? search(text) : undefined;
-    matches = found?.films.slice(0, MOST_MATCHES) ?? [];
+    matches = found?.films.slice(0, MAX_MATCHES) ?? [];
     list.replaceChildren(...matches.map(option));
     list.hidden = matches.length === 0;
     input.setAttribute('aria-expanded', `${!list.hidden}`);
