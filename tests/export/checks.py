@@ -195,6 +195,11 @@ class ExportTest(ExportCase):
         self.refused("no module 'x'", beside(), exclude=["x"])
         self.refused("reserved", table(), metadata={"embag": ""})
         self.refused("must be strings", table(), metadata={"epoch": 3})
+        for name, value in {"metadata": ["a"], "exclude": nn.Identity(), "tensors": ["weight"]}.items():
+            self.refused(f"{name} must be .*, got {type(value).__name__}", table(), **{name: value})
+        self.refused("a mapping must be a list of rows", table(), mappings=["a", "b"])
+        with self.assertRaisesRegex(ExportError, "path must be a string or a Path, got NoneType"):
+            export(table(), None)
         self.refused("reserves the name", nn.ModuleDict({"__metadata__": table()}))
 
     def test_arguments_in_other_forms(self):

@@ -107,7 +107,7 @@ class RefusalTest(GraphCase):
         )
         self.refused_forward("matrices of integers", lambda m, x: x.long()[:, None] @ x.long()[..., None])
         self.refused_forward("randn_like.* random", lambda m, x: x + torch.randn_like(x))
-        self.refused_forward("bernoulli|dropout", lambda m, x: functional.dropout(x))
+        self.refused_forward("(bernoulli|dropout).* random", lambda m, x: functional.dropout(x))
 
     def test_operators_that_mix_samples(self):
         for forward in [

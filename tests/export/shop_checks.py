@@ -81,7 +81,7 @@ class Graphs(ExportCase):
         self.refused("not both", model, example_inputs=example, graphs={"a": (model, example)})
         self.refused("must be a dict by name, got list", model, graphs=[(model, example)])
         self.refused("'a' must be a pair", model, graphs={"a": model})
-        self.refused("must be a tuple", model, graphs={"a": (model, example[0])})
+        self.refused("and a tuple of its example", model, graphs={"a": (model, example[0])})
         self.refused("needs the model", None, vectors={"v": ROWS}, graphs={"a": (model, example)})
         graphs = {"a": (model, example), "b": (lambda ids: model(ids).mean(0), example)}
         self.refused(r"graph 'b': .*shop_checks.py:\d+: ", model, graphs=graphs)

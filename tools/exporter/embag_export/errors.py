@@ -7,11 +7,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from traceback import walk_stack, walk_tb
-from types import FrameType
+from types import FrameType, UnionType
 
 
 class ExportError(ValueError):
     """The model or an argument cannot be exported faithfully. Nothing was written."""
+
+
+def check_kind(name: str, value: object, kind: type | UnionType, expected: str) -> None:
+    if not isinstance(value, kind):
+        raise ExportError(f"{name} must be {expected}, got {type(value).__name__}")
 
 
 @contextmanager

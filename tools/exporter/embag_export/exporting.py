@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .errors import ExportError, about
+from .errors import ExportError, about, check_kind
 from .fields import Fields
 from .file import FORWARD, Contents, write_file
 from .finding import (
@@ -87,7 +87,10 @@ def export(
         )
     model = modules_by_path(model)[""]
     calls = checked_calls(model, example_inputs, graphs)
-    metadata = checked_metadata(metadata or {})
+    metadata = checked_metadata({} if metadata is None else metadata)
+    check_kind("path", path, str | os.PathLike, "a string or a Path")
+    check_kind("exclude", exclude, Iterable, "a list of modules' paths")
+    check_kind("tensors", tensors, bool, "True or False")
     check_dense_bits(dense_bits, bool(calls))
     with evaluating(model):
         own, owners = find_tables(model, [exclude] if isinstance(exclude, str) else list(exclude), bool(calls))
@@ -134,17 +137,17 @@ def checked_calls(
     if example_inputs is not None:
         return {FORWARD: (model, example_inputs)}
     calls = {} if graphs is None else graphs
-    if not isinstance(calls, Mapping):
-        raise ExportError(f"graphs must be a dict by name, got {type(calls).__name__}")
+    check_kind("graphs", calls, Mapping, "a dict by name")
     for name, call in calls.items():
         if not isinstance(name, str):
             raise ExportError(f"graphs: a name must be a string, got {name!r}")
-        if not (isinstance(call, tuple | list) and len(call) == 2 and callable(call[0])):
+        if not (isinstance(call, tuple | list) and len(call) == 2 and callable(call[0]) and isinstance(call[1], tuple)):
             raise ExportError(f"graphs: {name!r} must be a pair of a callable and a tuple of its example inputs")
     return calls
 
 
 def checked_metadata(metadata: Mapping[str, str]) -> Mapping[str, str]:
+    check_kind("metadata", metadata, Mapping, "a dict of strings")
     if "embag" in metadata:
         raise ExportError("metadata: the key 'embag' is reserved for the list of tables")
     for key, value in metadata.items():

@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 import torch
 from torch import Tensor
 
-from .errors import ExportError
+from .errors import ExportError, failing_as
 from .fields import Fields, field_parts
 from .labels import Labels, label_tensors
 from .pytorch import cpu_copy
@@ -111,7 +111,7 @@ def id_tensors(table: Table, mapping: Tensor | None, labels: Labels | None) -> d
             raise ExportError("its raw ids are its labels, so it takes neither `labels` nor `mappings`")
         return label_tensors(table.raw_ids, ids, table.forgotten)
     if mapping is not None:
-        mapping = _checked_mapping(table, torch.as_tensor(mapping))
+        mapping = _checked_mapping(table, mapping)
         if len(mapping) > 1 or mapping[0] != 0:  # To PyTorch, [0] alone means no mapping.
             tensors["mapping"], ids = mapping, len(mapping)
     elif table.needs_mapping:
@@ -121,7 +121,9 @@ def id_tensors(table: Table, mapping: Tensor | None, labels: Labels | None) -> d
     return tensors
 
 
-def _checked_mapping(table: Table, mapping: Tensor) -> Tensor:
+def _checked_mapping(table: Table, rows: Tensor | Sequence[int]) -> Tensor:
+    with failing_as("a mapping must be a list of rows"):
+        mapping = torch.as_tensor(rows)
     if mapping.dim() != 1 or len(mapping) == 0 or mapping.dtype not in (torch.int32, torch.int64):
         raise ExportError(f"a mapping must list int32 or int64 rows, got {mapping.dtype} {list(mapping.shape)}")
     if "paddingIndex" in table.options:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .errors import ExportError, about
+from .errors import ExportError, about, check_kind
 from .file import DTYPES
 from .pytorch import clean_path, cpu_copy, is_dynamically_quantized, modules_by_path, storage_of, with_data
 from .readers import exported_readers, known_readers, reader_for
@@ -138,8 +138,7 @@ def plain_tensor(value: object) -> Tensor:
 
 
 def vector_tables(vectors: Mapping[str, Any], taken: Collection[str]) -> list[Table]:
-    if not isinstance(vectors, Mapping):
-        raise ExportError(f"vectors must be a dict of matrices by table name, got {type(vectors).__name__}")
+    check_kind("vectors", vectors, Mapping, "a dict of matrices by table name")
     tables = []
     for name, matrix in vectors.items():
         if not isinstance(name, str) or name in taken:

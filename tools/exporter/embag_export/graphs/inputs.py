@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch._ops import OpOverload
 from torch.nn import functional
 
-from ..errors import ExportError, current_line, line_of_function
+from ..errors import ExportError, check_kind, current_line, line_of_function
 from ..pytorch import BAG_OPERATORS, Interceptor, modules_by_path, name_of, named_arguments, storage_of, tensors_in
 
 # Names
@@ -74,10 +74,7 @@ class Signature:
     """Calls a module or a function with tensors by name, in the containers of the example's."""
 
     def __init__(self, function: Callable[..., Any], example_inputs: tuple[Any, ...]) -> None:
-        if not isinstance(example_inputs, tuple):
-            raise ExportError(
-                f"example_inputs must be a tuple of forward's arguments, got {type(example_inputs).__name__}"
-            )
+        check_kind("example_inputs", example_inputs, tuple, "a tuple of forward's arguments")
         is_module = isinstance(function, nn.Module)
         self._function = modules_by_path(function)[""] if is_module else function
         forward = self._function.forward if is_module else function

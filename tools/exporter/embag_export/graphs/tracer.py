@@ -24,6 +24,7 @@ from .rules.shapes import MOVED_OPERANDS, lower_movement
 from .running import TableWeights
 from .trace import LEARNED, MIXES, READS, Binding, Selecting, Storage, Trace, Value, geometry_of, strided_write
 
+_RANDOM = "its result is random"
 _UNSEEN = "its operand was computed where PyTorch's operators cannot be followed, such as in another thread"
 _UNINITIALIZED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 # These read only the shape and type of their operand.
@@ -148,7 +149,9 @@ class Tracer(Trace):
                 self.retrace(functional, *args, **kwargs)
             return
         for target in written:
-            if functional and name.endswith("_") and torch.Tag.nondeterministic_seeded not in op.tags:
+            if torch.Tag.nondeterministic_seeded in op.tags:
+                views = self.refusal(_RANDOM)
+            elif functional and name.endswith("_"):
                 views = self._attempt(self._views_after, target, self.retrace(functional, *args, **kwargs))
             else:
                 views = self.refusal(NO_GRAPH)
@@ -186,7 +189,7 @@ def _lower_operator(tracer: Tracer, op: OpOverload, args: tuple[Any, ...], kwarg
     """By its rule, as a movement of values, or by PyTorch's own decomposition."""
     name = name_of(op)
     if torch.Tag.nondeterministic_seeded in op.tags:
-        raise UnsupportedError("its result is random")
+        raise UnsupportedError(_RANDOM)
     if isinstance(result, Tensor) and result.is_quantized and not op.is_view:
         return lower_quantized(tracer, op, args, kwargs, result)
     if _computes_in_float64(tracer, op, args, result):
