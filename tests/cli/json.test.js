@@ -198,6 +198,26 @@ test('a map beside the rows is their labels only if it has their keys', async ()
   await rejects(JSON.stringify({ word_to_id: toIds, vectors: ROWS }), {}, 'OPTION', '--labels');
 });
 
+test('a list beside records takes the place of their index only if that counts the rows', async () => {
+  const file = (indices) =>
+    JSON.stringify({ texts: LABELS, data: indices.map((index, i) => ({ index, embedding: ROWS[i] })) });
+  const [counted, ids] = [[...ROWS.keys()], ROWS.map((_, i) => 101 * (i + 1))];
+  const shuffled = counted.toReversed();
+  assert.deepEqual(await read(file(counted)), expected(LABELS));
+  for (const indices of [shuffled, ids]) {
+    for (const labelColumn of [undefined, 'index', '1'])
+      assert.deepEqual(await read(file(indices), { labelColumn }), expected(indices.map(String)));
+  }
+  const named = { labelColumn: 'texts' };
+  for (const indices of [counted, ids]) assert.deepEqual(await read(file(indices), named), expected(LABELS));
+  await rejects(file(shuffled), named, 'OPTION', '"index"', '--label-order');
+  assert.deepEqual(await read(file(shuffled), { ...named, labelOrder: 'file' }), expected(LABELS));
+  assert.deepEqual(await read(file(shuffled), { ...named, labelOrder: 'number' }), {
+    ...expected(LABELS),
+    values: ROWS.toReversed().flat(),
+  });
+});
+
 test('a frame with ids that was saved column by column is refused', async () => {
   const columns = { id: IDS.map(Number), x: each((row) => row[0]), y: each((row) => row[1]) };
   await rejects(JSON.stringify(columns), {}, 'FORMAT', 'orient="records"');

@@ -11,7 +11,6 @@ import { forget, walk } from './walk.js';
 
 /** @import { OpenFile } from '../disk.js' */
 /** @import { Visit } from './walk.js' */
-/** @import { Choice } from '../records/choose.js' */
 /** @import { Workspace } from '../workspace.js' */
 
 const MAX_LISTS = 100;
@@ -81,20 +80,25 @@ export class Outside {
     if (this.#vectors.size > 0) this.#vectors.clear();
   }
 
-  /**
-   * The list with an entry for each row that is their labels, or that may show their order to `--labels`.
-   * @param {number} rows
-   * @param {Choice['role']} role
-   * @param {string | undefined} wanted
-   */
-  findLabels(rows, role, wanted) {
+  /** The lists with an entry for each row, and those of them that could name the rows. @param {number} rows */
+  #columns(rows) {
     const columns = [...this.#lists]
       .filter(([, { count }]) => count === rows)
       .map(([name, { sample }], place) => describeColumn(place, name, sample));
     const keys = columns.filter(
       (column) => isKey(column) && (column.kind === 'number' ? !column.cells.some(isFraction) : rows > 1),
     );
-    if (role === 'order') return findNumbering(keys);
+    return { columns, keys };
+  }
+
+  /** The list that may show `--labels` the order of the rows. @param {number} rows */
+  findOrder(rows) {
+    return findNumbering(this.#columns(rows).keys);
+  }
+
+  /** @param {number} rows @param {string | undefined} wanted by --label-column */
+  findLabels(rows, wanted) {
+    const { columns, keys } = this.#columns(rows);
     // An index of numbers gives way to any other labels, as it does among a record's fields.
     const others = keys.filter(({ name, kind }) => name !== 'index' || kind !== 'number');
     const label = wanted === undefined ? findLabel(others, keys) : findColumn(columns, '--label-column', wanted);
@@ -109,7 +113,7 @@ export class Outside {
 }
 
 /**
- * Reads the file again, for a list that `findLabels` chose.
+ * Reads the file again, for a list that `findLabels` or `findOrder` chose.
  * @param {OpenFile} file
  * @param {string | undefined} name
  * @param {number} rows

@@ -26,6 +26,8 @@ import { forget, walk } from './walk.js';
 
 /** @import { OpenFile } from '../disk.js' */
 /** @import { ReadOptions, Reader } from '../formats/source.js' */
+/** @import { Column } from '../records/columns.js' */
+/** @import { ParsedRows } from '../records/table.js' */
 /** @import { Shape, Step } from './shape.js' */
 /** @import { Visit } from './walk.js' */
 /** @import { Workspace } from '../workspace.js' */
@@ -113,8 +115,15 @@ function planRows({ path, rows, keys }, options) {
   // The sample has integer keys sorted, so it cannot show whether they are shuffled.
   if (key && isForOrder && isNumbering(key) && (isIndex || !choice.key)) choice.key = key;
   const hasOnlyIndex = !choice.key || choice.role === 'index' || (isIndex && choice.key === key);
-  const wantsColumn = isForOrder ? !choice.key : !options.hasOtherLabels && (namesOutside || hasOnlyIndex);
-  return { choice, names, spreadsVector, seeksOutside: isWrapped && wantsColumn };
+  const wantsLabels = namesOutside || (labelColumn === undefined && hasOnlyIndex);
+  const seeksLabels = isWrapped && !options.hasOtherLabels && wantsLabels;
+  const seeksOrder = isWrapped && isForOrder && !choice.key;
+  // As with --labels, the list need not be in the order of records that have numbers of their own.
+  if (seeksLabels && namesOutside && choice.index && options.labelOrder !== 'file') {
+    choice.key = choice.index;
+    choice.role = 'order';
+  }
+  return { choice, names, spreadsVector, seeksLabels, seeksOrder };
 }
 
 /** Gathers rows, and writes them a block at a time. */
@@ -232,17 +241,27 @@ export async function readJson(input, name, options, workspace) {
   const outside = new Outside(rowsName, asksAbout);
   await readRows(file, shape.path, writer, outside, workspace);
 
-  let { rows, keys } = writer;
+  const { rows } = writer;
   checkKeysAreNoSeries(shape, choice.dim > rows, options);
-  const listed = plan.seeksOutside ? outside.findLabels(rows, choice.role, options.labelColumn) : undefined;
-  if (listed) {
-    keys = await readList(file, listed.name, rows, (visit) => leavesPath(visit, shape.path) > 0, workspace);
-    choice.key = listed;
-    if (choice.role !== 'order') choice.role = listed.name === 'index' ? 'index' : 'labels';
+  const isOutside = (/** @type {Visit} */ visit) => leavesPath(visit, shape.path) > 0;
+  const cellsIn = (/** @type {Column | undefined} */ found) =>
+    found && readList(file, found.name, rows, isOutside, workspace);
+  /** @type {ParsedRows} */
+  const parsed = { rows, place: { fd: writer.floats.fd, start: 0 }, keys: writer.keys };
+  if (plan.seeksOrder) {
+    choice.key = outside.findOrder(rows);
+    parsed.keys = await cellsIn(choice.key);
   }
-  const withLabels = listed && choice.role !== 'order' ? `, and labels from ${show(listed.name)}` : '';
+  const isIndexOfIds = choice.role === 'index' && !writer.keys?.onlyCount;
+  const listed = plan.seeksLabels && !isIndexOfIds ? outside.findLabels(rows, options.labelColumn) : undefined;
+  if (listed && choice.role === 'order') parsed.labels = await cellsIn(listed);
+  else if (listed) {
+    parsed.keys = await cellsIn(listed);
+    choice.key = listed;
+    choice.role = listed.name === 'index' ? 'index' : 'labels';
+  }
+  const withLabels = listed ? `, and labels from ${show(listed.name)}` : '';
   if (rowsName) workspace.notes.push(`took the rows under ${show(rowsName)}${withLabels}`);
-  const parsed = { rows, place: { fd: writer.floats.fd, start: 0 }, keys };
   const mayHideIds = plan.names.join() === '' && !options.valueColumns;
   return sourceOf('json', [await tableOfRecords(name, choice, parsed, options, workspace, mayHideIds)]);
 }

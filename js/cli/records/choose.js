@@ -33,6 +33,7 @@ import {
  * @property {number} dim
  * @property {boolean} isByDefault no flag, list or series says that these are the vector
  * @property {Column | undefined} settled one that a flag calls values
+ * @property {Column | undefined} index pandas's, or the numbers that a service gives its vectors
  * @property {Column | undefined} key the one other column that is read
  * @property {'labels' | 'index' | 'order'} role of the key. An index is the labels unless it only counts the rows.
  *   With `--labels`, the key only shows whether the rows are in order
@@ -307,7 +308,7 @@ export function chooseColumns(columns, options, isTyped) {
   const others = rest.filter((column) => column !== counter);
   const label = options.hasOtherLabels ? undefined : (flagged[0] ?? findOwnLabel(others, index, !!list, mayBeIds));
   const leftOut = others.filter((column) => column !== label && (column.name || !isEmpty(column)));
-  const choice = { vector, dim, isByDefault, settled, leftOut };
+  const choice = { vector, dim, isByDefault, settled, index, leftOut };
   if (!options.labels?.length || options.labelOrder === 'file') {
     return { ...choice, key: label, role: label && label === index ? 'index' : 'labels' };
   }

@@ -19,7 +19,11 @@ import { numberingOf, rowNumberOf } from './labels.js';
 
 /**
  * Rows of float32 on a scratch file, and the cells of the choice's key.
- * @typedef {{ rows: number, place: Place, keys?: LabelWriter }} ParsedRows
+ * @typedef {object} ParsedRows
+ * @property {number} rows
+ * @property {Place} place
+ * @property {LabelWriter} [keys] the cells of the chosen key
+ * @property {LabelWriter} [labels] from outside the records, if their key only shows the order
  */
 
 /** In fewer rows, a column of values may well be whole or large by chance. */
@@ -176,11 +180,13 @@ function describeChoice({ vector, key, leftOut }, hasLabels) {
  * @param {boolean} [mayHideIds] whether the rows are bare lists, which may be those of a frame, ids and all
  * @returns {Promise<SourceTensor>}
  */
-export async function tableOfRecords(name, choice, { rows, place, keys }, options, workspace, mayHideIds) {
+export async function tableOfRecords(name, choice, parsed, options, workspace, mayHideIds) {
+  const { rows, place, keys } = parsed;
   if (rows === 0) throw badInput('it has no rows');
   const { vector, dim, key, role, isByDefault, leftOut } = choice;
-  const labels = role === 'labels' || (role === 'index' && !keys?.onlyCount) ? keys : undefined;
-  if (leftOut.length > 0) workspace.notes.push(describeChoice(choice, labels !== undefined));
+  const areKeysLabels = role === 'labels' || (role === 'index' && !keys?.onlyCount);
+  const labels = areKeysLabels ? keys : parsed.labels;
+  if (leftOut.length > 0) workspace.notes.push(describeChoice(choice, areKeysLabels));
   const tensor = sourceTensor(name, 'F32', [rows, dim], () => place);
   const pieces = [...piecesOf(tensor, place)];
 
