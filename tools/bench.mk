@@ -98,9 +98,5 @@ bench-against: wasm $(NODE_MODULES) ## Races this checkout against a commit (COM
 	@git archive $(or $(COMMIT),HEAD) js generated package.json | tar -x -C .cache/against
 	@node tests/bench/against.js
 
-docs/images/speed.svg: docs/performance.md tools/draw-chart.js tools/draw-parts.js
+docs/images/speed.svg: docs/performance.md tools/draw-chart.js
 	node tools/draw-chart.js
-
-# `make bench SUITES=index` writes the curves.
-docs/images/recall.svg: .cache/index-curves.json tools/draw-recall.js tools/draw-parts.js
-	node tools/draw-recall.js

@@ -1,17 +1,11 @@
 // Recall against time for `embag/search` and the HNSW of three native add-ons, on real sentence vectors.
 // A case is named as in "static-300k, embag 4-bit", so ONLY='300k, (embag|zvec)' chooses data sets and contenders.
 // The peers' indexes are built once, and kept in .cache/sentences/indexes.
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { ROOT } from '../support/needs.js';
 import { CONTENDERS } from './index-contenders.js';
 import { DATA_SETS, loadData } from './index-data.js';
 import { reportCurves } from './index-report.js';
 import { race } from './measure.js';
 import { heading, wanted } from './report.js';
-
-/** tools/draw-recall.js draws these. */
-const CURVES = join(ROOT, '.cache/index-curves.json');
 
 /** All the points of a data set take turns in one race, so that drift is the same for each. */
 async function measureCurves(data, contenders) {
@@ -23,19 +17,10 @@ async function measureCurves(data, contenders) {
   return curves;
 }
 
-/** Curves that this run did not measure stay as they were. */
-function saveCurves({ name, rows, dim }, curves) {
-  const saved = existsSync(CURVES) ? JSON.parse(readFileSync(CURVES, 'utf8')) : {};
-  const measured = Object.fromEntries(curves.map(({ contender, ...curve }) => [contender, curve]));
-  saved[name] = { rows, dim, curves: { ...saved[name]?.curves, ...measured } };
-  writeFileSync(CURVES, JSON.stringify(saved, null, 2));
-}
-
 heading('Index');
 for (const set of DATA_SETS) {
   const contenders = Object.keys(CONTENDERS).filter((contender) => wanted(`${set.name}, ${contender}`));
   if (contenders.length === 0) continue;
   const curves = await measureCurves(await loadData(set), contenders);
   reportCurves(set, curves);
-  saveCurves(set, curves);
 }
