@@ -3,7 +3,7 @@ import { digits, duration } from './report.js';
 
 const TARGETS = [0.9, 0.94, 0.98];
 
-/** The time at which a curve first reaches a recall, along the line that the chart draws. Undefined if it never does. */
+/** The time at which a curve first reaches a recall, interpolated on a log scale of time. Undefined if it never does. */
 function microsAt({ points }, target) {
   const reached = points.findIndex(({ recall }) => recall >= target);
   if (reached <= 0) return points[reached]?.micros;

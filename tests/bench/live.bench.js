@@ -61,10 +61,9 @@ async function timeLabels(kind, labelOf, weights) {
     `${duration(mean)} on average and ${duration(Math.max(...adds))} at worst; a search is ${duration(micros.search)}`,
   );
   // `set` refuses a removed row, so each has rows of its own.
-  let nextToRemove = ROWS;
   const changes = await race({
     set: timed((turn) => table.set([turn % ROWS], asked[0])),
-    remove: timed(() => table.remove([nextToRemove++])),
+    remove: timed((turn) => table.remove([ROWS + turn])),
   });
   for (const name of ['set', 'remove']) report(`  ${name} one row`, changes, [], name);
 
