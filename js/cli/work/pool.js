@@ -9,7 +9,6 @@ import { EmbagError } from '../../errors.js';
  * @typedef {{ value?: any, error?: Pick<EmbagError, 'code' | 'message'> }} Outcome
  */
 /** A task that has begun. @typedef {{ outcome?: Outcome }} Slot */
-/** @typedef {{ worker: Worker, isReady: boolean, queue: Slot[] }} Helper */
 
 /** Each thread costs about 20 MB, and this many keep the process under 300. */
 const MAX_THREADS = 8;
@@ -20,13 +19,42 @@ const MAX_AHEAD = 64;
 /** Fewer tasks than this end before a worker could start. */
 const TASKS_PER_WORKER = 8;
 
+/** A worker, and the tasks that it has been given. */
+class Helper {
+  worker = new Worker(new URL(import.meta.url), {
+    workerData: import.meta.url,
+    resourceLimits: { maxYoungGenerationSizeMb: 4 },
+  });
+  isReady = false;
+  /** @type {Slot[]} */
+  queue = [];
+  /** @type {unknown} */
+  crash;
+  onChange = () => {};
+
+  constructor() {
+    this.worker.on('message', (outcome) => {
+      if (this.isReady) /** @type {Slot} */ (this.queue.shift()).outcome = outcome;
+      this.isReady = true;
+      this.onChange();
+    });
+    this.worker.on('error', (error) => {
+      const isSpent = /^ERR_WORKER_/.test(/** @type {NodeJS.ErrnoException} */ (error).code ?? '');
+      this.crash = isSpent
+        ? new EmbagError('EMBAG_MEMORY', `a thread failed: ${error.message}. Try --threads 1`)
+        : error;
+      this.onChange();
+    });
+  }
+}
+
+/** Workers end only with the process, since some builds of Bun crash when one ends sooner. @type {Helper[]} */
+const idleHelpers = [];
+
 export class Pool {
   /** @type {Helper[]} */
   #helpers = [];
   #threads;
-  #wake = () => {};
-  /** @type {unknown} */
-  #crash;
 
   constructor(threads = Math.min(availableParallelism(), MAX_THREADS)) {
     this.#threads = threads;
@@ -35,24 +63,8 @@ export class Pool {
   /** Starts the workers that so many tasks are worth. @param {number} taskCount */
   prepare(taskCount) {
     while (this.#helpers.length < Math.min(this.#threads - 1, Math.floor(taskCount / TASKS_PER_WORKER))) {
-      const worker = new Worker(new URL(import.meta.url), {
-        workerData: import.meta.url,
-        resourceLimits: { maxYoungGenerationSizeMb: 4 },
-      });
-      /** @type {Helper} */
-      const helper = { worker, isReady: false, queue: [] };
-      worker.on('message', (outcome) => {
-        if (helper.isReady) /** @type {Slot} */ (helper.queue.shift()).outcome = outcome;
-        helper.isReady = true;
-        this.#wake();
-      });
-      worker.on('error', (error) => {
-        const isSpent = /^ERR_WORKER_/.test(/** @type {NodeJS.ErrnoException} */ (error).code ?? '');
-        this.#crash = isSpent
-          ? new EmbagError('EMBAG_MEMORY', `a thread failed: ${error.message}. Try --threads 1`)
-          : error;
-        this.#wake();
-      });
+      const helper = idleHelpers.pop() ?? new Helper();
+      helper.worker.ref();
       this.#helpers.push(helper);
     }
   }
@@ -74,8 +86,8 @@ export class Pool {
     const canBegin = () => !next.done && slots.length < MAX_AHEAD;
 
     while (slots.length > 0 || !next.done) {
-      if (this.#crash) throw this.#crash;
-      for (const { worker, isReady, queue } of this.#helpers) {
+      for (const { worker, isReady, queue, crash } of this.#helpers) {
+        if (crash) throw crash;
         for (; isReady && queue.length < QUEUE_LENGTH && canBegin(); next = waiting.next()) {
           const slot = {};
           slots.push(slot);
@@ -93,15 +105,23 @@ export class Pool {
         next = waiting.next();
         await new Promise(setImmediate);
       } else {
-        await new Promise((resolve) => {
-          this.#wake = () => resolve(undefined);
-        });
+        await this.#change();
       }
     }
   }
 
+  /** Waits for the tasks that an error has left running, since they use the command's files. */
   async close() {
-    await Promise.all(this.#helpers.map(({ worker }) => worker.terminate()));
+    while (this.#helpers.some(({ queue, crash }) => queue.length > 0 && !crash)) await this.#change();
+    for (const { worker } of this.#helpers) worker.unref();
+    idleHelpers.push(...this.#helpers.filter(({ crash }) => !crash));
+  }
+
+  /** Settles when a worker next answers or fails. @returns {Promise<void>} */
+  #change() {
+    return new Promise((resolve) => {
+      for (const helper of this.#helpers) helper.onChange = resolve;
+    });
   }
 }
 
