@@ -10,18 +10,18 @@ import { asJson, printable } from './terminal.js';
 
 /** @typedef {{ run: (...args: any[]) => Promise<any>, format: (result: any) => string[] }} CommandModule */
 
-const LABELS_HELP = 'a label for each row: lines, CSV, TSV, JSON, Parquet, .npy, or the name of an array in the input';
-const ROW_COLUMN_HELP = "the column of --labels that gives each label's row, or none";
 const INPUT_HELP = 'the file to read, or - for standard input';
-const INTEGER_LABELS_HELP = 'store labels that are text as 64-bit integers, if all of them are integers';
 const OUTPUT_HELP = 'the file to write; it appears whole or not at all';
+const LABELS_HELP = 'a label for each row: lines, CSV, TSV, JSON, Parquet, .npy, or the name of an array in the input';
 const METRICS = ['cosine', 'dot'];
 
-const labelOrder = () =>
-  new Option(
-    '--label-order <order>',
-    "whether --labels follows the input's rows as they lie, or their own numbers",
-  ).choices(['file', 'number']);
+/**
+ * A flag that takes one of some words.
+ * @param {string} flag
+ * @param {readonly string[]} words
+ * @param {string} help
+ */
+const choice = (flag, words, help) => new Option(flag, help).choices(words);
 
 /**
  * An action that runs a command and prints its result.
@@ -38,16 +38,25 @@ function action(loadCommand) {
 }
 
 /** @param {Command} command */
+function addLabelFlags(command) {
+  const orderHelp = "whether --labels follows the input's rows as they lie, or their own numbers";
+  return command
+    .option('--row-column <column>', "the column of --labels that gives each label's row, or none")
+    .addOption(choice('--label-order <order>', ['file', 'number'], orderHelp))
+    .option('--integer-labels', 'store labels that are text as 64-bit integers, if all of them are integers');
+}
+
+/** @param {Command} command */
 function addReadingFlags(command) {
   return command
     .optionsGroup('Reading the input (each is worked out from the file unless given):')
-    .addOption(new Option('--format <name>', "the input's format").choices(Object.keys(READERS)))
+    .addOption(choice('--format <name>', Object.keys(READERS), "the input's format"))
     .option('--delimiter <character>', 'what separates columns: a character, tab or space', parse.delimiter)
-    .addOption(new Option('--decimal <mark>', 'the decimal mark').choices(['.', ',']))
+    .addOption(choice('--decimal <mark>', ['.', ','], 'the decimal mark'))
     .option('--skip-lines <count>', 'lines to ignore at the start', parse.integerFrom(0))
     .option('--header', 'the first row names the columns')
     .option('--no-header', 'the first row is data')
-    .addOption(new Option('--first-column <kind>', 'what the first column holds').choices(['labels', 'values']))
+    .addOption(choice('--first-column <kind>', ['labels', 'values'], 'what the first column holds'))
     .option('--label-column <column>', 'the column of labels, by its name or its number from 1')
     .option('--value-columns <columns>', 'the vector, by names or numbers from 1: embedding, or 3-102', parse.columns)
     .option('--transpose', 'each column is a vector')
@@ -70,10 +79,8 @@ function addQuantize(program) {
     .option('--tables <names>', "the tensors to quantize: a,b or the JSON of load's `tables` option", parse.tables)
     .option('--drop-others', "leave out the input's other tensors, which are otherwise copied")
     .option('--name <name>', 'what to call the table, if there is only one')
-    .option('--labels <[table=]file>', LABELS_HELP, parse.repeated)
-    .option('--row-column <column>', ROW_COLUMN_HELP)
-    .addOption(labelOrder())
-    .option('--integer-labels', INTEGER_LABELS_HELP)
+    .option('--labels <[table=]file>', LABELS_HELP, parse.repeated);
+  addLabelFlags(command)
     .optionsGroup('How to pack it:')
     .option('--bits <bits>', '8, 4 or 2, or 16 or 32 for plain floats (default: 8)', parse.bits)
     .addOption(
@@ -87,12 +94,9 @@ function addQuantize(program) {
         .conflicts('bits'),
     )
     .addOption(
-      new Option('--range <range>', "minmax (the default) gives PyTorch's bytes, mse less error").choices([
-        'minmax',
-        'mse',
-      ]),
+      choice('--range <range>', ['minmax', 'mse'], "minmax (the default) gives PyTorch's bytes, mse less error"),
     )
-    .addOption(new Option('--pooling <mode>', "the tables' default pooling (default: sum)").choices(MODES));
+    .addOption(choice('--pooling <mode>', MODES, "the tables' default pooling (default: sum)"));
   return addReadingFlags(command)
     .option('--no-recall', 'do not measure how well each table can be searched, which saves time')
     .addHelpText(
@@ -122,13 +126,11 @@ function addIndex(program) {
     .requiredOption('-o, --output <file>', OUTPUT_HELP)
     .optionsGroup('What to index:')
     .option('--table <name>', 'the table to index, if there are several', parse.table)
-    .option('--labels <file>', LABELS_HELP)
-    .option('--row-column <column>', ROW_COLUMN_HELP)
-    .addOption(labelOrder())
-    .option('--integer-labels', INTEGER_LABELS_HELP)
+    .option('--labels <file>', LABELS_HELP);
+  addLabelFlags(command)
     .optionsGroup('How to index it:')
     .option('--bits <bits>', '8, 4 or 2 (default: 4)', parse.indexBits)
-    .addOption(new Option('--metric <metric>', 'the score that searches will rank by (default: dot)').choices(METRICS))
+    .addOption(choice('--metric <metric>', METRICS, 'the score that searches will rank by (default: dot)'))
     .option(
       '--lists <count>',
       'how many lists to group the rows into (default: by the number of rows)',
@@ -177,7 +179,7 @@ function addSimilar(program) {
     .argument('<labels...>', 'labels, or ids if the table has no labels; put -- before one that starts with a dash')
     .option('--table <name>', 'the table to search, if there are several')
     .option('-k, --count <count>', 'how many rows to list (default: 10)', parse.integerFrom(1))
-    .addOption(new Option('--metric <metric>', "the score (default: cosine, or an index's own)").choices(METRICS))
+    .addOption(choice('--metric <metric>', METRICS, "the score (default: cosine, or an index's own)"))
     .option(
       '--probes <count>',
       'how many lists of an index to scan (default: as many as the query needs)',

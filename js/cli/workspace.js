@@ -1,12 +1,13 @@
 // What one command holds while it runs: threads, open files, scratch files, a progress bar and notes for the user.
 import { closeSync, createReadStream, fstatSync, open, openSync, unlinkSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { tmpdir } from 'node:os';
 import { isatty } from 'node:tty';
 import { promisify } from 'node:util';
 import { EmbagError } from '../errors.js';
 import { append, showPath, systemError, trying } from './disk.js';
 import { temporaryPath } from './output.js';
-import { ask, showBytes } from './terminal.js';
+import { about, ask, showBytes } from './terminal.js';
 import { Pool } from './work/pool.js';
 
 /** @import { OpenFile } from './disk.js' */
@@ -69,15 +70,16 @@ export class Workspace {
   #hasReadStandardInput = false;
 
   /**
+   * Runs a command, whose errors then name its input.
    * @template T
-   * @param {string} folder for scratch files
-   * @param {number | undefined} threads
-   * @param {(workspace: Workspace) => Promise<T>} action
+   * @param {string} input
+   * @param {{ folder?: string, threads?: number }} settings `folder` is for scratch files
+   * @param {(workspace: Workspace) => Promise<T>} command
    */
-  static async use(folder, threads, action) {
+  static async use(input, { folder = tmpdir(), threads }, command) {
     const workspace = new Workspace(folder, threads);
     try {
-      return await action(workspace);
+      return await about(input, () => command(workspace));
     } finally {
       workspace.progress.stop();
       await workspace.pool.close();

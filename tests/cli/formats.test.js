@@ -63,6 +63,21 @@ describe('other arrays', () => {
       assert.deepEqual(await readBack({ 'a.npy': file }), { ...expected(), values: numbers });
   });
 
+  test('integers in many pieces, in either order', async () => {
+    const [rows, dim] = [40_000, 30];
+    const valueAt = (row, column) => 7 * row - 1000 * column;
+    const inRows = Array.from({ length: rows * dim }, (_, i) => valueAt(Math.floor(i / dim), i % dim));
+    const inColumns = Int16Array.from(inRows, (_, i) => valueAt(i % rows, Math.floor(i / rows)));
+    const arrays = [
+      [npy('<i8', [rows, dim], BigInt64Array.from(inRows, BigInt)), Float32Array.from(inRows)],
+      [npy('<i2', [rows, dim], inColumns, { fortran: true }), Float32Array.from(Int16Array.from(inRows))],
+    ];
+    for (const [file, numbers] of arrays) {
+      const { model } = await convert({ 'a.npy': file }, { bits: 32 });
+      assert.deepEqual(model.table().unpack(), numbers);
+    }
+  });
+
   test('beside a matrix of floats, they are tables only when named', async () => {
     const files = {
       'a.safetensors': makeFile({

@@ -1,16 +1,15 @@
 // `embag index`.
 
 import { show, showList } from '../../errors.js';
-import { defaultTables, MANIFEST_KEY, planTables } from '../../files/manifest.js';
 import { build, MAX_TRIALS, runTrial, summarize } from '../../search/build.js';
 import { spread } from '../../search/clustering.js';
 import { newSpace } from '../../search/codes.js';
 import { Index } from '../../search/index.js';
 import { indexVectorsOf, runIndexTask, runnerOf } from '../convert/indexing.js';
-import { checkNotIndex, labelFilesOf, selectTensors } from '../convert/select.js';
+import { labelFilesOf, selectTensors, tablesOf } from '../convert/select.js';
 import { append } from '../disk.js';
 import { openSource } from '../formats/open.js';
-import { headerOf, withMatrices } from '../formats/source.js';
+import { withMatrices } from '../formats/source.js';
 import { writeWhole } from '../output.js';
 import { about, ask, badInput, columns, showBytes, showCount, showPercent, showShape } from '../terminal.js';
 import { Workspace } from '../workspace.js';
@@ -54,14 +53,8 @@ async function trySearches({ index, trials }, workspace) {
   return searches;
 }
 
-/** The names of a source's tables, largest first unless the file lists them. @param {Source} source */
-function tableNames(source) {
-  checkNotIndex(source);
-  const tables = Object.hasOwn(source.metadata, MANIFEST_KEY)
-    ? planTables(headerOf(source), {}).plans
-    : defaultTables(source.tensors).sort((a, b) => b.byteLength - a.byteLength);
-  return tables.map(({ name }) => name);
-}
+/** @param {Source} source */
+const tableNames = (source) => tablesOf(source).map(({ name }) => name);
 
 /**
  * The chosen table, or else the only one.
@@ -72,15 +65,8 @@ function tableNames(source) {
  */
 async function selectTable(source, { table, labels, bits: _, ...reading }, workspace, advice) {
   const names = table ? [] : tableNames(source);
-  if (names.length > 1) {
-    throw ask(`it has ${names.length} tables: ${showList(names)}. ${advice}`);
-  }
-  const options = {
-    ...reading,
-    tables: table,
-    labels: labels === undefined ? [] : [labels],
-    dropOthers: true,
-  };
+  if (names.length > 1) throw ask(`it has ${names.length} tables: ${showList(names)}. ${advice}`);
+  const options = { ...reading, tables: table, labels: labels === undefined ? [] : [labels], dropOthers: true };
   const [selected] = (await selectTensors(source, options, workspace)).tables;
   if (selected.storedRows === 0) throw badInput(`table ${show(selected.name)} has no rows`);
   return selected;
@@ -97,23 +83,19 @@ async function selectTable(source, { table, labels, bits: _, ...reading }, works
 async function sampleQueries(name, dim, input, options, workspace) {
   const { notes } = workspace;
   const earlierNotes = notes.length;
-  const named = withMatrices(input, [name], workspace);
+  const named = withMatrices(input, [name]);
   const isInInput = input.tensors.size > 1 && tableNames(named).includes(name);
   const reading = { ...options, format: undefined, table: undefined, labels: undefined, hasOtherLabels: true };
   const source = isInInput ? named : await openSource(name, reading, workspace);
-  const table = await selectTable(
-    source,
-    { table: isInInput ? [name] : undefined },
-    workspace,
-    'A file of queries must have one',
-  );
+  const chosen = { table: isInInput ? [name] : undefined };
+  const table = await selectTable(source, chosen, workspace, 'A file of queries must have one');
   if (table.dim !== dim) throw badInput(`its rows have dim ${table.dim}, but those to index have ${dim}`);
   notes.push(...notes.splice(earlierNotes).map((note) => `--queries: ${note}`));
 
   const vectors = await indexVectorsOf(table);
-  const chosen = spread(Math.min(vectors.ids.length, MAX_TRIALS), vectors.ids.length);
+  const sample = spread(Math.min(vectors.ids.length, MAX_TRIALS), vectors.ids.length);
   const queries = vectors.pieces.flatMap((piece) => {
-    const asked = chosen.map((row) => row - piece.firstRow).filter((row) => row >= 0 && row < piece.rows);
+    const asked = sample.map((row) => row - piece.firstRow).filter((row) => row >= 0 && row < piece.rows);
     // Making points of the rows checks them.
     const task = { space: newSpace(dim, false), sampled: asked, asked, piece };
     return asked.length > 0 ? /** @type {Float32Array[]} */ (runIndexTask({ name: 'pickRows', task }).queries) : [];
@@ -133,11 +115,9 @@ async function writeIndex(input, fd, options, workspace) {
   const source = await openSource(input, options, workspace);
   const table = await selectTable(source, options, workspace, 'Choose the one to index with --table');
   const queries =
-    queriesFrom === undefined
-      ? undefined
-      : await about(`--queries ${queriesFrom}`, () =>
-          sampleQueries(queriesFrom, table.dim, source, options, workspace),
-        );
+    queriesFrom !== undefined
+      ? await about(`--queries ${queriesFrom}`, () => sampleQueries(queriesFrom, table.dim, source, options, workspace))
+      : undefined;
   if (table.tensor.dtype === 'U8' && table.bits < 8) {
     workspace.notes.push(
       `table ${show(table.name)} is packed at ${table.bits} bits already, and recall does not count what that lost. ` +
@@ -184,7 +164,7 @@ async function writeIndex(input, fd, options, workspace) {
 export function run(input, options) {
   const { output, labels = '', queries = '', threads } = options;
   return writeWhole(output, [input, queries, ...labelFilesOf([labels])], (fd, folder) =>
-    Workspace.use(folder, threads, (workspace) => about(input, () => writeIndex(input, fd, options, workspace))),
+    Workspace.use(input, { folder, threads }, (workspace) => writeIndex(input, fd, options, workspace)),
   );
 }
 

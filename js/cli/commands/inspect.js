@@ -1,5 +1,4 @@
 // `embag inspect`. Of a safetensors file, it reads only the header.
-import { tmpdir } from 'node:os';
 import { MAX_DIM } from '../../../generated/tables.js';
 import { show } from '../../errors.js';
 import { defaultTables, INDEX_KEY, MANIFEST_KEY, planTables, realMapping, vectorsOf } from '../../files/manifest.js';
@@ -8,8 +7,8 @@ import { describe, inIndex, TABLE_NAMES } from '../../search/file.js';
 import { hasStrings, KINDS } from '../../tables/fields.js';
 import { isLoadable, tooLargeToLoad } from '../convert/widths.js';
 import { openSource } from '../formats/open.js';
-import { headerOf } from '../formats/source.js';
-import { about, badInput, columns, section, showBytes, showCount, showPercent, showShape } from '../terminal.js';
+import { headerOf, totalBytes } from '../formats/source.js';
+import { badInput, columns, section, showBytes, showCount, showPercent, showShape } from '../terminal.js';
 import { piecesOf, readPiece } from '../work/pieces.js';
 import { Workspace } from '../workspace.js';
 import { describeGraph, formatGraph } from './inspect-graph.js';
@@ -18,15 +17,22 @@ import { describeGraph, formatGraph } from './inspect-graph.js';
 /** @import { TablePlan } from '../../files/manifest.js' */
 /** @import { Settings } from '../../tables/formats.js' */
 
-/** @param {TablePlan['fields']} fields */
-function describeFields(fields) {
-  if (fields.size === 0) return undefined;
-  return [...fields.values()].map(({ name, kind, stringCount, tensors }) => ({
+/** What tables and indexes both have. @param {TablePlan} plan */
+function describeRows({ bits, storedRows, mapping, labels, fields }) {
+  const described = [...fields.values()].map(({ name, kind, stringCount, tensors }) => ({
     name,
     kind,
     strings: hasStrings(kind) ? stringCount : undefined,
-    bytes: tensors.reduce((sum, { byteLength }) => sum + byteLength, 0),
+    bytes: totalBytes(tensors),
   }));
+  return {
+    rows: mapping?.shape[0] ?? storedRows,
+    storedRows,
+    bits,
+    labels: labels !== undefined,
+    integerLabels: labels && labels.dtype !== 'U8' ? true : undefined,
+    fields: described.length > 0 ? described : undefined,
+  };
 }
 
 /** @param {Source} source */
@@ -36,23 +42,16 @@ function inspectIndex(source) {
   if (!table || !centres) throw badInput('the index lacks its rows or its centres');
   const arePlain = plans.length === 2 && !centres.mapping;
   const { space, probes, recall, isRemote } = inIndex(() => describe(source.metadata, table, centres, arePlain));
-  const { bits, storedRows, mapping, labels, fields } = table;
-  const apart = vectorsOf(table).filter((tensor) => tensor !== mapping);
-  const parts = [...source.tensors.values()].filter((tensor) => !apart.includes(tensor));
+  const apart = vectorsOf(table).filter((tensor) => tensor !== table.mapping);
   return {
-    rows: mapping?.shape[0] ?? storedRows,
-    storedRows,
+    ...describeRows(table),
     dim: space.dim,
-    bits,
-    bytes: parts.reduce((sum, { byteLength }) => sum + byteLength, 0),
+    bytes: totalBytes([...source.tensors.values()].filter((tensor) => !apart.includes(tensor))),
     metric: space.cosine ? 'cosine' : 'dot',
     lists: centres.storedRows,
     probes,
     recall,
     remote: isRemote || undefined,
-    labels: labels !== undefined,
-    integerLabels: labels && labels.dtype !== 'U8' ? true : undefined,
-    fields: describeFields(fields),
   };
 }
 
@@ -77,22 +76,23 @@ async function inspectTables(source, { notes }) {
   }
   return {
     format: source.format,
-    tables: plans.map(({ name, tensor, bits, dim, storedRows, mapping, labels, fields, settings }) => ({
-      name,
-      rows: mapping?.shape[0] ?? storedRows,
-      storedRows,
-      dim,
-      bits,
-      dtype: tensor.dtype,
-      bytes: tensor.byteLength,
-      labels: (labels ?? source.tensors.get(name)?.labels) !== undefined,
-      integerLabels: labels && labels.dtype !== 'U8' ? true : undefined,
-      fields: describeFields(fields),
-      pooling: settings.pooling,
-      paddingIndex: settings.paddingIndex,
-      features: settings.features,
-      weighted: settings.weighted,
-    })),
+    tables: plans.map((plan) => {
+      const { name, tensor, dim } = plan;
+      const { pooling, paddingIndex, features, weighted } = plan.settings;
+      const rows = describeRows(plan);
+      rows.labels ||= source.tensors.get(name)?.labels !== undefined;
+      return {
+        name,
+        ...rows,
+        dim,
+        dtype: tensor.dtype,
+        bytes: tensor.byteLength,
+        pooling,
+        paddingIndex,
+        features,
+        weighted,
+      };
+    }),
     tensors: [
       ...tensors
         .filter((tensor) => !used.has(tensor))
@@ -111,21 +111,16 @@ async function inspectTables(source, { notes }) {
 
 /** @param {string} file @param {ReadOptions} options */
 export function run(file, options) {
-  return Workspace.use(tmpdir(), options.threads, (workspace) =>
-    about(file, async () => {
-      const source = await openSource(file, options, workspace);
-      const contents = Object.hasOwn(source.metadata, INDEX_KEY)
-        ? { format: 'embag index', index: inspectIndex(source) }
-        : await inspectTables(source, workspace);
-      return { file, ...contents, notes: workspace.notes };
-    }),
-  );
+  return Workspace.use(file, options, async (workspace) => {
+    const source = await openSource(file, options, workspace);
+    const contents = Object.hasOwn(source.metadata, INDEX_KEY)
+      ? { format: 'embag index', index: inspectIndex(source) }
+      : await inspectTables(source, workspace);
+    return { file, ...contents, notes: workspace.notes };
+  });
 }
 
-/**
- * @param {Pick<Awaited<ReturnType<typeof inspectTables>>['tables'][number], 'rows' | 'storedRows' | 'labels' |
- *   'integerLabels'> & Partial<Settings>} table
- */
+/** @param {ReturnType<typeof describeRows> & Partial<Settings>} table */
 function extrasOf({ rows, storedRows, labels, integerLabels, paddingIndex, features, weighted }) {
   return [
     labels && (integerLabels ? 'integer labels' : 'labels'),
@@ -136,7 +131,7 @@ function extrasOf({ rows, storedRows, labels, integerLabels, paddingIndex, featu
   ].filter(Boolean);
 }
 
-/** @param {{ name: string, fields: ReturnType<typeof describeFields> }[]} tables */
+/** @param {{ name: string, fields: ReturnType<typeof describeRows>['fields'] }[]} tables */
 const formatFields = (tables) =>
   section(
     '<<<>>',
@@ -149,15 +144,8 @@ const formatFields = (tables) =>
 /** @param {string} file @param {ReturnType<typeof inspectIndex>} index */
 function formatIndex(file, index) {
   const { rows, dim, bits, bytes, metric, lists, probes, recall } = index;
-  const cells = [
-    showShape([rows, dim]),
-    `${bits}-bit`,
-    showBytes(bytes),
-    metric,
-    lists,
-    probes,
-    recall === undefined ? '' : showPercent(recall),
-  ];
+  const shownRecall = recall === undefined ? '' : showPercent(recall);
+  const cells = [showShape([rows, dim]), `${bits}-bit`, showBytes(bytes), metric, lists, probes, shownRecall];
   return [
     `${file}: embag index`,
     '',

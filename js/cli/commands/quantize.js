@@ -8,7 +8,7 @@ import { labelFilesOf, selectTensors } from '../convert/select.js';
 import { isLoadable, ladderOf, tooLargeToLoad, withinError, withinSize } from '../convert/widths.js';
 import { openSource } from '../formats/open.js';
 import { writeWhole } from '../output.js';
-import { about, columns, percentOf, shellWord, showBytes, showCount, showShape } from '../terminal.js';
+import { columns, percentOf, shellWord, showBytes, showCount, showShape } from '../terminal.js';
 import { Workspace } from '../workspace.js';
 
 /** @import { Estimate, Recall } from '../convert/recall.js' */
@@ -95,8 +95,9 @@ async function convert(input, fd, options, workspace) {
 
 /** @param {string} input @param {QuantizeOptions} options */
 export function run(input, options) {
-  return writeWhole(options.output, [input, ...labelFilesOf(options.labels ?? [])], (fd, folder) =>
-    Workspace.use(folder, options.threads, (workspace) => about(input, () => convert(input, fd, options, workspace))),
+  const { output, labels = [], threads } = options;
+  return writeWhole(output, [input, ...labelFilesOf(labels)], (fd, folder) =>
+    Workspace.use(input, { folder, threads }, (workspace) => convert(input, fd, options, workspace)),
   );
 }
 

@@ -1,5 +1,4 @@
 // `embag similar`.
-import { tmpdir } from 'node:os';
 import { EmbagError, show, showList } from '../../errors.js';
 import { loadFrom } from '../../files/load.js';
 import { INDEX_KEY } from '../../files/manifest.js';
@@ -9,7 +8,7 @@ import { storeOf } from '../../tables/table.js';
 import { BLOCK_BYTES, readAt } from '../disk.js';
 import { checkNotPickle, DETECTION_BYTES, detectFormat } from '../formats/open.js';
 import { readSafetensors } from '../formats/safetensors.js';
-import { about, ask, badInput, columns } from '../terminal.js';
+import { ask, badInput, columns } from '../terminal.js';
 import { Workspace } from '../workspace.js';
 
 /** @import { Metric, Model, Table } from '../../types/index.js' */
@@ -127,13 +126,8 @@ async function search(model, query, options) {
   const rules = { metric, exclude: given, probes };
   const { ids, scores } = searched.topK(mean, count, rules);
   const labels = hasLabels(table) ? table.labelsOf(ids) : undefined;
-  return {
-    table: name,
-    metric,
-    probes,
-    query,
-    results: Array.from(ids, (id, i) => ({ id, label: labels?.[i], score: scores[i] })),
-  };
+  const results = Array.from(ids, (id, i) => ({ id, label: labels?.[i], score: scores[i] }));
+  return { table: name, metric, probes, query, results };
 }
 
 /**
@@ -143,9 +137,7 @@ async function search(model, query, options) {
  * @param {SimilarOptions} options
  */
 export function run(file, query, options) {
-  return Workspace.use(tmpdir(), 1, (workspace) =>
-    about(file, async () => search(await loadModel(file, workspace), query, options)),
-  );
+  return Workspace.use(file, {}, async (workspace) => search(await loadModel(file, workspace), query, options));
 }
 
 /** @param {Awaited<ReturnType<typeof run>>} result */

@@ -7,6 +7,7 @@ import { countUp } from '../../tables/ids.js';
 import { Store } from '../../tables/store.js';
 import { storeOf, Table } from '../../tables/table.js';
 import { writeAt } from '../disk.js';
+import { totalBytes } from '../formats/source.js';
 import { COMPARED_VALUES, floatBuffers, sumSquares } from '../work/kernels.js';
 import { elementsOf, originBy, PIECE_BYTES, piecesOf, Reused, readPiece } from '../work/pieces.js';
 import { addNeighbours, countQueries, isWorthSearching, newSearches, recallOf, searchPiece } from './recall.js';
@@ -23,10 +24,6 @@ import { WIDTHS } from './widths.js';
 /**
  * Sums of squares: of the values, and of what packing changed in them.
  * @typedef {{ signal: number, noise: number }} Squares
- */
-/**
- * `part` is the place of the piece's tensor among those of its pass.
- * @typedef {{ piece: Piece, part: number }} PieceTask
  */
 /** @typedef {Pick<OutputTable, 'name' | 'bits' | 'dim'> & { leastError: boolean }} Packing */
 
@@ -105,12 +102,12 @@ class PieceTables {
 
 /**
  * The squares at each of WIDTHS. A width that overflows has infinite noise.
- * @param {PieceTask & { packing: Packing }} task
+ * @param {{ piece: Piece, packing: Packing }} task
  */
-export function measurePiece({ piece, part, packing }) {
+export function measurePiece({ piece, packing }) {
   const tables = new PieceTables(piece, packing);
   try {
-    const sums = WIDTHS.map((bits) => {
+    return WIDTHS.map((bits) => {
       try {
         return tables.squaresAt(bits);
       } catch (error) {
@@ -118,7 +115,6 @@ export function measurePiece({ piece, part, packing }) {
         return { signal: 0, noise: Infinity };
       }
     });
-    return { part, length: piece.length, sums };
   } finally {
     tables.dispose();
   }
@@ -126,14 +122,14 @@ export function measurePiece({ piece, part, packing }) {
 
 /**
  * Writes a piece to its place in the tensor that starts at `start` in the output. With no `packing`, it is copied.
- * @param {PieceTask & { fd: number, start: number, packing?: Packing, searches: Search[] }} task
+ * @param {{ piece: Piece, fd: number, start: number, packing?: Packing, searches: Search[] }} task
  */
-export function writePiece({ piece, part, fd, start, packing, searches }) {
-  const { length, rows, firstRow } = piece;
+export function writePiece({ piece, fd, start, packing, searches }) {
+  const { rows, firstRow } = piece;
   const write = (/** @type {Uint8Array} */ bytes) => writeAt(fd, bytes, start + firstRow * (bytes.length / rows));
   if (!packing) {
     write(readPiece(piece));
-    return { part, length, sums: noSquares(), neighbours: [] };
+    return { sums: noSquares(), neighbours: [] };
   }
   const tables = new PieceTables(piece, packing);
   try {
@@ -142,28 +138,49 @@ export function writePiece({ piece, part, fd, start, packing, searches }) {
     write(store.export(forPacked.take(store.byteLength), 0));
     const sums = tables.squaresAt(packing.bits);
     const neighbours = searches.map((search) => searchPiece(search, tables.at(32), packed, firstRow));
-    return { part, length, sums, neighbours };
+    return { sums, neighbours };
   } finally {
     tables.dispose();
   }
 }
 
 /**
- * Makes the tensors ready to read, and begins a step over their pieces.
- * @param {string} step
+ * Makes the tensors ready to read, and cuts each into pieces.
  * @param {{ tensor: SourceTensor, dim?: number }[]} parts
  * @param {Workspace} workspace
  */
-async function begin(step, parts, { pool, progress }) {
-  const total = parts.reduce((sum, { tensor }) => sum + tensor.byteLength, 0);
-  pool.prepare(total / PIECE_BYTES);
+async function cutUp(parts, { pool }) {
+  pool.prepare(totalBytes(parts.map(({ tensor }) => tensor)) / PIECE_BYTES);
   const pieces = [];
   for (const { tensor, dim } of parts) {
     // A piece of a table must be small as float32 too.
     pieces.push([...piecesOf(tensor, await tensor.locate(), dim && Math.ceil(PIECE_BYTES / 4 / dim))]);
   }
-  progress.start(step, total);
   return pieces;
+}
+
+/**
+ * Runs a task on each piece of each tensor, and gives each result with the place of its tensor.
+ * @template {{ piece: Piece }} Input
+ * @template Result
+ * @param {string} step
+ * @param {(input: Input) => Result} task
+ * @param {Input[][]} inputs
+ * @param {Workspace} workspace
+ * @returns {AsyncGenerator<[part: number, result: Result]>}
+ */
+async function* runPass(step, task, inputs, { pool, progress }) {
+  const all = inputs.flat();
+  const parts = inputs.flatMap((ofPart, part) => ofPart.map(() => part));
+  progress.start(
+    step,
+    all.reduce((sum, { piece }) => sum + piece.length, 0),
+  );
+  let done = 0;
+  for await (const result of pool.map(import.meta.url, task, all)) {
+    progress.advance(all[done].piece.length);
+    yield [parts[done++], result];
+  }
 }
 
 /** @param {OutputTable} table @param {boolean} leastError @returns {Packing} */
@@ -176,14 +193,13 @@ const packingOf = ({ name, bits, dim }, leastError) => ({ name, bits, dim, least
  * @param {Workspace} workspace
  */
 export async function measureErrors(tables, leastError, workspace) {
-  const pieces = await begin('measuring', tables, workspace);
-  const tasks = tables.flatMap((table, part) =>
-    pieces[part].map((piece) => ({ piece, part, packing: packingOf(table, leastError) })),
+  const pieces = await cutUp(tables, workspace);
+  const tasks = tables.map((table, part) =>
+    pieces[part].map((piece) => ({ piece, packing: packingOf(table, leastError) })),
   );
   const totals = tables.map(() => WIDTHS.map(noSquares));
-  for await (const { part, length, sums } of workspace.pool.map(import.meta.url, measurePiece, tasks)) {
+  for await (const [part, sums] of runPass('measuring', measurePiece, tasks, workspace)) {
     for (const [width, squares] of sums.entries()) addSquares(totals[part][width], squares);
-    workspace.progress.advance(length);
   }
   return totals.map((sums) => sums.map(errorOf));
 }
@@ -207,19 +223,18 @@ export async function writeTensors(fd, { header, tensors }, { leastError, measur
     else if (owner.labels) writeAt(fd, owner.labels.parts[part], start);
   }
 
-  const pieces = await begin('packing', parts, workspace);
+  const pieces = await cutUp(parts, workspace);
   const searched = parts.map(({ table }) => (measuresRecall && table && isWorthSearching(table) ? table : undefined));
   const queryCount = countQueries(searched.filter((table) => table !== undefined));
   const searches = searched.map((table, part) => (table ? newSearches(table, pieces[part], queryCount) : []));
-  const tasks = parts.flatMap(({ start, table }, part) => {
+  const tasks = parts.map(({ start, table }, part) => {
     const packing = table && packingOf(table, leastError);
-    return pieces[part].map((piece) => ({ piece, part, fd, start, packing, searches: searches[part] }));
+    return pieces[part].map((piece) => ({ piece, fd, start, packing, searches: searches[part] }));
   });
   const totals = parts.map(noSquares);
-  for await (const { part, length, sums, neighbours } of workspace.pool.map(import.meta.url, writePiece, tasks)) {
+  for await (const [part, { sums, neighbours }] of runPass('packing', writePiece, tasks, workspace)) {
     addSquares(totals[part], sums);
     for (const [i, inPiece] of neighbours.entries()) addNeighbours(searches[part][i], inPiece);
-    workspace.progress.advance(length);
   }
   return new Map(
     parts.map(({ table }, part) => [table, { error: errorOf(totals[part]), recall: recallOf(searches[part]) }]),

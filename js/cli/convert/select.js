@@ -41,12 +41,18 @@ import { indexLabels, loadLabels, toIntegers } from './labels.js';
 
 const DEFAULT_BITS = 8;
 
-/** @param {Source} source */
-export function checkNotIndex({ metadata }) {
-  if (!Object.hasOwn(metadata, INDEX_KEY)) return;
-  throw badInput(
-    'it is an index, whose rows cannot be packed again. Use the file that it was built from, or search it with `embag similar`',
-  );
+/**
+ * The tables that an embag file lists, or else the tensors that could be tables, largest first.
+ * @param {Source} source
+ */
+export function tablesOf(source) {
+  if (Object.hasOwn(source.metadata, INDEX_KEY)) {
+    const advice = 'Use the file that it was built from, or search it with `embag similar`';
+    throw badInput(`it is an index, whose rows cannot be packed again. ${advice}`);
+  }
+  if (Object.hasOwn(source.metadata, MANIFEST_KEY))
+    return planTables(headerOf(source), {}).plans.map(({ tensor }) => tensor);
+  return defaultTables(source.tensors).sort((a, b) => b.byteLength - a.byteLength);
 }
 
 /** The paths that `--labels` flags could name. @param {string[]} flags */
@@ -71,10 +77,9 @@ function noTable({ tensors, misfits }) {
  * @param {Choices} options
  */
 function planAll(source, { tables, bits, dropOthers }) {
-  checkNotIndex(source);
+  const matrices = tablesOf(source);
   const header = headerOf(source);
   const isEmbag = Object.hasOwn(source.metadata, MANIFEST_KEY);
-  const matrices = defaultTables(source.tensors).sort((a, b) => b.byteLength - a.byteLength);
   if (!isEmbag && !tables && matrices.length > 1) {
     const listed = matrices.slice(0, 10).map(({ name, shape }) => `${show(name)} (${showShape(shape)})`);
     const more = matrices.length > listed.length ? ', and more that `embag inspect` lists' : '';

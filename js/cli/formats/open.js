@@ -147,6 +147,12 @@ export const READERS = {
   text: async () => (await import('../text/read.js')).readText,
 };
 
+const LABEL_READERS = {
+  parquet: () => import('../parquet/read.js'),
+  json: () => import('../json/labels.js'),
+  text: () => import('../text/labels.js'),
+};
+
 const GZIP_MAGIC = Buffer.from([0x1f, 0x8b, 8]);
 
 /**
@@ -164,7 +170,7 @@ export async function openSource(path, options, workspace) {
   const read = await READERS[format]();
   const hasOtherLabels = options.hasOtherLabels ?? Number(options.labels?.length) > 0;
   const source = await read(file, name, { ...options, hasOtherLabels }, workspace);
-  return withMatrices(source, options.tables ?? options.table, workspace);
+  return withMatrices(source, options.tables ?? options.table);
 }
 
 /**
@@ -200,11 +206,7 @@ export async function openLabels(path, rows, options, workspace) {
   const isParquet = head.startsWith('PAR1') && head.includes('\0');
   // A line of a .txt file is a label, whatever it looks like.
   const isText = extension === '.txt' || !isJson(head, extension);
-  const reader = isParquet
-    ? import('../parquet/read.js')
-    : isText
-      ? import('../text/labels.js')
-      : import('../json/labels.js');
-  const writer = await (await reader).readLabels({ file, rows, options, workspace }, extension);
+  const { readLabels } = await LABEL_READERS[isParquet ? 'parquet' : isText ? 'text' : 'json']();
+  const writer = await readLabels({ file, rows, options, workspace }, extension);
   return { tensor: writer.finish(), isJson: true };
 }

@@ -149,16 +149,16 @@ async function labelsOf(json, job) {
   // pandas's orient="split" keeps the names of the columns apart from the rows.
   const { columns: names, data, index } = /** @type {any} */ (json);
   if (Array.isArray(names) && Array.isArray(data) && data.every(Array.isArray)) {
-    const records = data.map((cells) => Object.fromEntries(names.map((name, i) => [name, cells[i]])));
-    return labelsOfList(
-      records.map((record, row) => ({ ...(index && { index: index[row] }), ...record })),
-      job,
-    );
+    const records = data.map((cells, row) => ({
+      ...(index && { index: index[row] }),
+      ...Object.fromEntries(names.map((name, i) => [name, cells[i]])),
+    }));
+    return labelsOfList(records, job);
   }
   const { labelColumn = '' } = job.options;
   // In a map from row to record, a number names a column and not a key.
-  const chosen =
-    !(inner.length === rows && WHOLE.test(labelColumn)) && inner.find(([name]) => name && name === labelColumn);
+  const namesColumn = inner.length === rows && WHOLE.test(labelColumn);
+  const chosen = !namesColumn && inner.find(([name]) => name && name === labelColumn);
   if (chosen) return labelsOf(chosen[1], { ...job, options: { ...job.options, labelColumn: undefined } });
   const isColumn = (/** @type {any} */ value) =>
     Object.keys(value).length === rows && (Array.isArray(value) || Object.hasOwn(value, '~0'));
@@ -167,12 +167,8 @@ async function labelsOf(json, job) {
     const { records, keys } = recordsOfColumns(columns);
     return labelsOfList(records, job, keys);
   }
-  if (inner.length === rows)
-    return labelsOfList(
-      inner.map(([, record]) => record),
-      job,
-      inner.map(([key]) => key),
-    );
+  const [keys, records] = [0, 1].map((side) => inner.map((entry) => entry[side]));
+  if (records.length === rows) return labelsOfList(records, job, keys);
   throw ask(
     `it has no entry for each of the ${rows} rows. If its labels are under a key such as ${show(inner[0][0])}, name that with --label-column`,
   );

@@ -49,20 +49,17 @@ function leavesPath({ key, stack }, path) {
 /** Refuses a frame that was saved column by column, whose ids would pass for a vector. @param {Shape} shape */
 function checkNoColumnOfIds({ rows, keys = [] }) {
   const hasFractions = (/** @type {any} */ row) => numbersOf(row)?.some(isFraction);
-  const ids = keys.find((key, i) => namesKeys(key) && typeof rows[i] === 'object' && rows[i] && isIds(rows[i]));
+  const ids = keys.find((key, i) => namesKeys(key) && isIds(rows[i]));
   if (ids === undefined || !most(rows, hasFractions)) return;
   const advice = 'Save a record for each row, as to_json(orient="records") does';
   throw badInput(`it seems to be a frame saved column by column, with ids under ${show(ids)}. ${advice}`);
 }
 
-/** A vector of zeros may be whole too, but its members repeat. @param {object} list */
+/** A vector of zeros may be whole too, but its members repeat. @param {unknown} list */
 function isIds(list) {
-  const members = Object.values(list);
-  return (
-    members.length > 3 &&
-    !members.some((member) => typeof member === 'object' || isFraction(String(member))) &&
-    new Set(members).size === members.length
-  );
+  const members = typeof list === 'object' && list ? Object.values(list) : [];
+  const areWhole = !members.some((member) => typeof member === 'object' || isFraction(String(member)));
+  return members.length > 3 && areWhole && new Set(members).size === members.length;
 }
 
 /**
@@ -92,10 +89,8 @@ function planRows({ path, rows, keys }, options) {
   const sample = rows.map((row) => cellsOf(row, spreadsVector));
   const names = [...new Set(sample.flatMap((cells) => [...cells.keys()]))];
   checkLimit(names.length, LIMITS.columns, 'a row', 'or more fields');
-  const columns = describeColumns(
-    names.map(columnName),
-    sample.map((cells) => names.map((name) => cells.get(name) ?? '')),
-  );
+  const records = sample.map((cells) => names.map((name) => cells.get(name) ?? ''));
+  const columns = describeColumns(records, names.map(columnName));
   if (keys) {
     const key = describeColumn(names.push(KEY) - 1, 'key', keys);
     columns.push({ ...key, kind: 'text', list: undefined });

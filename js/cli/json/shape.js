@@ -74,6 +74,7 @@ export const columnName = (name) => (/^(#\d+)?$/.test(name) ? undefined : name);
 export const EACH = null;
 /** No record has more vectors than this, so an object that does is a map. */
 const MAX_VECTOR_FIELDS = 8;
+const LONGEST_NUMERAL = 40;
 
 export const threeDimensions = () =>
   badInput(
@@ -189,6 +190,10 @@ function findRows(values, path) {
   return mayBeMap && areMaps(holders) ? asMap() : here;
 }
 
+/** Whether a dotted name leads to the other, or on from it. @param {string} name @param {string} other */
+const isOnSameBranch = (name, other) =>
+  name === '' || `${name}.`.startsWith(`${other}.`) || other.startsWith(`${name}.`);
+
 /**
  * The file's first documents, the last perhaps cut short. Long lists of other things are cut short too.
  * @param {OpenFile} file
@@ -205,22 +210,19 @@ async function readDocuments(file, jsonKey, workspace) {
   /** @param {Visit} visit */
   function keep(visit) {
     const { value, parent, stack } = visit;
-    const name = jsonKey === undefined || !parent ? '' : `${nameOf(visit)}.`;
-    const isWanted = !name || name.startsWith(`${jsonKey}.`) || `${jsonKey}.`.startsWith(name) || name === '.';
+    const isWanted = jsonKey === undefined || !parent || isOnSameBranch(nameOf(visit), jsonKey);
     const size = (sizes.get(parent ?? documents) ?? 0) + 1;
     sizes.set(parent ?? documents, size);
     const isVector = isWanted && ownNumbers(value).length > 0;
-    const isNumeral = typeof value === 'string' && value.length < 40;
-    if (!isWanted || (!isVector && size > (isNumeral ? LIMITS.columns : SAMPLE_ROWS))) return forget(visit);
+    // A vector that the kernel left comes as numerals, one at a time.
+    const mayBeNumeral = typeof value === 'string' && value.length < LONGEST_NUMERAL;
+    const isSurplus = !isVector && size > (mayBeNumeral ? LIMITS.columns : SAMPLE_ROWS);
+    if (!isWanted || isSurplus) return forget(visit);
     if (!parent) documents.push(value);
     vectors += Number(isVector);
     kept += value?.length ?? 1;
-    if (
-      vectors < SAMPLE_ROWS &&
-      (vectors < 2 * MAX_VECTOR_FIELDS || kept < LIMITS.columns) &&
-      kept < LIMITS.jsonRowSize
-    )
-      return;
+    const hasEnoughVectors = vectors >= SAMPLE_ROWS || (vectors >= 2 * MAX_VECTOR_FIELDS && kept >= LIMITS.columns);
+    if (!hasEnoughVectors && kept < LIMITS.jsonRowSize) return;
     if (parent) documents.push(stack[1]?.value ?? parent);
     throw enough;
   }

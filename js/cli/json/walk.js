@@ -7,7 +7,7 @@ import { blocksOf, readAt, readInto } from '../disk.js';
 import { LIMITS } from '../limits.js';
 import { badInput } from '../terminal.js';
 import { BYTE_ORDER_MARK, LINE_FEED, notText, stretchesOf } from '../text/stretches.js';
-import { splitJson } from '../work/kernels.js';
+import { splitJson, textBuffer } from '../work/kernels.js';
 
 /** @import { OpenFile } from '../disk.js' */
 /** @import { Workspace } from '../workspace.js' */
@@ -134,5 +134,5 @@ export async function walk(file, { pool, progress }, visit, afterStretch) {
  */
 export function splitStretch(stretch) {
   const { fd, start, end, quoting } = stretch;
-  return { stretch, ...splitJson(end - start, quoting, (text) => readInto(fd, text, start)) };
+  return { stretch, ...splitJson(readInto(fd, textBuffer(end - start), start), quoting) };
 }

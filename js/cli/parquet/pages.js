@@ -300,9 +300,15 @@ function textOf(value) {
   return value instanceof Date ? String(value.toJSON()) : String(value ?? '');
 }
 
-/** A page's values as text, where a missing one is blank. @param {DecodedPage} page */
-export function cellsOfPage({ count, data, definitionLevels, fullLevel }) {
-  if (data.length === count) return Array.from(/** @type {unknown[]} */ (data), textOf);
+/**
+ * A page's first values as text, where a missing one is blank.
+ * @param {DecodedPage} page
+ * @param {number} [most]
+ */
+export function cellsOfPage({ count, data, definitionLevels, fullLevel }, most = count) {
+  if (data.length === count) return Array.from(/** @type {unknown[]} */ (data.slice(0, most)), textOf);
   let next = 0;
-  return Array.from(definitionLevels ?? [], (level) => (level === fullLevel ? textOf(data[next++]) : ''));
+  return Array.from(definitionLevels?.slice(0, most) ?? [], (level) =>
+    level === fullLevel ? textOf(data[next++]) : '',
+  );
 }

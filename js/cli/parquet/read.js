@@ -32,9 +32,7 @@ import { readSchema } from './schema.js';
 /** @param {PageRun} run */
 export async function decodeLabels(run) {
   await loadCodec(run.codec);
-  const pages = [];
-  for (const page of decodePages(run)) pages.push(cellsOfPage(page));
-  return batchOf(pages.flat());
+  return batchOf(Array.from(decodePages(run), (page) => cellsOfPage(page)).flat());
 }
 
 /** The first value that is missing, or -1. @param {DecodedPage} page */

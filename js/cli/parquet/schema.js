@@ -65,6 +65,22 @@ function describeList(runs, values, rows) {
 }
 
 /**
+ * Bytes that are not text give none, so their column is left out unless a flag names it.
+ * @param {Generator<PageRun>} runs
+ */
+function firstCells(runs) {
+  const cells = [];
+  for (const run of runs) {
+    for (const page of decodePages(run)) {
+      if (page.data.slice(0, SAMPLE_ROWS).some((value) => value instanceof Uint8Array)) return [];
+      cells.push(...cellsOfPage(page, SAMPLE_ROWS));
+      if (cells.length >= SAMPLE_ROWS) return cells;
+    }
+  }
+  return cells;
+}
+
+/**
  * @param {OpenFile} file
  * @param {ColumnMetaData[]} chunks one for each row group
  * @param {SchemaTree[]} treePath
@@ -85,36 +101,18 @@ function describe(file, chunks, treePath, place, rows) {
     const list = isNumeric ? describeList(runs(), values, rows) : undefined;
     return { ...common, cells: [], kind: list ? 'list' : 'text', list };
   }
-  /** @type {string[] | undefined} */
-  let cells;
-  function readCells() {
-    const sample = [];
-    for (const run of runs()) {
-      for (const page of decodePages(run)) {
-        const head = {
-          data: page.data.slice(0, SAMPLE_ROWS),
-          definitionLevels: page.definitionLevels?.slice(0, SAMPLE_ROWS),
-        };
-        // With no cells, a column that is not text is left out unless a flag names it.
-        if (head.data.some((value) => value instanceof Uint8Array)) return [];
-        sample.push(
-          ...cellsOfPage({ ...page, ...head, count: page.data.length === page.count ? head.data.length : -1 }),
-        );
-        if (sample.length >= SAMPLE_ROWS) return sample;
-      }
-    }
-    return sample;
-  }
   if (!isNumeric) {
-    const column = describeColumn(place, common.name, readCells());
+    const column = describeColumn(place, common.name, firstCells(runs()));
     return { ...common, ...column, kind: column.list ? 'list' : 'text' };
   }
+  /** @type {string[] | undefined} */
+  let cells;
   return {
     ...common,
     kind: 'number',
     // The rules look at few of the columns.
     get cells() {
-      cells ??= readCells();
+      cells ??= firstCells(runs());
       return cells;
     },
   };

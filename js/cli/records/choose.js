@@ -41,6 +41,8 @@ import {
  */
 
 const MIN_SERIES = 3;
+/** Longer text under a name such as "embedding" is a vector in some encoding. */
+const LONGEST_WORD = 40;
 
 /** @param {Column[][]} choices @param {string} subject */
 const whichVector = (choices, subject) =>
@@ -129,9 +131,10 @@ function looksLikeIds(column) {
  */
 function checkNoHiddenVector(columns, dim) {
   const holdsMore = (/** @type {string} */ cell) => cell.split(/\d\.\d/, dim + 3).length > Math.max(dim + 1, 3);
+  const isEncoded = (/** @type {Column} */ { name = '', cells }) =>
+    /embeddings?$/i.test(name) && most(cells, ({ length }) => length > LONGEST_WORD);
   const hiding = columns.find(
-    ({ kind, name = '', cells }) =>
-      kind === 'text' && (most(cells, holdsMore) || (/embeddings?$/i.test(name) && most(cells, (cell) => cell[40]))),
+    (column) => column.kind === 'text' && (most(column.cells, holdsMore) || isEncoded(column)),
   );
   if (!hiding) return;
   const problem = `seems to hold vectors, but ${show(hiding.cells[0])} is not a whole list of numbers`;
@@ -155,7 +158,8 @@ function findVector(columns, doubted, settled) {
   checkNoHiddenVector(columns, numbers.length);
   const vector = numbers.length > 0 ? numbers : numeric.slice(-1).filter(() => columns.length === 1);
   if (vector.length === 0) throw badInput('it has no list of numbers, and no column of values');
-  if (doubted && vector[0] === doubted && columns.length > 1 && !stemOf(doubted) && looksLikeIds(doubted)) {
+  const startsInDoubt = doubted && vector[0] === doubted && columns.length > 1 && !stemOf(doubted);
+  if (startsInDoubt && looksLikeIds(doubted)) {
     throw ask(
       `its first column (${showList(doubted.cells.slice(0, 3))}…) could be ids or values. ` +
         'Say which with --first-column labels or --first-column values',
@@ -297,8 +301,10 @@ export function chooseColumns(columns, options, isTyped) {
    * @param {Column} column
    */
   function mayBeIds(column) {
-    if (column === body[0] && !(list && column.name)) return given !== undefined || !hasFractions(column);
-    return given !== undefined && !list && (!column.name || (!hasFractions(column) && isVaried(column)));
+    const isNamedBesideList = list && column.name;
+    if (column === body[0] && !isNamedBesideList) return given !== undefined || !hasFractions(column);
+    if (given === undefined || list) return false;
+    return !column.name || (!hasFractions(column) && isVaried(column));
   }
   const taken = new Set(vector);
   const rest = body.filter((column) => !taken.has(column));

@@ -67,18 +67,19 @@ export function describeColumn(place, name, sample) {
   const cells = sample.map((cell) => (typeof cell === 'string' ? cell : ''));
   const list = describeLists(sample);
   const filled = cells.filter((cell) => !isBlank(cell));
-  return { place, name, cells, list, kind: list ? 'list' : most(filled, (cell) => !isValue(cell)) ? 'text' : 'number' };
+  const isText = most(filled, (cell) => !isValue(cell));
+  return { place, name, cells, list, kind: list ? 'list' : isText ? 'text' : 'number' };
 }
 
-/** @param {(string | undefined)[]} names @param {Cell[][]} records the first few */
-export const describeColumns = (names, records) =>
-  names.map((name, place) =>
-    describeColumn(
-      place,
-      name,
-      records.map((cells) => cells[place] ?? ''),
-    ),
-  );
+/**
+ * @param {Cell[][]} records the first few
+ * @param {(string | undefined)[]} names
+ * @param {number} width
+ */
+export function describeColumns(records, names = [], width = names.length) {
+  const cellsAt = (/** @type {number} */ place) => records.map((cells) => cells[place] ?? '');
+  return Array.from({ length: width }, (_, place) => describeColumn(place, names[place], cellsAt(place)));
+}
 
 /** @param {Column} column */
 export const showColumn = ({ name, place }) => show(name || place + 1);

@@ -64,10 +64,8 @@ export async function survey(batches, rows) {
     for (const record of records) {
       // The first record may be a header, so the second begins each column again.
       for (const place of found.count < 2 ? record.keys() : []) {
-        numbers.set(
-          place,
-          sample.map((first) => rowNumberOf(first[place], rows + 1)),
-        );
+        const earlier = sample.map((first) => rowNumberOf(first[place], rows + 1));
+        numbers.set(place, earlier);
       }
       for (const [place, column] of numbers) {
         const number = rowNumberOf(record[place], rows + 1);
@@ -110,10 +108,8 @@ export function placeLabels(pairs, { rows, workspace }) {
       `--labels names no label for ${showCount(missing, 'row')}, from row ${first}, so each has an empty one`,
     );
   }
-  return LabelWriter.of(
-    labels.map((label) => label ?? ''),
-    workspace,
-  );
+  const filled = labels.map((label) => label ?? '');
+  return LabelWriter.of(filled, workspace);
 }
 
 /**
@@ -124,13 +120,9 @@ export function placeLabels(pairs, { rows, workspace }) {
  */
 export function chooseLabelColumn(columns, all, wanted) {
   if (wanted !== undefined && all.length > 1) return findColumn(all, '--label-column', wanted);
-  return (
-    findLabel(
-      columns.filter((column) => isKey(column) && !column.list),
-      columns.filter(({ name }) => name !== ''),
-      columns,
-    ) ?? all[0]
-  );
+  const keys = columns.filter((column) => isKey(column) && !column.list);
+  const named = columns.filter(({ name }) => name !== '');
+  return findLabel(keys, named, columns) ?? all[0];
 }
 
 /**
@@ -142,7 +134,7 @@ export function chooseLabelColumn(columns, all, wanted) {
 export async function labelsOfRecords(batches, names, { count, sample, numbers }, job) {
   const { rows, options, workspace } = job;
   if (count === 0 || count > rows) throw wrongCount(count, rows);
-  const all = describeColumns(names ?? sample[0].map(() => undefined), sample);
+  const all = describeColumns(sample, names, (names ?? sample[0]).length);
   const numberings = all.map(({ place }) => numberingOf(numbers.get(place) ?? [-1], rows));
   // Two columns with no names pair labels with rows.
   const isMap = all.length === 2 && all[0].name === undefined;
@@ -166,9 +158,8 @@ export async function labelsOfRecords(batches, names, { count, sample, numbers }
     );
     if (telling.length === 0 || (isMap && numberings[telling[0].place]?.base === 0)) return telling.at(0);
     // Shuffled numbers may as well be the index of a shuffled frame.
-    const flags = [...telling.map(flagValueOf), ...(isComplete ? ['none'] : [])].map(
-      (value) => `--row-column ${value}`,
-    );
+    const values = [...telling.map(flagValueOf), ...(isComplete ? ['none'] : [])];
+    const flags = values.map((value) => `--row-column ${value}`);
     const otherwise = isComplete ? ', or the labels could be in order as they are' : '';
     throw ask(
       `column ${showColumns(telling)} could give each label's row${otherwise}. Say so with ${flags.join(' or ')}`,

@@ -70,16 +70,9 @@ function findDwarfingSize(sizes) {
  */
 function checkNoneStandsOut({ vector, settled }, figures, rows) {
   const isList = vector[0].list !== undefined;
-  const columns = isList
-    ? describeColumns(
-        figures.map(() => undefined),
-        [],
-      )
-    : vector;
-  const areFractions = most(
-    figures.filter(({ size }) => size > 0),
-    ({ fraction }) => fraction > 0,
-  );
+  const columns = isList ? describeColumns([], [], figures.length) : vector;
+  const inUse = figures.filter(({ size }) => size > 0);
+  const areFractions = most(inUse, ({ fraction }) => fraction > 0);
   const dwarfingSize = findDwarfingSize(figures.map(({ size }) => size));
   const isDwarfed = (/** @type {{ size: number }} */ { size }) => size < dwarfingSize;
   const [start, end] = [figures.findIndex(isDwarfed), figures.findLastIndex(isDwarfed)];
@@ -95,12 +88,8 @@ function checkNoneStandsOut({ vector, settled }, figures, rows) {
     return isLarge && isSetApart && !isList && rows >= MIN_ROWS ? 'is far larger than the others' : undefined;
   });
   const reason = reasons.find(Boolean);
-  if (reason)
-    throw oddOnesOut(
-      columns.filter((_, i) => reasons[i]),
-      columns,
-      reason,
-    );
+  const odd = columns.filter((_, i) => reasons[i]);
+  if (reason) throw oddOnesOut(odd, columns, reason);
 }
 
 /** @param {string} why */
@@ -199,10 +188,11 @@ export async function tableOfRecords(name, choice, parsed, options, workspace, m
       labels: names && LabelWriter.of(names, workspace).finish(),
     };
   }
-  if (isByDefault && !labels && leftOut.length === 0 && options.transpose === undefined)
-    checkNotTransposed(choice, rows);
+  const isOnlyValues = isByDefault && !labels && leftOut.length === 0;
+  if (isOnlyValues && options.transpose === undefined) checkNotTransposed(choice, rows);
   if (isByDefault || mayHideIds) checkNoneStandsOut(choice, await summarize(pieces, workspace), rows);
-  const places = role === 'order' && key && keys && !keys.onlyCount && (await findPlaces(key, keys, options));
+  const mayBeShuffled = role === 'order' && key && keys && !keys.onlyCount;
+  const places = mayBeShuffled && (await findPlaces(key, keys, options));
   const ordered = places ? await copyRows(pieces, places, workspace) : place;
   return { ...tensor, locate: () => ordered, labels: labels?.finish() };
 }

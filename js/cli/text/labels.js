@@ -14,35 +14,36 @@ import { decodeBlocks } from './stretches.js';
 
 /** @import { Options } from 'csv-parse' */
 /** @import { OpenFile } from '../disk.js' */
-/** @import { Batches, LabelJob } from '../records/labels.js' */
+/** @import { Batches, LabelJob, Survey } from '../records/labels.js' */
 
 const USUAL_NAME = /^(0|title|text|sentence|url|path|file(name)?|(id|label|name|word|token|title|item)s)$/i;
 
 /** @param {string} cell */
 const isUsualName = (cell) => namesKeys(cell.trim()) || USUAL_NAME.test(cell.trim());
 
-/** The delimiter that every line has, if any. @param {string[]} lines @param {string} extension */
+/** A comma, unless every line has as many of another delimiter. @param {string[]} lines */
+function findCsvDelimiter(lines) {
+  const text = lines.join('\n').replace(/"[^"]*"/g, '');
+  const unquoted = text.split('\n').filter(Boolean);
+  if (unquoted.length < 2) return ',';
+  // Labels may have bars of their own, so only a header shows that they are delimiters.
+  const mayBeBars = !unquoted[0].includes(',') && unquoted[0].split('|').some(isUsualName);
+  const isEven = (/** @type {string} */ delimiter) => {
+    const widths = new Set(unquoted.map((line) => line.split(delimiter).length));
+    return widths.size === 1 && !widths.has(1);
+  };
+  return ['\t', ';', ...(mayBeBars ? ['|'] : [])].find(isEven) ?? ',';
+}
+
+/** Undefined if the lines have no columns. @param {string[]} lines @param {string} extension */
 function findDelimiter(lines, extension) {
-  if (extension === '.csv') {
-    const unquoted = lines
-      .join('\n')
-      .replace(/"[^"]*"/g, '')
-      .split('\n')
-      .filter(Boolean);
-    const counts = (/** @type {string} */ delimiter) => new Set(unquoted.map((line) => line.split(delimiter).length));
-    const isEven = (/** @type {string} */ delimiter) => counts(delimiter).size === 1 && !counts(delimiter).has(1);
-    // Labels may have bars of their own, so only a header shows that they are delimiters.
-    const bar = !unquoted[0]?.includes(',') && unquoted[0]?.split('|').some(isUsualName) ? ['|'] : [];
-    return ['\t', ';', ...bar].find((delimiter) => unquoted.length > 1 && isEven(delimiter)) ?? ',';
-  }
+  if (extension === '.csv') return findCsvDelimiter(lines);
   const body = WHOLE.test(lines[0] ?? '') ? lines.slice(1) : lines;
-  if (
-    body.length > 0 &&
-    (extension === '.tsv' ? most(body, (line) => line.includes('\t')) : body.every((line) => line.includes('\t')))
-  )
-    return '\t';
+  const hasTab = (/** @type {string} */ line) => line.includes('\t');
+  if (most(body, hasTab) && (extension === '.tsv' || body.every(hasTab))) return '\t';
   const words = new Set(body.map((line) => /^(\S+) \d+$/.exec(line)?.[1]));
-  return words.size === body.length && body.length > 1 && !words.has(undefined) ? ' ' : undefined;
+  const areNumberedWords = body.length > 1 && words.size === body.length && !words.has(undefined);
+  return areNumberedWords ? ' ' : undefined;
 }
 
 /**
@@ -91,7 +92,7 @@ function recordsOf({ file, options, workspace }, dialect, skipped) {
 /**
  * Whether the first record names the columns, or counts the others as OpenKE's does.
  * @param {string[][]} sample
- * @param {boolean} isSpare
+ * @param {boolean} isSpare whether there is one record more than there are rows
  */
 function startsWithHeader([first, ...below], isSpare) {
   if (below.length === 0) return false;
@@ -100,12 +101,30 @@ function startsWithHeader([first, ...below], isSpare) {
     !isValue(cell) && below.every((record) => isValue(record[place] ?? ''));
   const isUsual = (/** @type {string} */ cell, /** @type {number} */ place) =>
     isUsualName(cell) && !(cell === '0' && isValue(below[0][place] ?? '') && first.length > 1);
-  if (isSpare)
-    return first.some(isOverNumbers) || (first.some(isUsual) && !(first.join() === '0' && below[0][0] === '1'));
+  const countsFromZero = first.join() === '0' && below[0][0] === '1';
+  if (isSpare) return first.some(isOverNumbers) || (first.some(isUsual) && !countsFromZero);
   // A vocabulary may well start with "word".
-  return (
-    first.length > 1 && (first.every(isUsual) || (below.length > 1 && first.some(isOverNumbers) && first.some(isUsual)))
-  );
+  if (first.length === 1) return false;
+  return first.every(isUsual) || (below.length > 1 && first.some(isOverNumbers) && first.some(isUsual));
+}
+
+/**
+ * Asks where the count of records and the look of the first disagree.
+ * @param {Survey} whole
+ * @param {LabelJob} job
+ */
+function decideHeader({ count, sample }, { rows, options: { header } }) {
+  const [first] = sample;
+  if (count < rows) return startsWithHeader(sample, false);
+  if (count > rows) {
+    if (header !== undefined || startsWithHeader(sample, true)) return header ?? true;
+    throw ask(`${wrongCount(count, rows).message}. If its first line (${showList(first)}) is a header, pass --header`);
+  }
+  if (header === false) return false;
+  if (startsWithHeader(sample, false)) return true;
+  if (!first.some(isUsualName) || first.some(isValue)) return false;
+  const problem = `its first line (${showList(first)}) looks like a header, which leaves ${count - 1} labels for ${rows} rows`;
+  throw ask(`${problem}. Add the missing line or, if the first is no header, pass --no-header`);
 }
 
 /**
@@ -114,26 +133,12 @@ function startsWithHeader([first, ...below], isSpare) {
  * @param {Options} dialect
  */
 async function plan(job, dialect) {
-  const { rows, options } = job;
+  const { rows } = job;
   const whole = await survey(recordsOf(job, dialect, 0), rows);
   const { count, sample } = whole;
-  const isSpare = count === rows + 1;
   if (count === 0) throw wrongCount(count, rows);
   if (count > rows + 1) throw wrongCount(count, rows, '. Delete any lines that are neither labels nor the header');
-  const hasHeader = isSpare
-    ? (options.header ?? startsWithHeader(sample, true))
-    : (count < rows || options.header !== false) && startsWithHeader(sample, false);
-  if (isSpare && !hasHeader && options.header === undefined) {
-    throw ask(
-      `${wrongCount(count, rows).message}. If its first line (${showList(sample[0])}) is a header, pass --header`,
-    );
-  }
-  const [first] = sample;
-  const mayBeHeader = first.some(isUsualName) && !first.some(isValue);
-  if (count === rows && !hasHeader && mayBeHeader && options.header !== false) {
-    const problem = `its first line (${showList(first)}) looks like a header, which leaves ${count - 1} labels for ${rows} rows`;
-    throw ask(`${problem}. Add the missing line or, if the first is no header, pass --no-header`);
-  }
+  const hasHeader = decideHeader(whole, job);
   const batches = recordsOf(job, dialect, Number(hasHeader));
   const surveyed = hasHeader ? withoutHeader(whole) : whole;
   const hasRowNumbers = [...surveyed.numbers.values()].some((numbers) => numberingOf(numbers, rows));
@@ -145,6 +150,19 @@ async function plan(job, dialect) {
     throw badInput(`its lines differ in their columns, as ${showList(widest)} shows. ${advice}`);
   }
   return { batches, surveyed, header: hasHeader ? sample[0] : undefined };
+}
+
+/**
+ * If neither dialect fits, the error is that of the usual one.
+ * @param {LabelJob} job
+ * @param {Options} usual
+ * @param {Options} other
+ */
+function planEither(job, usual, other) {
+  return plan(job, usual).catch((error) => {
+    if (error.code !== 'EMBAG_FORMAT') throw error;
+    return plan(job, other).catch(() => Promise.reject(error));
+  });
 }
 
 /** Undefined if the lines have no columns, and so are the labels. @param {LabelJob} job @param {string} extension */
@@ -159,13 +177,11 @@ async function readDelimited(job, extension) {
   const other = delimiter === '\t' ? { ...usual, quote: false } : { ...usual, skip_empty_lines: false };
   let planned;
   try {
-    planned = await plan(job, usual).catch((error) =>
-      error.code === 'EMBAG_FORMAT' ? plan(job, other).catch(() => Promise.reject(error)) : Promise.reject(error),
-    );
+    planned = await planEither(job, usual, other);
   } catch (error) {
-    const isQuestion = error instanceof EmbagError && error.code === 'EMBAG_OPTION' && delimiter !== ' ';
-    if (isTable || isQuestion || !(error instanceof EmbagError)) throw error;
-    return undefined;
+    const mayBeLines = !isTable && error instanceof EmbagError && (error.code !== 'EMBAG_OPTION' || delimiter === ' ');
+    if (mayBeLines) return undefined;
+    throw error;
   }
   const { batches, surveyed, header } = planned;
   // After a space, a number is part of the label unless the numbers are those of the rows.

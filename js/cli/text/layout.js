@@ -49,6 +49,9 @@ const COMMENT = /^# /;
 /** word2vec's "rows dim". */
 const COUNTS = /^\s*(\d+)[ \t]+(\d+)\s*$/;
 
+/** @param {string[]} cells */
+const listsIn = (cells) => cells.flatMap((cell) => listOf(cell) ?? []);
+
 /** @param {Row[]} rows */
 const startWithValues = (rows) => most(rows, ({ fields }) => isFraction(fields[0]));
 
@@ -155,9 +158,11 @@ function startOfValues(rows, dialect, { header: hasHeader, valueColumns, labelCo
   const below = rows.slice(first + 1);
   // Columns with two levels of names have two rows of them, each with an empty corner.
   const isLevel = isBlank(rows[first].fields[0]) && most(below, ({ fields }) => !isBlank(fields[0]));
-  const isNamed = rows[first - 1]?.fields.length === width && !isLevel;
-  if (!isNamed && (hasHeader ? isLevel || !fits(rows[first - 1]) : numbersColumns(rows[first], below, dialect)))
-    first++;
+  const hasNamesAbove = rows[first - 1]?.fields.length === width && !isLevel;
+  const isFlaggedHeader = isLevel || !fits(rows[first - 1]);
+  const isNumberedHeader =
+    !hasNamesAbove && (hasHeader ? isFlaggedHeader : numbersColumns(rows[first], below, dialect));
+  if (isNumberedHeader) first++;
   if (fits(rows[first - 1])) return { width, first, above: first - 1 };
 
   // A last column that has a name and no values is missing, not just a delimiter too many.
@@ -215,14 +220,8 @@ function findData(rows, dialect, options) {
   const headerRow = above === undefined || counts ? undefined : padded(rows[above]);
   const header = headerRow?.fields.map((field) => field.trim().replace(COMMENT, ''));
   if (header?.length === width - 1) header.unshift('');
-  return {
-    width,
-    titles: rows.slice(0, above ?? first),
-    header,
-    headerRow,
-    counts,
-    data: rows.slice(first).map(padded),
-  };
+  const titles = rows.slice(0, above ?? first);
+  return { width, titles, header, headerRow, counts, data: rows.slice(first).map(padded) };
 }
 
 /** @param {Row[]} rows */
@@ -249,7 +248,7 @@ function checkOneDelimiter(columns, { text, line }, delimiter) {
   for (const { list, cells } of columns) {
     const isDoubted =
       list?.hasFractions || (list?.isEven && columns.length > 2 && outnumbers(list.length, numbers.length));
-    const lists = isDoubted ? cells.map(listOf).filter((found) => found !== undefined) : [];
+    const lists = isDoubted ? listsIn(cells) : [];
     if (lists.length === 0 || lists[0].marks[0] || text.includes(`"${cells[0]}"`)) continue;
     const separator = lists[0].marks[1] || ' ';
     const startsWithIds =
@@ -306,10 +305,7 @@ function withKind(column, isFirst, mayBeText) {
  * @param {boolean} isSpaced
  */
 function describeFields(table, header, isSpaced) {
-  const columns = describeColumns(
-    table[0].map((_, place) => header?.[place]),
-    table,
-  );
+  const columns = describeColumns(table, header, table[0].length);
   const first = columns.findIndex(({ name, cells }) => name || (name === undefined && !cells.every(isBlank)));
   const mayBeText = columns.some(({ list }) => list) || (table.length > 1 && (!isSpaced || header !== undefined));
   return columns.map((column) => withKind(column, column.place <= first, mayBeText));
@@ -336,11 +332,9 @@ export function findLayout({ dialect, rows }, options) {
     throw ask(`line ${first.line}: ${show(first.text)} does not have the ${width} fields of a row. ${advice}`);
   }
   const fitted = data.map((row) => (isSpaced && !header ? joinLabel(row, width) : row.fields));
-  // Where no row fits, the reader names the first.
-  const table = fitted.some(({ length }) => length === width) ? fitted.filter(({ length }) => length === width) : [];
-  if (table.length === 0 && !counts) {
-    throw badInput(`line ${first.line} does not match the header above it`);
-  }
+  const table = fitted.filter(({ length }) => length === width);
+  if (table.length === 0 && !counts) throw badInput(`line ${first.line} does not match the header above it`);
+  // Where no row fits word2vec's counts, the reader names the first.
   if (table.length === 0) table.push(Array(width).fill('0'));
 
   const columns = describeFields(table, header, isSpaced);
@@ -353,7 +347,7 @@ export function findLayout({ dialect, rows }, options) {
   const isFlagged = options.firstColumn || options.valueColumns || counts || (label && options.labelColumn);
   if (place > 0 && !list && !isFlagged && columns[place - 1].kind === 'text') checkEndsWithNoValue(columns[place - 1]);
 
-  const lists = list ? cells.map(listOf).filter((found) => found !== undefined) : [];
+  const lists = list ? listsIn(cells) : [];
   const values = list ? lists.flatMap(({ members }) => members) : vector.flatMap((column) => column.cells);
   const taken = new Set(vector);
   const lastName = list ? Number.NaN : eitherNumber(vector.at(-1)?.name ?? '');

@@ -62,14 +62,13 @@ function setsListApart({ fields, text }, delimiter) {
   if (marks[0] || text.includes(`"${fields[place]}"`)) return true;
   if (fields.filter((field) => !isBlank(field)).length < 2) return false;
   const [, separator] = marks;
-  const isAlone =
-    !separator || !fields.some((field, i) => i !== place && /\d/.test(field) && field.includes(separator));
+  if (delimiter === '\t') return true;
+  if (delimiter === ' ' || text.includes('\t')) return false;
+  const isSeparatorElsewhere = fields.some((field, i) => i !== place && /\d/.test(field) && field.includes(separator));
+  if ((separator && isSeparatorElsewhere) || isValue(fields[place + 1] ?? '')) return false;
+  if (members.some(isFraction)) return /[.,]/.test(members[0]);
   const isFiner = delimiter !== '|' && DELIMITERS.indexOf(separator || ' ') > DELIMITERS.indexOf(delimiter);
-  const startsRight = members.some(isFraction) ? /[.,]/.test(members[0]) : isFiner && members.length > 2;
-  return (
-    delimiter === '\t' ||
-    (delimiter !== ' ' && isAlone && startsRight && !isValue(fields[place + 1] ?? '') && !text.includes('\t'))
-  );
+  return isFiner && members.length > 2;
 }
 
 /** @param {Buffer} bytes @param {Dialect} dialect */
@@ -144,8 +143,8 @@ export function readSample(file, { delimiter, skipLines = 0 }) {
       const found = readRecord(bytes, start, dialect);
       if (!found && (isWhole || rows.length === 0)) throw openQuote();
       // UTF-16 with no byte-order mark passes for UTF-8 in which every other character is NUL.
-      if (found && /(\0.){3}/.test(found.text) && rows.length === 0 && !found.text.includes('\0\0\0'))
-        throw notText('utf-8');
+      const isUtf16 = found && rows.length === 0 && /(\0.){3}/.test(found.text) && !found.text.includes('\0\0\0');
+      if (isUtf16) throw notText('utf-8');
       return found;
     });
     if (!record) break;

@@ -41,7 +41,7 @@ function reserve(sizes) {
 }
 
 /** They last as long as the thread, and views of them are handed out. */
-export const buffers = reserve([
+const buffers = reserve([
   2 * Float64Array.BYTES_PER_ELEMENT,
   4 * COMPARED_VALUES,
   4 * COMPARED_VALUES,
@@ -75,13 +75,16 @@ export function sumSquares(count, sums) {
   sums.noise += results[1];
 }
 
+/** Where the kernels find their text. @param {number} length */
+export const textBuffer = (length) => bytes.subarray(TEXT, TEXT + length);
+
 /** Parses the plain lines of `text`, which the caller fills, into `values`. One is usable at a time. */
 export class LineScanner {
   #job;
 
   /** @param {number} length @param {Layout['syntax']} syntax */
   constructor(length, { width, others, label, list, delimiter, decimal, lineEnd }) {
-    this.text = bytes.subarray(TEXT, TEXT + length);
+    this.text = textBuffer(length);
     this.values = new Float32Array(buffer, VALUES, (length >> 1) + MAX_DIM);
     bytes.set([lineEnd, 0], TEXT + length);
     bytes.fill(list ? Column.LIST : Column.VALUE, COLUMNS, COLUMNS + width);
@@ -126,14 +129,8 @@ export class LineScanner {
   }
 }
 
-/**
- * Copies of what embag_split_json gives.
- * @param {number} length
- * @param {number} quoting
- * @param {(text: Buffer) => void} fill
- */
-export function splitJson(length, quoting, fill) {
-  fill(bytes.subarray(TEXT, TEXT + length));
+/** Copies of what embag_split_json gives. @param {Buffer} text from `textBuffer` @param {number} quoting */
+export function splitJson({ length }, quoting) {
   bytes[TEXT + length] = 0;
   const job = { text: TEXT, length, quoting, rest: LABELS, values: VALUES, vectors: VECTORS, longestVector: MAX_DIM };
   kernels.run('splitJson', writeJson, job);

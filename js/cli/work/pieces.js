@@ -16,6 +16,7 @@ import { SPACE } from '../text/stretches.js';
  * @property {number} start
  * @property {Run[]} [runs]
  * @property {'label' | 'dim'} [prefix] what each row of a run follows: a label and a space, or its dim as an int32
+ * @property {string} [integers] the type that the file has, where the tensor is those as float32
  * @property {boolean} [isBigEndian]
  * @property {boolean} [isFortran] column after column
  */
@@ -31,6 +32,9 @@ const TILE = 16;
 
 /** @param {string} dtype */
 export const elementBytes = (dtype) => Number(DTYPES.get(dtype)?.BYTES_PER_ELEMENT);
+
+/** The bytes of an element in the file. @param {Pick<Piece, 'dtype' | 'integers'>} piece */
+const storedSizeOf = ({ dtype, integers }) => elementBytes(integers ?? dtype);
 
 /** A view of bytes, in the array that suits their type. @param {Uint8Array} bytes @param {string} dtype */
 export function elementsOf({ buffer, byteOffset, length }, dtype) {
@@ -50,12 +54,13 @@ export function* piecesOf({ dtype, shape, byteLength }, { runs, ...place }, most
   const size = elementBytes(dtype);
   const dim = shape.length === 2 && (runs || place.isFortran || shape[1] * size <= PIECE_BYTES) ? shape[1] : 1;
   const rows = byteLength / size / dim;
-  const common = { ...place, dtype, dim, columnStride: place.isFortran ? rows * size : 0 };
+  const storedSize = storedSizeOf({ ...place, dtype });
+  const common = { ...place, dtype, dim, columnStride: place.isFortran ? rows * storedSize : 0 };
   const step = Math.min(Math.ceil(PIECE_BYTES / (dim * size)), mostRows);
   for (let firstRow = 0, i = 0; firstRow < rows; i++) {
     const count = Math.min(step, rows - firstRow);
-    const start = place.start + firstRow * size * (place.isFortran ? 1 : dim);
-    const run = runs?.[i] ?? { start, length: count * dim * size, rows: count };
+    const start = place.start + firstRow * storedSize * (place.isFortran ? 1 : dim);
+    const run = runs?.[i] ?? { start, length: count * dim * storedSize, rows: count };
     yield { ...common, ...run, firstRow };
     firstRow += run.rows;
   }
@@ -80,13 +85,13 @@ const forColumns = new Reused();
  * @param {Piece} piece
  */
 export function readPiece(piece) {
-  const size = elementBytes(piece.dtype);
+  const size = storedSizeOf(piece);
   let bytes = forRows.take(piece.length);
   if (piece.columnStride) readColumns(piece, size, bytes);
   else readInto(piece.fd, bytes, piece.start);
   if (piece.prefix) bytes = dropPrefixes(bytes, piece, piece.dim * size);
-  if (!piece.isBigEndian || size === 1) return bytes;
-  return size === 2 ? bytes.swap16() : size === 4 ? bytes.swap32() : bytes.swap64();
+  if (piece.isBigEndian && size > 1) bytes = size === 2 ? bytes.swap16() : size === 4 ? bytes.swap32() : bytes.swap64();
+  return piece.integers ? Buffer.from(floatsOfIntegers(bytes, piece.integers).buffer) : bytes;
 }
 
 /**
@@ -96,18 +101,28 @@ export function readPiece(piece) {
  * @param {number} rows
  */
 export function rowsOf(piece, firstRow, rows) {
-  const size = elementBytes(piece.dtype);
+  const size = storedSizeOf(piece);
   const [skipped, rowLength] = [firstRow - piece.firstRow, piece.dim * size];
   if (piece.prefix) return readPiece(piece).subarray(skipped * rowLength, (skipped + rows) * rowLength);
   const start = piece.start + skipped * (piece.columnStride ? size : rowLength);
   return readPiece({ ...piece, start, rows, length: rows * rowLength });
 }
 
+/** @param {Uint8Array} bytes @param {string} dtype */
+function floatsOfIntegers(bytes, dtype) {
+  if (elementBytes(dtype) < 8) return new Float32Array(elementsOf(bytes, dtype));
+  // Reading the halves apart spares a BigInt for each.
+  const [lows, highs] = [elementsOf(bytes, 'U32'), elementsOf(bytes, dtype === 'U64' ? 'U32' : 'I32')];
+  const floats = new Float32Array(bytes.length / 8);
+  for (let i = 0; i < floats.length; i++) floats[i] = highs[2 * i + 1] * 2 ** 32 + lows[2 * i];
+  return floats;
+}
+
 /** A view of float32 bytes, or a converted copy of others. @param {Uint8Array} bytes @param {string} dtype */
 export function asFloats(bytes, dtype) {
+  if (dtype === 'I8') return floatsOfIntegers(bytes, dtype);
   const data = elementsOf(bytes, dtype);
-  if (dtype === 'F32') return data;
-  return dtype === 'I8' ? new Float32Array(data) : widen('', { dtype, shape: [data.length], data });
+  return dtype === 'F32' ? data : widen('', { dtype, shape: [data.length], data });
 }
 
 /** Rows of the input, in the command line's words. @param {(row: number) => number} rowOf @returns {Origin} */
