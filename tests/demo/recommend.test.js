@@ -57,7 +57,7 @@ for (const bits of [8, 4, 2]) {
 
   test(`the manual gives the ${bits}-bit size and recall`, async () => {
     const bytes = (await loadFilms(bits)).byteLength;
-    const manual = readFileSync(join(ROOT, 'docs/demo.md'), 'utf8').replace(/ +/g, ' ');
+    const manual = readFileSync(join(ROOT, 'docs/performance.md'), 'utf8').replace(/ +/g, ' ');
     assert.ok(manual.includes(`| ${bits} bits | ${size(bytes)} | ${percent(recall[bits])} |`));
   });
 }

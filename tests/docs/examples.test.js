@@ -10,6 +10,7 @@ import { linkedProject } from '../support/folders.js';
 import { blocksOf } from '../support/markdown.js';
 import { PYTHON, ROOT, withoutPyTorch } from '../support/needs.js';
 import { ENGLISH_MODEL } from '../text/support.js';
+import { promisedBy } from './guides.js';
 
 const project = linkedProject();
 
@@ -17,8 +18,7 @@ function assertExamplesRun(page, language, command, ...flags) {
   const examples = blocksOf(page).filter((block) => block.language === language);
   assert.ok(examples.length > 0);
   for (const { code } of examples) {
-    const promised = [...code.matchAll(/(?:console\.log|print)\(.*(?:\/\/|#) (.*)/g)].map(([, line]) => `${line}\n`);
-    assert.equal(execFileSync(command, [...flags, code], { cwd: project, encoding: 'utf8' }), promised.join(''));
+    assert.equal(execFileSync(command, [...flags, code], { cwd: project, encoding: 'utf8' }), promisedBy(code));
   }
 }
 

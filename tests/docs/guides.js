@@ -1,5 +1,7 @@
 // Follows a guide as its reader would, block by block.
+import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { installingInto } from '../export/python.js';
 import { launchChromium } from '../support/chromium.js';
@@ -31,13 +33,28 @@ export function runnersIn(folder, python) {
   };
 }
 
-/** Runs each block as a subtest. A `text` block is the output of the block before it: `check(output, text, language)`. */
-export async function runBlocks(t, blocks, runners, check) {
+/** What a block's comments say that it prints, as in `console.log(1 + 1); // 2`. */
+export const promisedBy = (code) =>
+  Array.from(code.matchAll(/(?:console\.log|print)\(.*(?:\/\/|#) (.*)/g), ([, line]) => `${line}\n`).join('');
+
+/** Saves each block that the guide gives a file's name. */
+export function saveBlocks(folder, blocks) {
+  for (const { file, code } of blocks.filter((block) => block.file)) {
+    mkdirSync(dirname(join(folder, file)), { recursive: true });
+    writeFileSync(join(folder, file), code);
+  }
+}
+
+const assertSame = (output, promised) => assert.equal(output, promised);
+
+/** Runs each block as a subtest. What it should print is in its comments, or in a `text` block after it. */
+export async function runBlocks(t, blocks, runners, check = assertSame) {
   for (const [at, { language, code }] of blocks.entries()) {
     if (language === 'text') continue;
+    const promised = blocks[at + 1]?.language === 'text' ? blocks[at + 1].code : promisedBy(code);
     await t.test(`block ${at + 1}, ${language}`, async () => {
       const output = await runners[language](code);
-      if (blocks[at + 1]?.language === 'text') check(output, blocks[at + 1].code, language);
+      if (promised) check(output, promised, language);
     });
   }
 }

@@ -1,27 +1,19 @@
-// Runs every block of docs/pytorch.md and docs/exporter.md in one folder, in order.
-import assert from 'node:assert/strict';
+// Runs every block of docs/exporter.md in one folder, in order, and docs/text.md's example for token ids.
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { runScript } from '../export/python.js';
 import { linkedProject } from '../support/folders.js';
 import { blocksOf } from '../support/markdown.js';
-import { SAMPLES, withoutChromium, withoutSamples } from '../support/needs.js';
+import { SAMPLES, withoutSamples } from '../support/needs.js';
 import { assertRowsClose, BAG_TOLERANCE, TORCHREC_PYTHON, withoutTorchRec } from '../torchrec/support.js';
 import { runBlocks, runnersIn } from './guides.js';
 
-const blocks = ['docs/pytorch.md', 'docs/exporter.md'].flatMap(blocksOf);
-const model2vec = blocks.find(({ code }) => code.startsWith('// sentences.js'));
+const model2vec = blocksOf('docs/text.md').find(({ language }) => language === 'javascript');
 
-test('From PyTorch to the browser', { skip: withoutTorchRec() || withoutChromium() }, async (t) => {
+test('docs/exporter.md', { skip: withoutTorchRec() }, async (t) => {
   const folder = linkedProject();
   const run = runnersIn(folder, TORCHREC_PYTHON);
-
-  await runBlocks(
-    t,
-    blocks.filter((block) => block !== model2vec),
-    run,
-    (output, text) => assert.equal(output, text),
-  );
+  await runBlocks(t, blocksOf('docs/exporter.md'), run);
 
   function checkModel2vec(source, tolerance) {
     const paths = [join(folder, 'model2vec'), join(folder, 'minilm/tokenizer.json')];

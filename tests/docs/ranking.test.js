@@ -1,13 +1,13 @@
 // Runs every block of docs/ranking.md in one folder, in order.
 import assert from 'node:assert/strict';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { IMPLICIT_PYTHON, withoutImplicit } from '../export/python.js';
 import { linkedProject } from '../support/folders.js';
 import { blocksOf } from '../support/markdown.js';
 import { withoutChromium, withoutRatings } from '../support/needs.js';
-import { runBlocks, runnersIn } from './guides.js';
+import { runBlocks, runnersIn, saveBlocks } from './guides.js';
 
 /** Training on other vector instructions gives another model. */
 const TRAINING_TOLERANCE = 0.04;
@@ -33,7 +33,7 @@ function assertComedies(output, text, ratings) {
 
 test('Recommend films in a page', { skip: withoutImplicit() || withoutRatings() || withoutChromium() }, (t) => {
   const [folder, blocks] = [linkedProject(), blocksOf('docs/ranking.md')];
-  for (const { file, code } of blocks) if (file) writeFileSync(join(folder, file), code);
+  saveBlocks(folder, blocks);
   let inPython;
   return runBlocks(t, blocks, runnersIn(folder, IMPLICIT_PYTHON), (output, text, language) => {
     if (language === 'html') return assertComedies(output, text, readFileSync(join(folder, 'ratings.csv'), 'utf8'));

@@ -1,8 +1,8 @@
 // Follows docs/semantic-search.md on a small site, and uses its page in Chromium.
 import assert from 'node:assert/strict';
 import { execFileSync, spawn } from 'node:child_process';
-import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { cpSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { after, before, describe, test } from 'node:test';
 import { launchChromium } from '../support/chromium.js';
@@ -11,8 +11,8 @@ import { blocksOf } from '../support/markdown.js';
 import { ROOT, withoutChromium } from '../support/needs.js';
 import { files, serve } from '../support/server.js';
 import { ENGLISH_MODEL } from '../text/support.js';
+import { saveBlocks } from './guides.js';
 
-const GUIDE = 'docs/semantic-search.md';
 const MARKUP = 'The wizard and the dragon <img src=x> travel to the <b>castle</b>';
 const PAGES = {
   'docs/ocean.md': `---
@@ -36,25 +36,19 @@ summary: front matter is no part of any passage
   'docs/kitchen.md': '| Dish | How |\n| --- | --- |\n| soup | cook it with bread and cheese |\n',
 };
 
-const blocks = blocksOf(GUIDE);
-const [install, download, build, serveSite] = blocks
-  .filter(({ language }) => language === 'sh')
-  .map(({ code }) => code);
+const blocks = blocksOf('docs/semantic-search.md');
+const [setUp, build, serveSite] = blocks.filter(({ language }) => language === 'sh').map(({ code }) => code);
 
 /** A project with the pages, and with each file that the guide says to save. */
 function projectOfGuide() {
   const folder = linkedProject();
-  const paths = [...readFileSync(join(ROOT, GUIDE), 'utf8').matchAll(/Save this as `(.*?)`/g)].map(([, path]) => path);
-  const saved = blocks.filter(({ language }) => language !== 'sh').map(({ code }, at) => [paths[at], code]);
-  for (const [path, text] of [...Object.entries(PAGES), ...saved]) {
-    mkdirSync(dirname(join(folder, path)), { recursive: true });
-    writeFileSync(join(folder, path), text);
-  }
+  saveBlocks(folder, [...Object.entries(PAGES).map(([file, code]) => ({ file, code })), ...blocks]);
 
   // These stand in for the two commands that need the network.
-  assert.equal(install, 'npm install @huggingface/tokenizers esbuild\n');
+  const [install, download] = setUp.split('\n');
+  assert.equal(install, 'npm install @huggingface/tokenizers esbuild');
   symlinkSync(join(ROOT, 'node_modules/.bin/esbuild'), join(folder, 'node_modules/.bin/esbuild'));
-  const [, names, target] = /^hf download \S+ (.*) --local-dir (\S+)\n$/.exec(download);
+  const [, names, target] = /^hf download \S+ (.*) --local-dir (\S+)$/.exec(download);
   for (const name of names.split(' ')) cpSync(join(ENGLISH_MODEL, name), join(folder, target, name));
   return folder;
 }

@@ -57,7 +57,7 @@ describe('make worker', { skip: withoutRuntimes() }, () => {
   });
 
   test('answers the command in the docs', { skip: !withoutRuntimes() && withoutCurl() }, () => {
-    const [command] = documentedCommands('docs/edge.md', 8787, service.url);
+    const [command] = documentedCommands('docs/server.md', 8787, service.url);
     assert.deepEqual(JSON.parse(execSync(command)).values, [...table.bag([0, 2], { mode: 'mean' })]);
   });
 
