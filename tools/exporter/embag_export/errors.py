@@ -1,7 +1,5 @@
 """The exporter's errors, and where in the user's code they happened."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The steps of an export, in order, and the checks of its options."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -11,20 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from . import finding
 from .errors import ExportError, about, check_kind
 from .fields import Fields
 from .file import FORWARD, Contents, write_file
-from .finding import (
-    find_tables,
-    other_state,
-    plain_tensors,
-    resolve_name_clashes,
-    state_for_graph,
-    vector_tables,
-    without_tied,
-)
 from .graphs.capture import capture
 from .graphs.inputs import Call
+from .graphs.running import TableWeights
 from .labels import Labels
 from .modes import evaluating
 from .pytorch import modules_by_path
@@ -93,14 +84,17 @@ def export(
     check_kind("tensors", tensors, bool, "True or False")
     check_dense_bits(dense_bits, bool(calls))
     with evaluating(model):
-        own, owners = find_tables(model, [exclude] if isinstance(exclude, str) else list(exclude), bool(calls))
-        own = without_tied(model, own) if graphs else own
-        state = other_state(model, owners)
-        state = state_for_graph(state, own) if calls else state
-        stored = plain_tensors(state) if tensors else {}
+        own, owners = finding.find_tables(model, [exclude] if isinstance(exclude, str) else list(exclude), bool(calls))
+        if graphs:
+            own = finding.without_tied(model, own)
+        state = finding.other_state(model, owners)
+        if calls:
+            state = finding.state_for_graph(state, own)
+        stored = finding.plain_tensors(state) if tensors else {}
+        # Even with tensors=False, a graph may store any of the state under its name.
         others = set(state if calls else stored)
-        resolve_name_clashes(own, others)
-        tables = own + vector_tables({} if vectors is None else vectors, others | {table.name for table in own})
+        finding.resolve_name_clashes(own, others)
+        tables = own + finding.vector_tables({} if vectors is None else vectors, others | {table.name for table in own})
         if not (tables or calls):
             raise ExportError(f"{type(model).__name__} has no nn.Embedding, nn.EmbeddingBag or TorchRec collection")
         if calls and (managed := [table.name for table in own if table.raw_ids is not None]):
@@ -117,7 +111,7 @@ def export(
             with about(f"table {table.name!r}"):
                 contents.add(table, *(option.get(table.name) for option in (widths, mappings, labels, fields)))
         if calls:
-            contents.graphs, store = capture(model, calls, own, contents.entries, stored, state, dense_bits)
+            store = capture(TableWeights(model, own, contents), calls, contents, state, dense_bits)
             stored |= store.tensors
             width = max(widths.values(), default=bits if isinstance(bits, int) else DEFAULT_BITS)
             for table in store.tables:

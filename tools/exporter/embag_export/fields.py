@@ -1,7 +1,5 @@
 """Turns columns of values into a table's fields, as docs/file-format.md specifies them."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Iterable, Mapping
@@ -11,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .errors import ExportError, about
+from .errors import ExportError, about, check_kind
 from .labels import as_json, is_column, plain
 from .limits import MAX_FIELDS
 
@@ -23,10 +21,9 @@ NULL = -1
 
 def field_parts(fields: Fields, ids: int) -> list[dict[str, Any]]:
     """Each field's entry in the manifest, with tensors where that has their names."""
-    if isinstance(fields, Mapping) or hasattr(fields, "columns"):
-        columns = list(fields.items())
-    else:
-        raise ExportError(f"fields must be a dict of columns or a DataFrame, got {type(fields).__name__}")
+    if not hasattr(fields, "columns"):
+        check_kind("fields", fields, Mapping, "a dict of columns or a DataFrame")
+    columns = list(fields.items())
     if len(columns) > MAX_FIELDS:
         raise ExportError(f"it has {len(columns)} fields, and the limit is {MAX_FIELDS}")
     entries: dict[str, dict[str, Any]] = {}

@@ -1,7 +1,5 @@
 """What a file is to hold, and the writing of it, whole or not at all."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Finds what goes into the file: a model's tables, the rest of its state dict, and tables of plain matrices."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
@@ -40,7 +38,7 @@ def find_tables(model: nn.Module, exclude: Collection[str], has_graph: bool) -> 
         with about(f"module {path!r}", advice) if path else about("the model"):
             if read := reader_for(module, readers, has_graph) or looked_up.get(path):
                 for table in read(path, module):
-                    table.owner = path
+                    table.collection = None if table.path == path else path
                     tables.append(table)
                 owners.add(path)
     for path in exclude:
@@ -55,8 +53,8 @@ def without_tied(model: nn.Module, tables: list[Table]) -> list[Table]:
     firsts: dict[object, Table] = {}
     for table in tables:
         rows = (storage_of(table.rows), table.dim) if table.is_plain_weight() else modules[table.path]
-        is_in_collection = table.owner != table.path
-        first = firsts.setdefault(table.path if is_in_collection else (rows, table.options.get("paddingIndex")), table)
+        identity = (rows, table.options.get("paddingIndex")) if table.collection is None else table.path
+        first = firsts.setdefault(identity, table)
         if first is not table:
             first.tied.append(table)
     return list(firsts.values())

@@ -1,7 +1,5 @@
 """Runs a model in eval mode, and gives it back as it was."""
 
-from __future__ import annotations
-
 import inspect
 from collections import OrderedDict
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """What the exporter needs to know of PyTorch's tensors, modules and dispatcher."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Reads each kind of embedding module as tables."""
 
-from __future__ import annotations
-
 import re
 import sys
 import warnings

@@ -28,7 +28,7 @@ class Table:
     renorm: tuple[float, float] | None = None  # max_norm and norm_type.
     needs_mapping: bool = False
     has_own_forward: bool = False  # Which a graph follows.
-    owner: str = ""  # The path of its collection, or else its own.
+    collection: str | None = None  # The path of the TorchRec collection that it is in.
     tied: list[Table] = field(default_factory=list)  # Of other modules with these rows, which the file leaves out.
     raw_ids: Tensor | None = None  # Of each row, if TorchRec manages its collisions.
     forgotten: Tensor | None = None  # True for each row that has no raw id.

@@ -1,7 +1,5 @@
 """The steps from calls of a model, with their example inputs, to proven graphs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, redirect_stdout
 from functools import partial
@@ -12,11 +10,12 @@ from typing import Any
 from torch import Tensor, nn
 
 from ..errors import ExportError, UnsupportedError, about, failing_as
+from ..file import Contents
 from ..modes import evaluating_owner
 from ..pytorch import modules_by_path
 from ..tables import Table
 from . import nodes
-from .inputs import Call, Form, Signature, Survey, batch_size, copied, divider_of, forms_of, resampled
+from .inputs import Call, Examples, Form, Signature, Survey, copied, divider_of
 from .interpreter import interpret
 from .nodes import FLOAT, INTEGER, Encoding, Node, ordered
 from .proof import Proof, bounds_for, disagreement, needs_any_batch, tolerance_for
@@ -31,82 +30,62 @@ MAX_PROVEN_VALUES = 2**21
 
 
 def capture(
-    model: nn.Module,
+    weights: TableWeights,
     calls: Mapping[str, Call],
-    tables: Sequence[Table],
-    entries: Sequence[Mapping[str, Any]],
-    stored: Mapping[str, Tensor],
+    contents: Contents,
     state: Mapping[str, Any],
     dense_bits: int | None,
-) -> tuple[dict[str, Any], TensorStore]:
-    """The graphs by name, and what they name. `stored` has the tables' tensors, and `state` the model's others."""
-    weights = TableWeights(tables, entries, stored)
-    stores = {bits: TensorStore(state, stored, bits) for bits in (None, dense_bits)}
-    graphs = {}
+) -> TensorStore:
+    """Adds the graphs to `contents`, and returns what else they name. `state` has the model's other tensors."""
+    exact, narrowed = TensorStore(state, contents, None), TensorStore(state, contents, dense_bits)
     for name, (function, example_inputs) in calls.items():
-        with about(f"graph {name!r}") if len(calls) > 1 else nullcontext(), evaluating_owner(function, model):
-            signature = Signature(function, example_inputs)
-            graphs[name] = _capture_one(model, signature, weights, entries, stored, stores, dense_bits)
-    return graphs, stores[dense_bits]
+        with about(f"graph {name!r}") if len(calls) > 1 else nullcontext(), evaluating_owner(function, weights.model):
+            contents.graphs[name] = _capture_one(weights, Signature(function, example_inputs), exact, narrowed)
+    return narrowed if dense_bits else exact
 
 
 def _capture_one(
-    model: nn.Module,
-    signature: Signature,
-    weights: TableWeights,
-    entries: Sequence[Mapping[str, Any]],
-    stored: Mapping[str, Tensor],
-    stores: Mapping[int | None, TensorStore],
-    dense_bits: int | None,
+    weights: TableWeights, signature: Signature, exact: TensorStore, narrowed: TensorStore
 ) -> dict[str, Any]:
-    examples = copied(signature.examples)
-    survey = Survey(examples)
-    with failing_as("the model fails on example_inputs"), running(model, weights), survey:
-        signature.call(examples)
-    forms = forms_of(signature.examples, survey)
+    inputs = copied(signature.examples)
+    survey = Survey(inputs)
+    with failing_as("the model fails on example_inputs"), running(weights), survey:
+        signature.call(inputs)
+    examples = Examples(signature.examples, survey)
 
     traced_batch, other_batch = islice(survey.batch_sizes(), 2)
     with failing_as(needs_any_batch(traced_batch)):
-        inputs = resampled(signature.examples, forms, traced_batch)
-        outputs, assumptions = _trace(model, signature, weights, forms, inputs, traced_batch)
+        outputs, assumptions = _trace(weights, signature, examples, traced_batch)
 
-    def written(bits: int | None) -> tuple[dict[str, Any], Proof]:
-        store = stores[bits]
-        graph = write_graph(forms, outputs, store)
-        computed = [{"name": table.name, "bits": 32, "dim": table.dim} for table in store.tables]
-        tensors = {**stored, **store.tensors, **{table.name: table.rows for table in store.tables}}
-        run = partial(interpret, graph, [*entries, *computed], tensors)
-        tolerance = tolerance_for(model, graph, bits)
-        return graph, Proof(model, signature, weights, forms, run, tolerance, () if bits else assumptions)
+    def written(store: TensorStore, assumptions: Sequence[ExportError] = ()) -> tuple[dict[str, Any], Proof]:
+        graph = write_graph(examples.forms, outputs, store)
+        run = partial(interpret, graph, *store.draft())
+        tolerance = tolerance_for(weights.model, graph, store.dense_bits)
+        return graph, Proof(weights, signature, examples, run, tolerance, assumptions)
 
     # The graph is proven on exact weights first, so that rounding them cannot hide a fault.
-    graph, proof = written(None)
+    graph, proof = written(exact, assumptions)
     proof.check_examples([traced_batch, other_batch])
     sample_values = sum(node.size for node in ordered(outputs.values()))
-    sample_values += survey.most_values // batch_size(signature.examples, forms)
+    sample_values += survey.most_values // examples.batch_size(examples.inputs)
     for batch in sorted({1, 2, min(LARGE_BATCH, MAX_PROVEN_VALUES // sample_values + 1)}):
         proof.check_batch(batch)
     for batch in (traced_batch, 1):
         proof.check_other_values(batch)
-    if dense_bits:
-        graph, proof = written(dense_bits)
-        proof.check_examples([traced_batch], f"dense_bits={dense_bits} is too few")
+    if narrowed.dense_bits:
+        graph, proof = written(narrowed)
+        proof.check_examples([traced_batch], f"dense_bits={narrowed.dense_bits} is too few")
     return graph
 
 
 def _trace(
-    model: nn.Module,
-    signature: Signature,
-    weights: TableWeights,
-    forms: Mapping[str, Form],
-    inputs: Mapping[str, Any],
-    batch: int,
+    weights: TableWeights, signature: Signature, examples: Examples, batch: int
 ) -> tuple[dict[str, Node], list[ExportError]]:
     """The node of each output, and what the tracer assumed, as the errors to give if the proof fails."""
 
     def run(selecting: Selecting) -> tuple[Tracer, dict[str, Tensor]]:
-        tracer = Tracer(model, weights, batch, selecting)
-        return tracer, _follow(tracer, model, signature, forms, copied(inputs))
+        tracer = Tracer(weights, batch, selecting)
+        return tracer, _follow(tracer, signature, examples.forms, copied(examples.resampled(batch)))
 
     tracer, outputs = run("all")
     made = {name: _output_node(tracer, name, tensor, signature.line) for name, tensor in outputs.items()}
@@ -126,7 +105,7 @@ def _depends_on_count(run: Callable[[Selecting], tuple[Tracer, dict[str, Tensor]
 
 
 def _follow(
-    tracer: Tracer, model: nn.Module, signature: Signature, forms: Mapping[str, Form], inputs: Mapping[str, Any]
+    tracer: Tracer, signature: Signature, forms: Mapping[str, Form], inputs: Mapping[str, Any]
 ) -> dict[str, Tensor]:
     weights = tracer.weights
     jagged = {}
@@ -136,9 +115,9 @@ def _follow(
         else:
             tracer.bind(inputs[name], _input_value(name, form))
 
-    with running(model, weights):
-        for path, module in modules_by_path(model).items():
-            if tables := [table for table in weights.tables if table.owner == path != table.path]:
+    with running(weights):
+        for path, module in modules_by_path(weights.model).items():
+            if tables := [table for table in weights.tables if table.collection == path]:
                 replace_forward(module, partial(_follow_collection, tracer, jagged, tables, module))
         with redirect_stdout(StringIO()) as printed, tracer, FunctionGuard(tracer) as guard:
             try:
@@ -200,9 +179,8 @@ def _follow_collection(
 
 def _output_node(tracer: Tracer, name: str, tensor: Tensor, line: str) -> Node:
     tracer.check_seen(tensor, f"the output {name!r}")
-    for selection in tracer.selections:
-        if selection in tracer.marks(tensor):
-            raise selection.refusal
+    if selections := tracer.selections_in(tensor):
+        raise selections[0].refusal
     try:
         if tracer.common_bdim([tensor]) != BatchDim(0):
             raise UnsupportedError("its first axis must be the batch")

@@ -1,7 +1,5 @@
 """A graph's inputs: their names and forms, and batches of any size made from the example's samples."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 import inspect
@@ -17,6 +15,7 @@ from torch.nn import functional
 
 from ..errors import ExportError, check_kind, current_line, line_of_function
 from ..pytorch import BAG_OPERATORS, Interceptor, modules_by_path, name_of, named_arguments, storage_of, tensors_in
+from .nodes import CODE_TYPES, Encoding
 
 # Names
 
@@ -107,10 +106,11 @@ class Signature:
 
 
 Form = dict[str, Any]
-CODE_TYPES = {torch.quint8: "quint8", torch.uint8: "quint8", torch.qint8: "qint8", torch.int8: "qint8"}
 
 
 class Survey(Interceptor):
+    """Watches a run on the examples, for the sizes of its tensors and for the inputs that are lists."""
+
     def __init__(self, inputs: Mapping[str, Any]) -> None:
         super().__init__()
         self.offsets: dict[str, bool] = {}  # Whether each input of offsets includes the last one.
@@ -157,15 +157,6 @@ class Survey(Interceptor):
         return (prime for prime in primes if all(size % prime for size in self._sizes if size))
 
 
-def forms_of(examples: Mapping[str, Any], survey: Survey) -> dict[str, Form]:
-    """The graph's `inputs`."""
-    forms = {name: _form(name, example, survey) for name, example in examples.items()}
-    counts = {name: _sample_count(examples[name], form) for name, form in forms.items() if not divider_of(form)}
-    if 0 in counts.values() or len(set(counts.values()) - {1}) > 1:
-        raise ExportError(f"the first axis of each input must be the batch, but their numbers of samples are {counts}")
-    return forms
-
-
 def _form(name: str, example: Any, survey: Survey) -> Form:
     if is_jagged(example):
         if example.variable_stride_per_key():
@@ -177,12 +168,8 @@ def _form(name: str, example: Any, survey: Survey) -> Form:
         raise ExportError(f"{name!r} must be a batch of samples, got the shape {list(example.shape)}")
     form = {"shape": [None, *example.shape[1:]]}
     if example.is_quantized:
-        return {
-            **form,
-            "dtype": CODE_TYPES[example.dtype],
-            "scale": example.q_scale(),
-            "zeroPoint": example.q_zero_point(),
-        }
+        encoding = Encoding(CODE_TYPES[example.dtype], example.q_scale(), example.q_zero_point())
+        return {**form, "dtype": encoding.dtype, **encoding.fields()}
     form["dtype"] = "float32" if example.is_floating_point() else "bool" if example.dtype == torch.bool else "int64"
     if divider := survey.lists.get(name):
         form["offsets" if divider in survey.offsets else "lengths"] = divider
@@ -194,45 +181,61 @@ def divider_of(form: Form) -> str | None:
     return form.get("offsets") or form.get("lengths")
 
 
-def _sample_count(value: Any, form: Form) -> int:
-    return value.stride() if form["dtype"] == "jagged" else len(value) - form.get("includeLastOffset", False)
-
-
-def batch_size(inputs: Mapping[str, Any], forms: Mapping[str, Form]) -> int:
-    return max(_sample_count(inputs[name], form) for name, form in forms.items() if not divider_of(form))
-
-
 def list_lengths(divider: Tensor, form: Form, total: int) -> Tensor:
     if form["dtype"] != "offsets":
         return divider
     return divider.diff() if form.get("includeLastOffset") else divider.diff(append=divider.new_tensor([total]))
 
 
-def copied(examples: Mapping[str, Any]) -> dict[str, Any]:
+# Batches
+
+
+def copied(inputs: Mapping[str, Any]) -> dict[str, Any]:
     """For a run that may change its inputs."""
     return {
         name: _resampled_jagged(value, value.stride()) if is_jagged(value) else value.detach().clone()
-        for name, value in examples.items()
+        for name, value in inputs.items()
     }
 
 
-def resampled(examples: Mapping[str, Any], forms: Mapping[str, Form], batch: int) -> dict[str, Any]:
-    """A batch that repeats or skips the example's samples, and keeps their order."""
-    inputs = {}
-    for name, form in forms.items():
-        example = examples[name]
-        if form["dtype"] == "jagged":
-            inputs[name] = _resampled_jagged(example, batch)
-        elif divider := divider_of(form):
-            lengths = list_lengths(examples[divider], forms[divider], len(example))
-            chosen = _spread(len(lengths), batch)
-            inputs[name] = _chosen_lists(example.detach(), lengths, chosen)
-            if "offsets" in form:
-                bounds = functional.pad(lengths[chosen].cumsum(0), (1, 0)).to(lengths.dtype)
-                inputs[divider] = bounds if forms[divider].get("includeLastOffset") else bounds[:-1].clone()
-        elif form["dtype"] != "offsets":
-            inputs[name] = example.detach()[_spread(len(example), batch)]
-    return inputs
+class Examples:
+    """The example inputs with their forms, which are the graph's `inputs`."""
+
+    def __init__(self, inputs: Mapping[str, Any], survey: Survey) -> None:
+        self.inputs = inputs
+        self.forms = {name: _form(name, example, survey) for name, example in inputs.items()}
+        counts = self._sample_counts(inputs)
+        if 0 in counts.values() or len(set(counts.values()) - {1}) > 1:
+            raise ExportError(
+                f"the first axis of each input must be the batch, but their numbers of samples are {counts}"
+            )
+
+    def _sample_counts(self, inputs: Mapping[str, Any]) -> dict[str, int]:
+        def count(value: Any, form: Form) -> int:
+            return value.stride() if is_jagged(value) else len(value) - form.get("includeLastOffset", False)
+
+        return {name: count(inputs[name], form) for name, form in self.forms.items() if not divider_of(form)}
+
+    def batch_size(self, inputs: Mapping[str, Any]) -> int:
+        return max(self._sample_counts(inputs).values())
+
+    def resampled(self, batch: int) -> dict[str, Any]:
+        """A batch that repeats or skips the example's samples, and keeps their order."""
+        inputs = {}
+        for name, form in self.forms.items():
+            example = self.inputs[name]
+            if form["dtype"] == "jagged":
+                inputs[name] = _resampled_jagged(example, batch)
+            elif divider := divider_of(form):
+                lengths = list_lengths(self.inputs[divider], self.forms[divider], len(example))
+                chosen = _spread(len(lengths), batch)
+                inputs[name] = _chosen_lists(example.detach(), lengths, chosen)
+                if "offsets" in form:
+                    bounds = functional.pad(lengths[chosen].cumsum(0), (1, 0)).to(lengths.dtype)
+                    inputs[divider] = bounds if self.forms[divider].get("includeLastOffset") else bounds[:-1].clone()
+            elif form["dtype"] != "offsets":
+                inputs[name] = example.detach()[_spread(len(example), batch)]
+        return inputs
 
 
 def _spread(count: int, batch: int) -> Tensor:

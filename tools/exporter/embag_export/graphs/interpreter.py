@@ -1,7 +1,5 @@
 """Runs a written graph as docs/graphs.md defines it. It shares no rule with the tracer, whose work it checks."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -101,7 +99,8 @@ class _Interpreter:
     def _on_tensors(self, node: Fields, operands: list[Tensor]) -> Tensor:
         op, axis, x = node["op"], node.get("axis"), operands[0] if operands else None
         if op in _ELEMENTWISE:
-            if len({operand.dtype for operand in operands[op == "where" :]}) > 1:
+            values = operands[1:] if op == "where" else operands
+            if len({value.dtype for value in values}) > 1:
                 raise TypeError(f"the operands of {node['name']} differ in type")
             rank = max(operand.dim() for operand in operands)
             return _ELEMENTWISE[op](*(operand[(slice(None), *[None] * (rank - operand.dim()))] for operand in operands))

@@ -20,6 +20,7 @@ from ..errors import Location
 Shape = tuple[int, ...]
 FLOAT, INTEGER = "float32", "int64"
 TORCH_TYPES = {FLOAT: torch.float32, INTEGER: torch.int64}
+CODE_TYPES = {torch.quint8: "quint8", torch.uint8: "quint8", torch.qint8: "qint8", torch.int8: "qint8"}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Refuses a graph whose outputs are not the model's, and says why they are not."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import ExportError, failing_as
-from .inputs import Form, Signature, batch_size, copied, resampled
+from .inputs import Examples, Signature, copied
 from .running import TableWeights, nesting_encoders, running, zero_padded_positions
 
 Inputs = Mapping[str, Any]
@@ -35,10 +33,9 @@ def needs_any_batch(batch: int) -> str:
 
 @dataclass
 class Proof:
-    model: nn.Module
-    signature: Signature
     weights: TableWeights
-    forms: Mapping[str, Form]
+    signature: Signature
+    examples: Examples
     run_graph: Callable[[Inputs], Sequence[Tensor]]
     tolerance: tuple[float, float]
     assumptions: Sequence[ExportError] = ()  # What the tracer took on trust, as the errors to give if it was wrong.
@@ -46,10 +43,9 @@ class Proof:
 
     def check_examples(self, batches: Iterable[int], cause: str | None = None) -> None:
         """The first batch is of the size that was traced, so a fault there has nothing to do with sizes."""
-        examples = self.signature.examples
-        traced, *others = (resampled(examples, self.forms, batch) for batch in batches)
-        for inputs in (traced, examples, *others):
-            batch = batch_size(inputs, self.forms)
+        traced, *others = map(self.examples.resampled, batches)
+        for inputs in (traced, self.examples.inputs, *others):
+            batch = self.examples.batch_size(inputs)
             with failing_as(needs_any_batch(batch)):
                 expected = self._run_model(inputs)
             with failing_as(f"the graph fails at a batch of {batch}"):
@@ -58,12 +54,12 @@ class Proof:
 
     def check_batch(self, batch: int) -> None:
         """The model may fail at this size: many squeeze a batch of one away."""
-        self._check_if_accepted(resampled(self.signature.examples, self.forms, batch), _BATCH_SIZE)
+        self._check_if_accepted(self.examples.resampled(batch), _BATCH_SIZE)
 
     def check_other_values(self, batch: int) -> None:
-        inputs = resampled(self.signature.examples, self.forms, batch)
-        dividers = {form.get("lengths") for form in self.forms.values()}
-        names = [name for name, form in self.forms.items() if form["dtype"] in ("float32", "int64", "bool")]
+        inputs, forms = self.examples.resampled(batch), self.examples.forms
+        dividers = {form.get("lengths") for form in forms.values()}
+        names = [name for name, form in forms.items() if form["dtype"] in ("float32", "int64", "bool")]
         for change in _changes(table.options.get("paddingIndex", 0) for table in self.weights.tables):
             self._check_changed(inputs, [name for name in names if name not in dividers], change)
 
@@ -90,14 +86,14 @@ class Proof:
 
     def _run_model(self, inputs: Inputs, *, zeroes_padding: bool = False) -> dict[str, Tensor]:
         given = copied(inputs)
-        with running(self.model, self.weights, own_quantized_tables=True):
+        with running(self.weights, own_quantized_tables=True):
             if zeroes_padding:
-                zero_padded_positions(self.model)
+                zero_padded_positions(self.weights.model)
             # An output may be a view of a table, which only an operator unpacks.
             return {name: output.clone() for name, output in self.signature.call(given).items()}
 
     def _compare(self, inputs: Inputs, expected: Mapping[str, Tensor], actual: Sequence[Tensor], cause: str) -> None:
-        line, batch = self.signature.line, batch_size(inputs, self.forms)
+        line, batch = self.signature.line, self.examples.batch_size(inputs)
         # The outputs for a few samples may all be near zero, so those for the example set the least bounds.
         self._least_bounds = self._least_bounds or bounds_for(expected, *self.tolerance)
         bounds = list(map(max, bounds_for(expected, *self.tolerance), self._least_bounds))
@@ -105,7 +101,7 @@ class Proof:
             if self.assumptions:
                 cause = "\n- ".join(["the cause is one of these:", *map(str, self.assumptions), cause])
             raise ExportError(f"{line}: the graph disagrees with the model at a batch of {batch}: {fault}; {cause}")
-        encoders = list(nesting_encoders(self.model))
+        encoders = list(nesting_encoders(self.weights.model))
         if encoders and disagreement(self._run_model(inputs, zeroes_padding=True), actual, bounds):
             raise ExportError(
                 f"{line}: forward reads the padded positions of an nn.TransformerEncoder, one of {encoders}. PyTorch "

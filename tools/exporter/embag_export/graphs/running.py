@@ -1,7 +1,5 @@
 """Runs a model as its file will: on its tables' stored rows, and in operators that can be followed one by one."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +14,7 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..errors import ExportError, UnsupportedError, current_line
+from ..file import Contents
 from ..modes import restoring
 from ..pytorch import (
     BAG_OPERATORS,
@@ -34,13 +33,12 @@ from ..tables import StoredRows, Table
 
 
 class TableWeights:
-    """Knows which tensors are a table's weight, or a view of it."""
+    """Knows which of a model's tensors are a table's weight, or a view of it."""
 
-    def __init__(
-        self, tables: Sequence[Table], entries: Sequence[Mapping[str, Any]], stored: Mapping[str, Tensor]
-    ) -> None:
+    def __init__(self, model: nn.Module, tables: Sequence[Table], contents: Contents) -> None:
+        self.model = model
         self.tables = tables
-        self._stored = {entry["name"]: StoredRows(entry, stored) for entry in entries}
+        self._stored = {entry["name"]: StoredRows(entry, contents.tensors) for entry in contents.entries}
         # Each table's module is given one of these as its weight. They take no memory, and tell tied tables apart.
         self.placeholders = {table.name: self._placeholder(table) for table in tables}
         self._by_storage = {storage_of(table.rows): table for table in reversed(tables) if table.is_plain_weight()}
@@ -67,10 +65,9 @@ class TableWeights:
         table = self.table_of(view)
         if storage_of(view) != storage_of(table.rows):
             return range(len(view))
-        last = view.storage_offset() + sum(
-            (size - 1) * step for size, step in zip(view.shape, view.stride(), strict=True)
-        )
-        return range(view.storage_offset() // table.dim, last // table.dim + 1)
+        first = view.storage_offset()
+        last = first + sum((size - 1) * step for size, step in zip(view.shape, view.stride(), strict=True))
+        return range(first // table.dim, last // table.dim + 1)
 
     def is_rows(self, view: Tensor) -> bool:
         """Whether a tensor is `weight[start:end]`, perhaps broadcast."""
@@ -94,10 +91,10 @@ class UnpackedRun(Interceptor):
     It also keeps the run from changing the model's tensors, and breaks the ties of a sort as a graph does.
     """
 
-    def __init__(self, model: nn.Module, weights: TableWeights) -> None:
+    def __init__(self, weights: TableWeights) -> None:
         super().__init__()
         self._weights = weights
-        self._state = {storage_of(tensor) for module in model.modules() for tensor in tensors_in(vars(module))}
+        self._state = {storage_of(tensor) for tensor in tensors_in(*map(vars, weights.model.modules()))}
 
     def intercept(self, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         # FBGEMM's lookups are given a counter of bad ids, which is no state of the model's.
@@ -155,17 +152,20 @@ def _check_sorted(given: Mapping[str, Any]) -> None:
 
 def view_of_rows(values: Tensor, rows: range, view: Tensor) -> Tensor:
     """Takes from `values`, which stand for some rows of a table, what the view takes from the table."""
-    return values.contiguous().as_strided(
-        view.shape, view.stride(), view.storage_offset() - rows.start * values.shape[1]
-    )
+    offset = view.storage_offset() - rows.start * values.shape[1]
+    return values.contiguous().as_strided(view.shape, view.stride(), offset)
 
 
 # Stand-ins for the modules that cannot be followed
 
 
 @contextmanager
-def running(model: nn.Module, weights: TableWeights, *, own_quantized_tables: bool = False) -> Iterator[None]:
-    """Inside, the model runs on its stored rows and in plain operators. Afterwards it is as it was."""
+def running(weights: TableWeights, *, own_quantized_tables: bool = False) -> Iterator[None]:
+    """Inside, the model runs on its stored rows and in plain operators. Afterwards it is as it was.
+
+    With `own_quantized_tables`, a table that the model had already quantized is read by its own module.
+    """
+    model = weights.model
     with ExitStack() as stack:
         stack.enter_context(restoring(model))
         stack.enter_context(torch.jit.optimized_execution(False))  # A fused kernel would run unseen.
@@ -184,10 +184,10 @@ def running(model: nn.Module, weights: TableWeights, *, own_quantized_tables: bo
         for stored in reversed(weights.tables):
             for table in (*stored.tied, stored):
                 module = modules[table.path]
-                is_own = table.has_own_forward or (table.bits and own_quantized_tables)
-                if hasattr(module, "embedding_dim") and not is_own:
+                keeps_forward = table.has_own_forward or (table.bits and own_quantized_tables)
+                if hasattr(module, "embedding_dim") and not keeps_forward:
                     replace_forward(module, _lookup(module, table, weights.placeholders[stored.name]))
-        stack.enter_context(UnpackedRun(model, weights))
+        stack.enter_context(UnpackedRun(weights))
         yield
 
 

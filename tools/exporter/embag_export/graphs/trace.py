@@ -12,7 +12,7 @@ from math import prod
 from typing import Any, Literal, NoReturn
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch._ops import OpOverload
 
 from ..errors import ExportError, Location, UnsupportedError, current_location
@@ -113,7 +113,7 @@ class Selection:
 class Trace(Interceptor):
     """The values of a run's tensors, as rules read and make them. `Tracer` adds the following of operators."""
 
-    def __init__(self, model: nn.Module, weights: TableWeights, batch: int, selecting: Selecting) -> None:
+    def __init__(self, weights: TableWeights, batch: int, selecting: Selecting) -> None:
         super().__init__()
         self.batch = batch
         self.weights = weights
@@ -123,7 +123,7 @@ class Trace(Interceptor):
         self.selecting = selecting
         self.selections: list[Selection] = []
         self.packed_lengths: dict[int, tuple[Tensor, Tensor]] = {}  # By the storage of a sequence's batch_sizes.
-        self._paths = {id(module): path for path, module in reversed(modules_by_path(model).items())}
+        self._paths = {id(module): path for path, module in reversed(modules_by_path(weights.model).items())}
         self._storages: dict[int, Storage] = {}
         self._operators: list[OpOverload] = []  # The model's own, then those that it is being lowered onto.
         self._is_paused = False
@@ -144,6 +144,9 @@ class Trace(Interceptor):
     def marks(self, tensor: Tensor) -> set[object]:
         storage = self._storages.get(storage_of(tensor))
         return storage.marks if storage else set()
+
+    def selections_in(self, tensor: Tensor) -> list[Selection]:
+        return [selection for selection in self.selections if selection in self.marks(tensor)]
 
     def value(self, tensor: Tensor) -> Value:
         """The value of a tensor that is no constant."""

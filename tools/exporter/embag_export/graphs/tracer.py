@@ -4,8 +4,6 @@ Every other tensor is a constant, which the run itself has computed. An operator
 its results carry the error, which is raised if an output needs them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -40,9 +38,9 @@ _FORMATTERS = {"__repr__", "__format__"}
 
 
 class Tracer(Trace):
-    def __init__(self, model: nn.Module, weights: TableWeights, batch: int, selecting: Selecting) -> None:
-        super().__init__(model, weights, batch, selecting)
-        self._parameters = {storage_of(tensor) for tensor in model.parameters() if type(tensor) is nn.Parameter}
+    def __init__(self, weights: TableWeights, batch: int, selecting: Selecting) -> None:
+        super().__init__(weights, batch, selecting)
+        self._parameters = {storage_of(tensor) for tensor in weights.model.parameters() if type(tensor) is nn.Parameter}
         self._outside: dict[int, Tensor] = {}  # The storages that were there before the run.
 
     def intercept(self, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -56,7 +54,7 @@ class Tracer(Trace):
 
     def _follow(self, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name, operands = name_of(op), list(tensors_in(args, kwargs))
-        if len(self._operators) == 1 and name != "lift_fresh":
+        if self._is_models_own_operator() and name != "lift_fresh":
             for operand in operands:
                 self.check_seen(operand)
         is_random = torch.Tag.nondeterministic_seeded in op.tags
@@ -88,6 +86,9 @@ class Tracer(Trace):
             self._lower(op, args, kwargs, result)
         return result
 
+    def _is_models_own_operator(self) -> bool:
+        return len(self._operators) == 1
+
     def check_seen(self, tensor: Tensor, what: object = None) -> None:
         """Refuses a tensor that has the batch but was never traced. It was made where the tracer could not see."""
         if storage_of(tensor) in self._storages or storage_of(tensor) in self._outside:
@@ -117,10 +118,11 @@ class Tracer(Trace):
         lowered = self._attempt(_lower_operator, self, op, args, kwargs, result)
         if isinstance(lowered, ExportError):
             lowered = self.refusal_in(args, kwargs) or lowered  # The first fault is the cause.
-        parts = list(lowered) if isinstance(lowered, list | tuple) else [lowered]
-        rest = lowered if isinstance(lowered, ExportError) else None
+            parts = [lowered] * len(results)
+        else:
+            parts = lowered if isinstance(lowered, list | tuple) else [lowered]
         for at, tensor in enumerate(results):
-            part = parts[at] if at < len(parts) else rest or self.refusal("only its first result has a graph")
+            part = parts[at] if at < len(parts) else self.refusal("only its first result has a graph")
             if binding := self._attempt(self._checked, tensor, part):
                 self.bind(tensor, binding)
 
@@ -134,7 +136,7 @@ class Tracer(Trace):
             if tensor.numel() == 0 or tensor.is_complex():
                 raise UnsupportedError("its result is empty or complex")
             sample_has_batch = any(size % self.batch == 0 for size in self.sample_shape(tensor, part.bdim))
-            if sample_has_batch and len(self._operators) == 1:
+            if sample_has_batch and self._is_models_own_operator():
                 raise UnsupportedError(MIXES)
         return part
 
@@ -165,7 +167,8 @@ class Tracer(Trace):
             raise UnsupportedError("it writes to a tensor from outside forward")
         if values.dtype != target.dtype:
             values = self.retrace(values.to, target.dtype)
-        whole, own = storage.whole, {} if self.is_constant(values) else {geometry_of(target): self.value(values)}
+        whole = storage.whole
+        own = {} if self.is_constant(values) else {geometry_of(target): self.value(values)}
         if geometry_of(target) == geometry_of(whole):
             return own
         if target.is_contiguous() and whole.is_contiguous() and target.numel() == whole.numel():

@@ -1,10 +1,8 @@
 """Writes nodes as the plain data of docs/graphs.md, and gives their arrays names in the file."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -12,7 +10,7 @@ from torch import Tensor
 
 from .. import limits
 from ..errors import ExportError
-from ..file import free_name
+from ..file import Contents, free_name
 from ..finding import plain_tensor
 from ..limits import MIN_SCALE
 from ..pytorch import cpu_copy, storage_of
@@ -26,12 +24,19 @@ MAX_SAFE_INTEGER = 2**53 - 1
 class TensorStore:
     """An array that is in the state dict keeps its name there, and no array is stored twice."""
 
-    def __init__(self, state: Mapping[str, Any], taken: Collection[str], dense_bits: int | None) -> None:
+    def __init__(self, state: Mapping[str, Any], contents: Contents, dense_bits: int | None) -> None:
         self.tensors: dict[str, Tensor] = {}
         self.tables: list[Table] = []  # Of matrices that forward computes. They are still to be packed.
         self._state = {name: value for name, value in state.items() if isinstance(value, Tensor)}
-        self._taken = {*state, *taken}
-        self._dense_bits = dense_bits
+        self._contents = contents
+        self._taken = {*state, *contents.tensors}
+        self.dense_bits = dense_bits
+
+    def draft(self) -> tuple[list[dict[str, Any]], dict[str, Tensor]]:
+        """The tables' entries and the tensors that a graph runs on, with the computed tables still as floats."""
+        entries = [{"name": table.name, "bits": 32, "dim": table.dim} for table in self.tables]
+        rows = {table.name: table.rows for table in self.tables}
+        return self._contents.entries + entries, self._contents.tensors | self.tensors | rows
 
     def array(self, data: Tensor, *, any_shape: bool = False) -> str:
         """With `any_shape`, the tensor of the name may hold the same values in another shape."""
@@ -47,10 +52,10 @@ class TensorStore:
 
     def weight(self, weight: Weight) -> dict[str, Any]:
         name = self._name_in_state(weight.floats)
-        if weight.codes is None and self._dense_bits == 8:
+        if weight.codes is None and self.dense_bits == 8:
             weight = _quantized(weight.floats.float())
         if weight.codes is None:
-            return {"data": self._add(weight.floats.half() if self._dense_bits == 16 else weight.floats, name)}
+            return {"data": self._add(weight.floats.half() if self.dense_bits == 16 else weight.floats, name)}
         name = self._add(weight.codes, name or self._name_in_state(weight.codes))
         scale = self._by_output(weight.scale, f"{name}.scale")
         return {"data": name, "scale": scale, "zeroPoint": self._by_output(weight.zero_point, f"{name}.zero_point")}

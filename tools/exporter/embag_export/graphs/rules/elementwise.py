@@ -1,7 +1,5 @@
 """Operators that work element by element. A few are nodes, and the others are decomposed into those."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from typing import Any
@@ -27,6 +25,7 @@ def _apply(trace: Trace, result: Tensor, op: str, dtype: str, *operands: Operand
 
     def node_of(operand: Operand, dtype: str) -> Node:
         if not isinstance(operand, Tensor):
+            # A hash's multiplier may be written as an unsigned number.
             return nodes.number((int(operand) + 2**63) % 2**64 - 2**63 if dtype == INTEGER else operand, dtype)
         if offsets:
             return nodes.cast(_list_operand(trace, operand), dtype)
@@ -36,9 +35,9 @@ def _apply(trace: Trace, result: Tensor, op: str, dtype: str, *operands: Operand
         return nodes.cast(nodes.unexpanded(node), dtype)
 
     inputs = [node_of(operand, FLOAT if (op, at) == ("where", 0) else dtype) for at, operand in enumerate(operands)]
-    node = wrap_integers(
-        nodes.elementwise(op, *inputs), result.dtype if op in ("add", "sub", "mul", "div") else torch.int64
-    )
+    node = nodes.elementwise(op, *inputs)
+    if op in ("add", "sub", "mul", "div"):
+        node = wrap_integers(node, result.dtype)
     if offsets:
         return Value(node, offsets=offsets)
     shape = torch.broadcast_shapes(*(operand.shape for operand in inputs))
@@ -102,17 +101,18 @@ rule("gt")(lambda trace, result, a, b: _comparison("less", trace, result, b, a))
 @rule("div")
 def _divide(trace: Trace, result: Tensor, a: Operand, b: Operand, rounding_mode: str | None = None) -> Value | Tensor:
     dtype = dtype_of(result.dtype)
-    if rounding_mode == (None if dtype == FLOAT else "floor"):
+    rounding_of_node = None if dtype == FLOAT else "floor"
+    if rounding_mode == rounding_of_node:
         return _apply(trace, result, "div", dtype, a, b)
     if dtype == FLOAT:
-        return trace.retrace(lambda: float_divmod(a, b)[0] if rounding_mode == "floor" else (a / b).trunc())
+        return trace.retrace(lambda: _float_divmod(a, b)[0] if rounding_mode == "floor" else (a / b).trunc())
     return trace.retrace(lambda: a // b + ((a % b != 0) & ((a < 0) != (b < 0))))
 
 
 @rule("remainder")
 def _remainder(trace: Trace, result: Tensor, a: Operand, b: Operand) -> Value | Tensor:
     if dtype_of(result.dtype) == FLOAT:
-        return trace.retrace(lambda: float_divmod(a, b)[1])
+        return trace.retrace(lambda: _float_divmod(a, b)[1])
     return _apply(trace, result, "remainder", INTEGER, a, b)
 
 
@@ -195,7 +195,7 @@ def _round(x: Tensor, decimals: int = 0) -> Tensor:
 @decomposition("fmod")
 def _fmod(a: Tensor, b: Tensor | float) -> Tensor:
     if torch.result_type(a, b).is_floating_point:
-        return float_fmod(a, b)
+        return _float_fmod(a, b)
     return a - torch.div(a, b, rounding_mode="trunc") * b
 
 
@@ -237,7 +237,7 @@ def _as_float32(*operands: Tensor | float) -> list[Tensor]:
     return [torch.as_tensor(operand, dtype=torch.float32) for operand in operands]
 
 
-def float_fmod(a: Tensor | float, b: Tensor | float) -> Tensor:
+def _float_fmod(a: Tensor | float, b: Tensor | float) -> Tensor:
     a, b = _as_float32(a, b)
     rest, size = a.abs(), b.abs()
     rest = _minus_product(rest, (rest / size).floor(), size)
@@ -246,10 +246,10 @@ def float_fmod(a: Tensor | float, b: Tensor | float) -> Tensor:
     return torch.where(a < 0, -rest, rest)
 
 
-def float_divmod(a: Tensor | float, b: Tensor | float) -> tuple[Tensor, Tensor]:
+def _float_divmod(a: Tensor | float, b: Tensor | float) -> tuple[Tensor, Tensor]:
     """`a // b` and `a % b`, by PyTorch's steps."""
     a, b = _as_float32(a, b)
-    rest = float_fmod(a, b)
+    rest = _float_fmod(a, b)
     signs_differ = rest * b.sign() < 0
     return ((a - rest) / b).round() - signs_differ.float(), torch.where(signs_differ, rest + b, rest)
 

@@ -1,7 +1,5 @@
 """Lookups, and other reads and writes at indices that depend on the inputs. shapes.py has constant indices."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -31,20 +29,6 @@ def as_table(trace: Trace, matrix: Tensor) -> Tensor | None:
         return None
     rows = trace.constant_sample(matrix).flatten(1).float()
     return rows if rows.shape[1] <= MAX_DIM and rows.isfinite().all() else None
-
-
-def rows_of(trace: Trace, matrix: Tensor, ids: Node) -> Node | None:
-    """None unless the matrix is a table, or can become one."""
-    if trace.weights.is_whole(matrix):
-        return nodes.embedding(trace.weights.name_of(matrix), matrix.shape[1], ids)
-    rows = as_table(trace, matrix)
-    return None if rows is None else nodes.embedding(rows, rows.shape[1], ids)
-
-
-def scores(trace: Trace, queries: Node, columns: Tensor) -> Node:
-    name = trace.weights.name_of(columns)
-    node = nodes.product("scores", queries, len(trace.weights.stored(columns).ids), table=name)
-    return nodes.sliced(node, len(node.shape) - 1, trace.weights.rows_under(columns))
 
 
 def bag_options(
@@ -120,7 +104,7 @@ def _gather(trace: Trace, _result: Tensor, x: Tensor, dim: int, index: Tensor, *
 def _scattered(operands: Sequence[Node], axis: int, accumulate: bool, dtype: torch.dtype) -> Node:
     node = nodes.along("scatter", operands, axis, operands[0].shape[axis], **{"accumulate": True} if accumulate else {})
     if accumulate and dtype == torch.bool:
-        return nodes.elementwise("minimum", node, nodes.number(1, nodes.FLOAT))
+        return nodes.elementwise("minimum", node, nodes.number(1, FLOAT))
     return wrap_integers(node, dtype) if accumulate else node
 
 
@@ -177,8 +161,10 @@ def _rows(trace: Trace, x: Tensor, given: Mapping[int, Tensor]) -> _IndexedRows:
     if any(index.dtype in (torch.bool, torch.uint8) for index in given.values()):
         raise UnsupportedError("a mask cannot stand beside other indices, if any of them depends on the inputs")
     shape = torch.broadcast_shapes(*(index.shape for index in given.values()))
-    own, bdim, within = trace.common_bdim([x]), trace.common_bdim(list(given.values())), dict(given)
+    own, bdim = trace.common_bdim([x]), trace.common_bdim(list(given.values()))
+    within = dict(given)  # The indices into one sample.
     if own and (bdim or own.axis in given):
+        # Each sample may read only itself, as in x[arange(batch), index].
         samples = within.pop(own.axis, None)
         if not (bdim and x.shape[own.axis] == trace.batch and _counts_samples(trace, samples, shape, bdim)):
             raise UnsupportedError(MIXES)
@@ -217,8 +203,13 @@ def _row_numbers(x: Tensor, given: Mapping[int, Tensor]) -> Tensor:
 def _read(trace: Trace, result: Tensor, x: Tensor, given: Mapping[int, Tensor]) -> Value:
     """Every lookup ends here. No index may be negative."""
     rows = _rows(trace, x, given)
-    node = rows_of(trace, x, rows.chosen) if list(given) == [0] and not rows.bdim else None
-    node = node or nodes.pick(rows.of(trace.sample(x, rows.bdim)), 1, rows.chosen)
+    is_lookup = list(given) == [0] and not rows.bdim
+    if is_lookup and trace.weights.is_whole(x):
+        node = nodes.embedding(trace.weights.name_of(x), x.shape[1], rows.chosen)
+    elif is_lookup and (table := as_table(trace, x)) is not None:
+        node = nodes.embedding(table, table.shape[1], rows.chosen)
+    else:
+        node = nodes.pick(rows.of(trace.sample(x, rows.bdim)), 1, rows.chosen)
     return Value(node, rows.bdim_of_chosen(result.shape, trace.batch))
 
 

@@ -1,7 +1,5 @@
 """The operators that have weights or int8 forms: matrix products, convolutions and quantization."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,10 +12,9 @@ from torch.nn import functional
 from ...errors import UnsupportedError
 from ...pytorch import name_of, storage_of
 from .. import nodes
-from ..inputs import CODE_TYPES
-from ..nodes import FLOAT, Encoding, Node, Weight
+from ..nodes import CODE_TYPES, FLOAT, Encoding, Node, Weight
 from ..trace import MIXES, BatchDim, Trace, Value
-from .indexing import as_table, scores
+from .indexing import as_table
 from .registry import NO_GRAPH, decomposition, decompositions, rule
 
 # Matrix products. All are decomposed into bmm, which becomes `linear`, `scores` or `matmul`.
@@ -45,11 +42,12 @@ def _bmm(trace: Trace, _result: Tensor, a: Tensor, b: Tensor) -> Value | Tensor:
     shared = bdim if bdim and bdim.axis == 0 else None
     rows = trace.sample(a, shared)
     if is_table:
-        return Value(scores(trace, rows, b), bdim)
+        scores = nodes.product("scores", rows, len(trace.weights.stored(b).ids), table=trace.weights.name_of(b))
+        return Value(nodes.sliced(scores, len(scores.shape) - 1, trace.weights.rows_under(b)), bdim)
     if trace.is_constant(b) and (len(b) == 1 or b.stride(0) == 0 or (b == b[0]).all()):
         if b[0].numel() >= MIN_PACKED_VALUES and (table := as_table(trace, b[0].T)) is not None:
             return Value(nodes.product("scores", rows, len(table), table=table), bdim)
-        return Value(nodes.product("linear", rows, b.shape[2], weight=weight_of(trace, b[0].T)), bdim)
+        return Value(nodes.product("linear", rows, b.shape[2], weight=_weight_of(trace, b[0].T)), bdim)
     if trace.is_constant(b) and _are_layers(matrices := trace.constant_sample(b, shared)):
         layers = []
         for at, matrix in enumerate(matrices):
@@ -119,7 +117,7 @@ def _convolution(
     floats, images = trace.retrace(_by_windows, x, weight, bias, geometry), _images(trace, x)
     if not (images and nodes.codes_of(images)):
         return floats
-    fields = {"weight": weight_of(trace, weight), **geometry}
+    fields = {"weight": _weight_of(trace, weight), **geometry}
     if bias is not None:
         fields["bias"] = trace.constant_sample(bias).float()
     int8 = Node("conv2d", (images,), tuple(result.shape[1:]), FLOAT, fields)
@@ -208,32 +206,31 @@ def _dequantize(trace: Trace, _result: Tensor, x: Tensor, *_: Any, **_options: A
     return value if value.node.dtype == FLOAT else NotImplemented
 
 
+def _quantization_of(name: str, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """The codes, scale, zero point and channel axis, if the operator dequantizes."""
+    if name == "quantized_decomposed.dequantize_per_channel":
+        return args[:4]
+    if name == "quantized_decomposed.dequantize_per_tensor":
+        return *args[:3], 0
+    if not (name == "dequantize" and isinstance(x := args[0], Tensor) and x.is_quantized):
+        return None
+    if x.qscheme() in (torch.per_tensor_affine, torch.per_tensor_symmetric):
+        return x.int_repr(), x.q_scale(), x.q_zero_point(), 0
+    return x.int_repr(), x.q_per_channel_scales(), x.q_per_channel_zero_points(), x.q_per_channel_axis()
+
+
 def note_decoding(trace: Trace, name: str, args: tuple[Any, ...], result: Any) -> None:
     """Keeps the codes of a constant that is dequantized, in case it is a layer's weight."""
-    if name == "dequantize" and isinstance(result, Tensor) and args[0].is_quantized:
-        weight = args[0]
-        if weight.qscheme() in (torch.per_tensor_affine, torch.per_tensor_symmetric):
-            args = (weight.int_repr(), weight.q_scale(), weight.q_zero_point())
-        else:
-            args = (
-                weight.int_repr(),
-                weight.q_per_channel_scales(),
-                weight.q_per_channel_zero_points(),
-                weight.q_per_channel_axis(),
-            )
-    elif name == "quantized_decomposed.dequantize_per_tensor":
-        args = args[:3]
-    elif name != "quantized_decomposed.dequantize_per_channel":
+    if not (quantization := _quantization_of(name, args)):
         return
-    integers, scale, zero_point, axis = (*args, 0)[:4]
-    if integers.dtype == torch.int8 and axis == 0:
+    codes, scale, zero_point, axis = quantization
+    if codes.dtype == torch.int8 and axis == 0:
+        scale = torch.as_tensor(scale).float().cpu()
         zero_point = torch.as_tensor(0 if zero_point is None else zero_point).int().cpu()
-        trace.decoded[storage_of(result)] = Weight(
-            result.cpu(), integers.cpu(), torch.as_tensor(scale).float().cpu(), zero_point
-        )
+        trace.decoded[storage_of(result)] = Weight(result.cpu(), codes.cpu(), scale, zero_point)
 
 
-def weight_of(trace: Trace, tensor: Tensor) -> Weight:
+def _weight_of(trace: Trace, tensor: Tensor) -> Weight:
     floats, decoded = trace.constant_sample(tensor), trace.decoded.get(storage_of(tensor))
     if decoded and len(decoded.floats) == len(floats) and decoded.floats.flatten().equal(floats.flatten()):
         return replace(decoded, floats=floats, codes=decoded.codes.reshape(floats.shape))

@@ -4,8 +4,6 @@ It computes on all the values of `x[mask]`, chosen or not. That is right if the 
 from, as in `out[mask] = f(x[mask])`, or are pooled by a bag. Until then they are marked, and no output may have a mark.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -24,33 +22,35 @@ from .registry import substitute, torch_function
 _UNPLACED = f"{READS}: what a mask chooses can only be written back through that mask, or pooled by an EmbeddingBag"
 
 
-def _lone_mask(trace: Trace, indices: Sequence[Tensor | None]) -> tuple[int, Tensor] | None:
-    """The first axis and the mask, if the indices are just one mask."""
+def _lone_mask(trace: Trace, indices: Sequence[Tensor | None]) -> tuple[int, Tensor | None]:
+    """The first indexed axis, and the mask if the indices are just one mask."""
     (dim, index), *others = [(dim, index) for dim, index in enumerate(indices) if index is not None]
-    return (dim, index) if not others and index.dtype == torch.bool else None
+    return dim, index if not others and index.dtype == torch.bool else None
 
 
 def _aligned(mask: Tensor, dim: int, x: Tensor) -> Tensor:
+    """A mask of the axes from `dim` on, shaped to broadcast against `x`."""
     return mask.reshape(*mask.shape, *[1] * (x.dim() - dim - mask.dim()))
 
 
 def _matches_once(trace: Trace, dim: int, mask: Tensor) -> bool:
     """Whether the mask is like `arange(length) == last[:, None]`, which holds at most once in a sample."""
     node = nodes.unreshaped(trace.sample(mask))
-    if (dim, mask.dim(), trace.bdim(mask), node.op) != (0, 2, BatchDim(0), "equal"):
+    has_row_per_sample = dim == 0 and mask.dim() == 2 and trace.bdim(mask) == BatchDim(0)
+    if not (has_row_per_sample and node.op == "equal"):
         return False
     one, many = sorted(node.inputs, key=lambda operand: operand.size)
     return one.size == 1 and many.op == "constant" and len(many.fields["data"].unique()) == mask.shape[1] > 1
 
 
-def ones_outside(x: Tensor, mask: Tensor) -> Tensor:
+def _ones_outside(x: Tensor, mask: Tensor) -> Tensor:
     """Replaces what the mask does not choose, which may be out of range, by 1: a valid id, length and divisor."""
     return torch.where(mask, x, x.new_ones(()))
 
 
 def _select(trace: Trace, x: Tensor, mask: Tensor, spread: Tensor, axes: range) -> Tensor:
     """`spread` is the mask, shaped to broadcast against `x`."""
-    chosen = trace.retrace(lambda: ones_outside(x, spread).flatten(axes.start, axes.stop - 1))
+    chosen = trace.retrace(lambda: _ones_outside(x, spread).flatten(axes.start, axes.stop - 1))
     if trace.selecting == "none":
         return chosen.narrow(axes.start, 0, 0).clone()
     selection = Selection(mask, trace.value(mask).node, chosen.shape[axes.start], trace.refusal(_UNPLACED))
@@ -60,9 +60,14 @@ def _select(trace: Trace, x: Tensor, mask: Tensor, spread: Tensor, axes: range) 
     return chosen
 
 
+def _chosen_by(trace: Trace, mask: nodes.Node) -> set[Selection]:
+    """A model may compute the same mask more than once."""
+    return {selection for selection in trace.selections if nodes.same(selection.node, mask)}
+
+
 @substitute("index")
 def _index(trace: Trace, x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
-    dim, mask = _lone_mask(trace, indices) or (0, None)
+    dim, mask = _lone_mask(trace, indices)
     if mask is None or not trace.is_traced(mask):
         return NotImplemented
     if _matches_once(trace, dim, mask):
@@ -88,18 +93,18 @@ def _masked_select(trace: Trace, x: Tensor, mask: Tensor) -> Tensor:
 def _index_put(
     trace: Trace, x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
 ) -> Tensor:
-    dim, mask = _lone_mask(trace, indices) or (0, None)
+    dim, mask = _lone_mask(trace, indices)
     if mask is None or not (trace.is_traced(mask) or values.numel() == 1):
         return NotImplemented
     if values.numel() == 0:
         return trace.retrace(x.clone)
     before, after = x.shape[:dim], x.shape[dim + mask.dim() :]
-    is_one = values.numel() > 1 and _matches_once(trace, dim, mask)
+    has_one_match = values.numel() > 1 and _matches_once(trace, dim, mask)
 
     def placed() -> Tensor:
         if values.dim() <= len(after) or values.numel() == 1:
             new = values.reshape(()) if values.numel() == 1 else values
-        elif is_one:
+        elif has_one_match:
             new = values[:, None]
         else:
             new = values.expand(*before, mask.numel(), *after).unflatten(dim, mask.shape)
@@ -108,9 +113,7 @@ def _index_put(
 
     result = trace.retrace(placed)
     if trace.is_traced(mask):
-        node = trace.value(mask).node
-        ended = {selection for selection in trace.selections if nodes.same(selection.node, node)} - trace.marks(x)
-        trace.marks(result).difference_update(ended)
+        trace.marks(result).difference_update(_chosen_by(trace, trace.value(mask).node) - trace.marks(x))
     return result
 
 
@@ -120,14 +123,10 @@ def _index_put_in_place(trace: Trace, x: Tensor, *args: Any, **kwargs: Any) -> T
     return result if result is NotImplemented else trace.retrace(x.copy_, result)
 
 
-def _selections_in(trace: Trace, tensor: Tensor) -> list[Selection]:
-    return [selection for selection in trace.selections if selection in trace.marks(tensor)]
-
-
 @substitute("embedding")
 def _embedding(trace: Trace, weight: Tensor, ids: Tensor, *_: Any) -> Tensor:
     """Ids that are computed from what was not chosen may be out of range again, as in `table(ids[ids >= n] - n)`."""
-    selections = _selections_in(trace, ids)
+    selections = trace.selections_in(ids)
     masks = [selection.mask for selection in selections if selection.mask.numel() == selection.size == len(ids)]
     if not masks or trace.is_lowering(aten.embedding.default):
         return NotImplemented
@@ -137,7 +136,7 @@ def _embedding(trace: Trace, weight: Tensor, ids: Tensor, *_: Any) -> Tensor:
 @substitute(*BAG_OPERATORS)
 def _bag(trace: Trace, weight: Tensor, ids: Tensor, offsets: Tensor, *options: Any) -> tuple[Tensor, ...]:
     """For `bag(ids[mask], offsets)`, in which each sample's chosen ids are one bag."""
-    selections = _selections_in(trace, ids)
+    selections = trace.selections_in(ids)
     if not (selections and trace.is_traced(offsets)):
         return NotImplemented
     mask, (mode, id_weights, padding) = selections[0].mask, bag_options(*options)
@@ -156,8 +155,8 @@ def _bag(trace: Trace, weight: Tensor, ids: Tensor, offsets: Tensor, *options: A
         total = functional.embedding_bag(rows, weight, **options)
         return total / shares.sum(1, keepdim=True).clamp(min=1) if mode == "mean" else total
 
-    result, node = trace.retrace(pooled), selections[0].node
-    trace.marks(result).difference_update(other for other in trace.selections if nodes.same(other.node, node))
+    result = trace.retrace(pooled)
+    trace.marks(result).difference_update(_chosen_by(trace, selections[0].node))
     return result, *[offsets.new_zeros(0)] * 3  # The others are for the backward pass.
 
 
@@ -189,11 +188,7 @@ def _pack(trace: Trace, x: Tensor, lengths: Tensor, batch_first: bool) -> tuple[
         "pad_packed_sequence with the input's length as total_length",
         "pack_padded_sequence",
     )
-    return ones_outside(x, _by_step(is_present, x)).flatten(0, 1), batch_sizes
-
-
-def _by_step(is_present: Tensor, x: Tensor) -> Tensor:
-    return is_present.reshape(*is_present.shape, *[1] * (x.dim() - 2))
+    return _ones_outside(x, _aligned(is_present, 0, x)).flatten(0, 1), batch_sizes
 
 
 def _lengths_of(trace: Trace, batch_sizes: Tensor) -> tuple[Tensor, Tensor]:
@@ -208,7 +203,7 @@ def _pad(
 ) -> tuple[Tensor, Tensor]:
     lengths, is_present = _lengths_of(trace, batch_sizes)
     x = data.unflatten(0, is_present.shape)
-    x = torch.where(_by_step(is_present, x), x, x.new_full((), fill))
+    x = torch.where(_aligned(is_present, 0, x), x, x.new_full((), fill))
     x = torch.cat([x, x.new_full((total_length - len(x), *x.shape[1:]), fill)])
     return (x.transpose(0, 1) if batch_first else x).contiguous(), lengths.clone()
 

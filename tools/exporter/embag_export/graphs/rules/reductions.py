@@ -1,12 +1,9 @@
 """Operators that work along an axis."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from math import prod
 from typing import Any
 
 import torch
@@ -28,7 +25,7 @@ def _axes(x: Tensor, dims: Dims) -> list[int]:
     return sorted(dim % x.dim() for dim in dims) if x.dim() else []
 
 
-def sample_along(trace: Trace, x: Tensor, axes: Sequence[int]) -> tuple[Node, BatchDim | None]:
+def _sample_along(trace: Trace, x: Tensor, axes: Sequence[int]) -> tuple[Node, BatchDim | None]:
     bdim = trace.bdim(x)
     if bdim and bdim.axis in axes:
         raise UnsupportedError(MIXES)
@@ -47,7 +44,7 @@ def _reduce(
     axes = _axes(x, dims)
     if dtype == torch.bool:
         return trace.retrace(lambda: x.bool().amax(axes, keepdim))
-    node, bdim = sample_along(trace, trace.retrace(x.to, dtype or x.dtype), axes)
+    node, bdim = _sample_along(trace, trace.retrace(x.to, dtype or x.dtype), axes)
     shape = list(node.shape)
     for axis in axes:
         if shape[axis] > 1:
@@ -67,7 +64,7 @@ rule("amax")(partial(_reduce, "max"))
 def _top(
     trace: Trace, _result: Any, x: Tensor, k: int, dim: int = -1, largest: bool = True, _sorted: bool = True
 ) -> tuple[Value, Value]:
-    (node, bdim), dim = sample_along(trace, x, _axes(x, dim)), dim % x.dim()
+    (node, bdim), dim = _sample_along(trace, x, _axes(x, dim)), dim % x.dim()
     order = replace(nodes.along("argsort", [node], dim, k, count=k, descending=largest), dtype=nodes.INTEGER)
     indices = nodes.reshape(order, (*node.shape[:dim], k, *node.shape[dim + 1 :]))
     return Value(nodes.along("take", [node, indices], dim, k), bdim), Value(order, bdim)
@@ -148,7 +145,7 @@ decompositions(
 
 
 def _softmax(trace: Trace, _result: Tensor, x: Tensor, dim: int, *_: Any, **fields: Any) -> Value:
-    node, bdim = sample_along(trace, x, [dim % x.dim()])
+    node, bdim = _sample_along(trace, x, [dim % x.dim()])
     return Value(nodes.along("softmax", [node], dim % x.dim(), node.shape[dim], **fields), bdim)
 
 
@@ -177,9 +174,9 @@ def _layer_norm(
 ) -> Value | Tensor:
     if weight is not None or bias is not None:
         return trace.retrace(lambda: _affine(torch.layer_norm(x, shape, eps=eps), weight, bias))
-    node, bdim = sample_along(trace, x, range(x.dim() - len(shape), x.dim()))
-    rows = nodes.reshape(node, [*node.shape[: -len(shape)], prod(shape)])
-    return Value(nodes.product("normalize", rows, prod(shape), eps=eps), bdim)
+    node, bdim = _sample_along(trace, x, range(x.dim() - len(shape), x.dim()))
+    rows = nodes.reshape(node, [*node.shape[: -len(shape)], math.prod(shape)])
+    return Value(nodes.product("normalize", rows, math.prod(shape), eps=eps), bdim)
 
 
 @decomposition("native_group_norm")

@@ -9,8 +9,6 @@ and the arguments. A `substitute` is for an operator, and may return NotImplemen
 PyTorch's functions, before that turns into operators.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar

@@ -1,7 +1,5 @@
 """Views, slices, concatenations and the other operators that only move values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
