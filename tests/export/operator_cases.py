@@ -205,6 +205,12 @@ FUNCTIONS = {
         lambda h: h.sum(1) + h.amax(1) + h.min(1).values + h.prod(1),
         lambda h: h.cumsum(1).clamp(-(2**62), 2**61),
     ),
+    "float functions of integers": lambda m, x, i, h: (
+        *(power % 10007 for power in (h.round(), 2 ** (h % 80 - 8), 3 ** (h % 40), 1 ** (i - 2), 5 ** (i.int() * 4))),
+        m.table(i.round()) + m.table(2**i),
+        (i - 2).exp2(),
+        (i > 1).sign(),
+    ),
     "reductions": of_floats(
         lambda x: x.sum((1, 2)) + x.mean((-1, -2)) + x.amin((1, 2)),
         lambda x: x.var(1) + x.std(1, correction=0) + torch.var_mean(x, 1)[1] + x.prod(1) + x.logsumexp(1),

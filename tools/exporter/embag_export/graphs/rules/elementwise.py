@@ -151,6 +151,8 @@ def _power(base: Tensor | float, exponent: Tensor | float) -> Tensor:
     if isinstance(exponent, Tensor):
         if isinstance(base, Tensor) or base <= 0:
             raise UnsupportedError("its exponent must be a number, or its base a positive number")
+        if not torch.result_type(base, exponent).is_floating_point:
+            return _integer_power(base, exponent)
         return (exponent * math.log(base)).exp()
     if isinstance(exponent, float) and not base.is_floating_point():
         base = base.float()
@@ -164,6 +166,15 @@ def _power(base: Tensor | float, exponent: Tensor | float) -> Tensor:
         return (base.log() * exponent).exp()
     root = _power(base, exponent // 2)
     return root * root * base if exponent % 2 else root * root
+
+
+def _integer_power(base: int, exponent: Tensor) -> Tensor:
+    """Exact, by a factor for each bit of the exponent. A power that would overflow int64 may differ from PyTorch's."""
+    bits, power = exponent.long(), 1
+    for bit in range(6):
+        power = power * torch.where(bits // 2**bit % 2 == 1, pow(base, 2**bit, 2**63), 1)
+    is_zero = ((bits < 0) | (bits > 63)) & (base > 1)
+    return torch.where(is_zero, 0, power).to(torch.result_type(base, exponent))
 
 
 @decomposition("log1p")
@@ -185,6 +196,8 @@ def _clamp(x: Tensor, low: Tensor | float | None = None, high: Tensor | float | 
 
 @decomposition("round")
 def _round(x: Tensor, decimals: int = 0) -> Tensor:
+    if not x.is_floating_point():
+        return x
     x = x * 10**decimals
     below = x.floor()
     is_odd = (below / 2).floor() * 2 != below
@@ -208,9 +221,9 @@ decompositions(
         "asin": lambda x: x.atan2(((1 - x) * (1 + x)).sqrt()),
         "acos": lambda x: ((1 - x) * (1 + x)).sqrt().atan2(x),
         "tan": lambda x: x.sin() / x.cos(),
-        "exp2": lambda x: 2**x,
+        "exp2": lambda x: 2.0**x,
         "expm1": lambda x: (x / 2).tanh() * (x.exp() + 1),  # Unlike exp(x) - 1, it keeps the digits of a small x.
-        "sign": lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype),
+        "sign": lambda x: x if x.dtype == torch.bool else (x > 0).to(x.dtype) - (x < 0).to(x.dtype),
         "ceil": lambda x: -(-x).floor(),
         "trunc": lambda x: torch.where(x < 0, x.ceil(), x.floor()),
     }
