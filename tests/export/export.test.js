@@ -1,11 +1,12 @@
 // The exporter on PyTorch's modules: embag must give each module's own output.
+// It must also take the exporter's index of labels as it is, and find every label through it.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { load, quantize } from 'embag';
-import { temporaryFolder } from '../support/folders.js';
+import { storeOf } from '../../js/tables/table.js';
 import { PYTHON, withoutPyTorch } from '../support/needs.js';
 import { assertRowsClose, BAG_TOLERANCE, ROW_TOLERANCE } from '../torchrec/support.js';
-import { runScript, VERSIONS } from './python.js';
+import { exportCases, OLDEST_PYTHON, withoutOldestPyTorch } from './python.js';
 
 async function checkModule({ path, bags, pooled, ids, rows, packing }) {
   const table = (await load(path)).table();
@@ -51,18 +52,29 @@ async function checkWholeModel({ path, weights }) {
   assert.deepEqual([...model.tensor('positions.weight').data], weights.positions);
 }
 
-for (const [version, python, skip] of VERSIONS) {
-  test(`modules exported by ${version}`, { skip }, async (t) => {
-    const { 'whole model': whole, ...modules } = JSON.parse(runScript(python, 'cases.py', temporaryFolder()));
-    for (const [name, module] of Object.entries(modules)) await t.test(name, () => checkModule(module));
-    await t.test('a whole model, with tied weights, buffers and labels', () => checkWholeModel(whole));
-  });
+async function checkLabels({ path, labels }) {
+  const model = await load(path);
+  const table = model.table();
+  assert.equal(storeOf(table).labels.state.isIndexed, true);
+  assert.deepEqual(model.tensorNames, []);
 
-  test(`what the exporter refuses, and how it writes, on ${version}`, { skip }, () => {
-    assert.doesNotThrow(() => runScript(python, 'checks.py'));
-  });
+  const uses = new Map();
+  for (const label of labels) uses.set(label, (uses.get(label) ?? 0) + 1);
+  const ids = [...labels.keys()].filter((id) => uses.get(labels[id]) === 1);
+  assert.deepEqual([...table.idsOf(ids.map((id) => labels[id]))], ids);
+  for (const [label, count] of uses) if (count > 1) assert.throws(() => table.idsOf([label]), /is ambiguous/);
+  assert.equal(table.idsOf(['absent', -12345], { missing: 'skip' }).length, 0);
+  assert.deepEqual(table.labelsOf([...labels.keys()]), labels);
 }
 
-test('float exports without the legacy quantization stack', { skip: withoutPyTorch() }, () => {
-  assert.doesNotThrow(() => runScript(PYTHON, 'without_legacy_checks.py'));
-});
+for (const [version, python, skip] of [
+  ['PyTorch', PYTHON, withoutPyTorch()],
+  ['the oldest PyTorch', OLDEST_PYTHON, withoutOldestPyTorch()],
+]) {
+  test(`modules and labels exported by ${version}`, { skip }, async (t) => {
+    const [{ 'whole model': whole, ...modules }, labels] = exportCases(python, ['module_cases', 'label_cases']);
+    for (const [name, module] of Object.entries(modules)) await t.test(name, () => checkModule(module));
+    await t.test('a whole model, with tied weights, buffers and labels', () => checkWholeModel(whole));
+    for (const [name, given] of Object.entries(labels)) await t.test(`labels: ${name}`, () => checkLabels(given));
+  });
+}

@@ -1,15 +1,26 @@
-"""What the Python checks share: a file to export to, which a refusal must leave as it was."""
+"""The files that the Python checks and cases export to."""
 
 import tempfile
 import unittest
+from itertools import count
 from pathlib import Path
 
 import torch
 from embag_export import ExportError, export
 from safetensors.torch import load_file
 
+_numbers = count()
+
+
+def export_to_new_file(model, **options):
+    path = str(Path(f"{next(_numbers)}.safetensors").resolve())
+    export(model, path, **options)
+    return path
+
 
 class ExportCase(unittest.TestCase):
+    """It has one file, which a refusal must leave as it was."""
+
     def setUp(self):
         torch.manual_seed(0)
         folder = tempfile.TemporaryDirectory()

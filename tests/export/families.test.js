@@ -74,28 +74,21 @@ async function checkFamily(path, { options, tolerance }) {
   model.dispose();
 }
 
-async function checkCases(t, script, known) {
-  const folder = temporaryFolder();
-  const names = runScript(TORCHREC_PYTHON, script, folder).trim().split('\n');
-  assert.ok(names.includes(known));
-  for (const name of names) {
-    for (const precision of PRECISIONS) {
-      await t.test(`${name}, ${precision.title}`, () => checkFamily(join(folder, name), precision));
-    }
-  }
-  return folder;
-}
-
 async function checkIndexIsRefused(path, index) {
   const graph = compile(await load(`${path}.safetensors`));
   const request = { x: new Float32Array(24), y: [0, index, 1], z: [0, 0, 0] };
   assert.throws(() => graph.run(request), { code: 'EMBAG_ID' });
 }
 
-const skip = withoutTorchRec();
-test('whole models', { skip }, (t) => checkCases(t, 'family_cases.py', 'dlrm'));
-test('operators and random programs', { skip }, async (t) => {
-  const folder = await checkCases(t, 'program_cases.py', 'activations');
+test('whole models, operators and random programs', { skip: withoutTorchRec() }, async (t) => {
+  const folder = temporaryFolder();
+  const names = runScript(TORCHREC_PYTHON, 'family_cases.py', folder).trim().split('\n');
+  assert.ok(names.includes('dlrm') && names.includes('activations'));
+  for (const name of names) {
+    for (const precision of PRECISIONS) {
+      await t.test(`${name}, ${precision.title}`, () => checkFamily(join(folder, name), precision));
+    }
+  }
   for (const name of ['one hot', 'scatter']) {
     for (const index of [-1, 4]) {
       await t.test(`${name} throws at the index ${index}`, () => checkIndexIsRefused(join(folder, name), index));

@@ -1,21 +1,22 @@
-"""Exports model families, with requests and PyTorch's outputs: family_cases.py FOLDER [FAMILY...].
+"""Exports model families, operator cases and random programs, with PyTorch's outputs: family_cases.py FOLDER [NAME...].
 
-Each family gets NAME.safetensors, and NAME.json with `{ isInt8, requests: [{ title, inputs, outputs }] }`.
+Each gets NAME.safetensors, and NAME.json with `{ isInt8, requests: [{ title, inputs, outputs }] }`.
 A tensor there is `{ dtype, shape, data }` with its bytes in base64, and a KeyedJaggedTensor is as embag takes it.
 """
 
 import base64
 import json
 import sys
-import warnings
+from functools import partial
 from pathlib import Path
 
+import operator_cases
+import random_programs
 import torch
 from embag_export import export
 from exported import manifest_of, named_outputs, unpack_tables_into
-from families import FAMILIES
+from families import FAMILIES, Family
 
-BATCHES = (1, 2, 33, 1000)
 CANDIDATES = 33
 
 
@@ -68,10 +69,10 @@ def jagged_for_one_user(one, many, shared):
     return by_key, type(many)(keys=many.keys(), **{field: torch.cat(tensors) for field, tensors in parts.items()})
 
 
-def write_family(name, build, folder, batches):
+def write_family(folder, name, build, example_batch, batches):
     torch.manual_seed(0)
     family, path = build(), folder / f"{name}.safetensors"
-    export(family.model, path, example_inputs=tuple(family.inputs(4).values()), **family.options)
+    export(family.model, path, example_inputs=tuple(family.inputs(example_batch).values()), **family.options)
     unpack_tables_into(family.model, path)
 
     calls = {}
@@ -88,16 +89,26 @@ def write_family(name, build, folder, batches):
     path.with_suffix(".json").write_text(json.dumps({"isInt8": family.is_int8, "requests": requests}))
 
 
-def main(families, batches):
-    warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
-    torch.set_grad_enabled(False)
-    folder, names = Path(sys.argv[1]), sys.argv[2:]
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in names or families:
-        write_family(name, families[name], folder, batches)
-        print(name)
+def operators(name: str) -> Family:
+    def inputs(batch: int) -> dict[str, torch.Tensor]:
+        return dict(zip("xyz", operator_cases.inputs(batch), strict=True))
+
+    return Family(operator_cases.model_of(name), inputs, shared=("x",))
 
 
-if __name__ == "__main__":
-    main(FAMILIES, BATCHES)
+def program(seed: int) -> Family:
+    model, shape = random_programs.program(seed)
+    return Family(model, lambda batch: {"x": torch.randn(batch, *shape)})
+
+
+# Each has what builds it, the size of its example, and the sizes of its requests.
+CASES = {
+    **{name: (build, 4, (1, 2, 33, 1000)) for name, build in FAMILIES.items()},
+    **{name: (partial(operators, name), 3, (1, 33)) for name in operator_cases.FUNCTIONS},
+    **{f"random program {seed}": (partial(program, seed), 1 + seed % 4, (1, 33)) for seed in random_programs.SEEDS},
+}
+
+torch.set_grad_enabled(False)
+for name in sys.argv[2:] or CASES:
+    write_family(Path(sys.argv[1]), name, *CASES[name])
+    print(name)

@@ -1,13 +1,10 @@
-"""What the exporter makes of a model's forward, and of its weights. graphs.test.js runs this."""
+"""What the exporter makes of a model's forward, and of its weights."""
 
 import copy
 import resource
-import unittest
 from collections import namedtuple
 from dataclasses import dataclass
 
-import operator_cases
-import random_programs
 import torch
 from embag_export.graphs.interpreter import interpret
 from exported import manifest_of
@@ -21,20 +18,6 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 
 class OperatorTest(GraphCase):
-    def test_every_operator(self):
-        for name in operator_cases.FUNCTIONS:
-            with self.subTest(name):
-                model = operator_cases.model_of(name)
-                self.graph_of(model, *operator_cases.inputs(3))
-                self.assert_runs_as(model, *operator_cases.inputs(50))
-
-    def test_random_programs(self):
-        for seed in random_programs.SEEDS:
-            with self.subTest(seed=seed):
-                model, shape = random_programs.program(seed)
-                self.graph_of(model, torch.randn(1 + seed % 3, *shape))
-                self.assert_runs_as(model, torch.randn(20, *shape), tolerance=1e-4)
-
     def test_every_family_from_one_sample(self):
         for name, build in PLAIN_FAMILIES.items():
             with self.subTest(name):
@@ -317,8 +300,3 @@ class StorageTest(GraphCase):
         self.assertEqual(self.ops_of(model, torch.tensor([5]), bits=2), ["embedding", "scores"])
         growth = 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
         self.assertLess(growth, model[0].weight.nbytes * 0.6)
-
-
-if __name__ == "__main__":
-    torch.set_num_threads(1)
-    unittest.main(warnings="ignore")

@@ -1,32 +1,27 @@
-"""Exports tables with labels into a folder, with each one's labels in cases.json: label_cases.py FOLDER."""
+"""Tables with labels, and each one's labels as embag spells them."""
 
 import enum
-import json
-import sys
 from itertools import count, islice
-from pathlib import Path
 
 import numpy
 import torch
-from embag_export import export
+from export_case import export_to_new_file
 from exported import manifest_of
 from safetensors.torch import load_file
 from torch import nn
 
-folder = Path(sys.argv[1])
 cases = {}
 
 
 def add(name, labels, dtype, spelled=None, **options):
-    path = folder / f"{len(cases)}.safetensors"
     spelled = spelled or [str(label) for label in (labels.tolist() if hasattr(labels, "tolist") else labels)]
     rows = 2 if "mappings" in options else len(spelled)
-    export(nn.ModuleDict({"__proto__": nn.Embedding(rows, 1)}), path, labels=labels, **options)
+    path = export_to_new_file(nn.ModuleDict({"__proto__": nn.Embedding(rows, 1)}), labels=labels, **options)
     manifest, tensors = manifest_of(path), load_file(path)
     assert tensors["__proto__.labels"].dtype == dtype, name
     assert manifest["version"] == (1 if dtype == torch.uint8 else 2), name
     assert manifest["indexes"] == {"__proto__": "__proto__.index"}, name
-    cases[name] = {"path": str(path), "labels": spelled}
+    cases[name] = {"path": path, "labels": spelled}
     return tensors["__proto__.index"].tolist()
 
 
@@ -82,11 +77,10 @@ def crowds():
 
 
 def beside_a_graph():
-    path = folder / "graph.safetensors"
-    export(nn.Embedding(3, 2), path, example_inputs=(torch.tensor([1]),), labels=[30, 20, 10])
-    cases["the table of a graph"] = {"path": str(path), "labels": ["30", "20", "10"]}
+    path = export_to_new_file(nn.Embedding(3, 2), example_inputs=(torch.tensor([1]),), labels=[30, 20, 10])
+    cases["the table of a graph"] = {"path": path, "labels": ["30", "20", "10"]}
 
 
-for group in (strings, integers, crowds, beside_a_graph):
-    group()
-(folder / "cases.json").write_text(json.dumps(cases))
+def export_all():
+    for group in (strings, integers, crowds, beside_a_graph):
+        group()

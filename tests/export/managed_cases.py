@@ -1,12 +1,7 @@
-"""Exports TorchRec's managed-collision collections, and prints what each computes: managed_cases.py FOLDER."""
-
-import json
-import sys
-from pathlib import Path
+"""TorchRec's managed-collision collections, with what each of them computes."""
 
 import torch
-from embag_export import ExportError, export
-from graph_case import Lambda
+from export_case import export_to_new_file
 from real_torchrec import quantized, randomized, run
 from torch import nn
 from torchrec import (
@@ -19,7 +14,6 @@ from torchrec import (
 )
 from torchrec.inference.modules import quantize_inference_model
 from torchrec.modules import mc_modules as mc
-from torchrec.modules.hash_mc_modules import HashZchManagedCollisionModule
 from torchrec.modules.mc_embedding_modules import (
     ManagedCollisionEmbeddingBagCollection,
     ManagedCollisionEmbeddingCollection,
@@ -34,8 +28,7 @@ KEYS = ["shop", "bought", "seen"]
 TRAINED = [0, -5, -(2**63), 2**63 - 2, *range(2**60, 2**60 + 16)]
 ASKED = [*TRAINED, 1, 7, -6, 2**61]
 
-folder = Path(sys.argv[1])
-cases, refusals = {}, {}
+cases = {}
 
 
 def manager(rows, policy=mc.LFU_EvictionPolicy, kind=mc.MCHManagedCollisionModule, **options):
@@ -73,73 +66,41 @@ def with_quantized_rows(model, kind):
 
 
 def add(name, model, collection=None):
-    path = folder / f"{len(cases)}.safetensors"
-    export(model, path, bits=32)
+    path = export_to_new_file(model, bits=32)
     collection = (collection or model).eval()
     lengths = [1, 0, 3, 2] * (len(ASKED) * len(KEYS) // 6)
     weights = (torch.randint(1, 17, (sum(lengths),)) / 8).tolist()
     given = {"keys": KEYS, "values": ASKED * len(KEYS), "lengths": lengths, "weights": weights}
     remapped = collection._managed_collision_collection(jagged(ASKED))
     cases[name] = {
-        "path": str(path),
+        "path": path,
         "asked": list(map(str, ASKED)),
         "rows": {key: remapped[key].values().tolist() for key in KEYS},
         **run(lambda features: collection(features)[0], given),
     }
 
 
-def refuse(name, model, **options):
-    try:
-        export(model, folder / "refused.safetensors", **options)
-    except ExportError as error:
-        refusals[name] = str(error)
-
-
 def manager_of(model):
     return model._managed_collision_collection._managed_collision_modules["full"]
 
 
-class Shifted(mc.MCHManagedCollisionModule):
-    def preprocess(self, features):
-        raise NotImplementedError
-
-
-torch.manual_seed(0)
-for policy in (mc.LFU_EvictionPolicy, mc.LRU_EvictionPolicy, mc.DistanceLFU_EvictionPolicy):
-    add(f"bags: {policy.__name__}", trained(managed(policy=policy)))
-add("bags: never trained", managed())
-add("bags: weighted", trained(managed(weighted=True)))
-add("bags: a small input_hash_size, which only a hash reads", trained(managed(input_hash_size=4)))
-add("sequences: float", trained(managed(pooled=False)))
-add("bags: quantized", with_quantized_rows(trained(managed()), quant.QuantManagedCollisionEmbeddingBagCollection))
-add(
-    "sequences: quantized", with_quantized_rows(trained(managed(False)), quant.QuantManagedCollisionEmbeddingCollection)
-)
-served = quantize_inference_model(nn.Sequential(trained(managed())))
-add("bags: after quantize_inference_model", served, served[0])
-restored = managed()
-restored.load_state_dict(trained(managed()).state_dict())
-add("bags: from a checkpoint", restored)
-twice = trained(managed())
-manager_of(twice)._mch_sorted_raw_ids[3] = manager_of(twice)._mch_sorted_raw_ids[2]
-add("bags: a raw id in two slots", twice)
-
-refuse("hash", managed(input_hash_func=torch.remainder))
-refuse("other module", managed(make=lambda rows: HashZchManagedCollisionModule(rows, CPU, total_num_buckets=1)))
-refuse("subclass", managed(kind=Shifted))
-refuse("shard", managed(output_global_offset=64))
-refuse("order", managed(order=reversed(ROWS)))
-refuse("shared feature", managed(features={"full": ["seen"], "roomy": ["seen"]}))
-refuse("graph", managed(), example_inputs=(jagged([1, 2]),))
-outer = Lambda(lambda m, x: m.bags(x)[0].values(), bags=managed())
-refuse("excluded from a graph", outer, example_inputs=(jagged([1, 2]),), exclude="bags")
-refuse("state dict", managed().state_dict())
-refuse("labels", managed(), labels={"full": range(8)})
-refuse("part excluded", managed(), exclude="_managed_collision_collection")
-refuse("wired by hand", nn.Sequential(*managed().children()))
-hooked, unsorted = managed(), trained(managed())
-manager_of(hooked).register_forward_pre_hook(print)
-refuse("hook", hooked)
-manager_of(unsorted)._mch_sorted_raw_ids[0] = 2**63 - 1
-refuse("unsorted", unsorted)
-print(json.dumps({"cases": cases, "refusals": refusals}))
+def export_all():
+    for policy in (mc.LFU_EvictionPolicy, mc.LRU_EvictionPolicy, mc.DistanceLFU_EvictionPolicy):
+        add(f"bags: {policy.__name__}", trained(managed(policy=policy)))
+    add("bags: never trained", managed())
+    add("bags: weighted", trained(managed(weighted=True)))
+    add("bags: a small input_hash_size, which only a hash reads", trained(managed(input_hash_size=4)))
+    add("sequences: float", trained(managed(pooled=False)))
+    add("bags: quantized", with_quantized_rows(trained(managed()), quant.QuantManagedCollisionEmbeddingBagCollection))
+    add(
+        "sequences: quantized",
+        with_quantized_rows(trained(managed(False)), quant.QuantManagedCollisionEmbeddingCollection),
+    )
+    served = quantize_inference_model(nn.Sequential(trained(managed())))
+    add("bags: after quantize_inference_model", served, served[0])
+    restored = managed()
+    restored.load_state_dict(trained(managed()).state_dict())
+    add("bags: from a checkpoint", restored)
+    twice = trained(managed())
+    manager_of(twice)._mch_sorted_raw_ids[3] = manager_of(twice)._mch_sorted_raw_ids[2]
+    add("bags: a raw id in two slots", twice)

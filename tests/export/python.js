@@ -1,7 +1,8 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { PYTHON, ROOT, skipUnless, withoutPyTorch } from '../support/needs.js';
+import { temporaryFolder } from '../support/folders.js';
+import { ROOT, skipUnless } from '../support/needs.js';
 
 export const OLDEST_PYTHON = join(ROOT, '.cache/oldest-pytorch/bin/python');
 export const withoutOldestPyTorch = () => skipUnless(existsSync(OLDEST_PYTHON), 'PyTorch 2.3 (make oldest-pytorch)');
@@ -9,16 +10,26 @@ export const withoutOldestPyTorch = () => skipUnless(existsSync(OLDEST_PYTHON), 
 export const IMPLICIT_PYTHON = join(ROOT, '.cache/implicit/bin/python');
 export const withoutImplicit = () => skipUnless(existsSync(IMPLICIT_PYTHON), 'implicit and pandas (make implicit)');
 
-export const VERSIONS = [
-  ['PyTorch', PYTHON, withoutPyTorch()],
-  ['the oldest PyTorch', OLDEST_PYTHON, withoutOldestPyTorch()],
-];
+const FOLDER = join(ROOT, 'tests/export');
+const PYTHONPATH = [FOLDER, join(ROOT, 'tools/exporter'), join(ROOT, 'tests/torchrec')].join(delimiter);
 
-/** Runs one of this folder's scripts, and returns what it printed. A failure throws with the script's traceback. */
-export function runScript(python, script, ...args) {
-  const PYTHONPATH = ['tools/exporter', 'tests/torchrec'].map((folder) => join(ROOT, folder)).join(delimiter);
-  const options = { env: { ...process.env, PYTHONPATH, OMP_NUM_THREADS: '1' }, encoding: 'utf8', stdio: 'pipe' };
-  return execFileSync(python, ['-B', join(ROOT, 'tests/export', script), ...args], options);
+/** Returns what Python printed. A failure throws with its traceback. */
+function run(python, args, cwd) {
+  const env = { ...process.env, PYTHONPATH, OMP_NUM_THREADS: '1' };
+  return execFileSync(python, ['-B', '-W', 'ignore', ...args], { cwd, env, encoding: 'utf8', stdio: 'pipe' });
+}
+
+export const runScript = (python, script, ...args) => run(python, [join(FOLDER, script), ...args]);
+
+// Importing PyTorch takes seconds, so each of these takes several modules.
+
+export const runChecks = (python, modules) => run(python, ['-m', 'unittest', ...modules]);
+
+/** Exports the models of each module, and returns the cases of each. */
+export function exportCases(python, modules) {
+  const folder = temporaryFolder();
+  run(python, [join(FOLDER, 'write_cases.py'), ...modules], folder);
+  return JSON.parse(readFileSync(join(folder, 'cases.json'), 'utf8'));
 }
 
 /** An environment in which pip installs a package alone into `site`, and Python finds it there. */

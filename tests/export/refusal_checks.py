@@ -1,7 +1,6 @@
-"""The models that no graph is right for, and what the exporter says of them. graphs.test.js runs this."""
+"""The models that no graph is right for, and what the exporter says of them."""
 
 import re
-import unittest
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from functools import reduce
@@ -251,8 +250,3 @@ class RefusalTest(GraphCase):
         self.refused("dense_bits must be 16, 8 or None", model, example_inputs=(x, x), dense_bits=4)
         self.refused("needs example_inputs", nn.Embedding(2, 2), dense_bits=8)
         self.refused("labels: the model has no table", model, example_inputs=(x, x), labels=["a"])
-
-
-if __name__ == "__main__":
-    torch.set_num_threads(1)
-    unittest.main(warnings="ignore")

@@ -9,16 +9,7 @@ import { embag } from '../cli/support.js';
 import { temporaryFolder } from '../support/folders.js';
 import { blocksOf } from '../support/markdown.js';
 import { PYTHON, withoutPyTorch } from '../support/needs.js';
-import { IMPLICIT_PYTHON, OLDEST_PYTHON, runScript, withoutImplicit, withoutOldestPyTorch } from './python.js';
-
-for (const [name, python, skip] of [
-  ['PyTorch and pandas', IMPLICIT_PYTHON, withoutImplicit()],
-  ['the oldest PyTorch', OLDEST_PYTHON, withoutOldestPyTorch()],
-]) {
-  test(`graphs, vectors and fields from ${name}`, { skip }, () =>
-    assert.doesNotThrow(() => runScript(python, 'shop_checks.py')),
-  );
-}
+import { runScript } from './python.js';
 
 /** The README's first lines as a function of what they import, and of the user's history. */
 function readmeLines() {

@@ -1,4 +1,4 @@
-"""Several graphs, plain matrices and fields in one file. shop.test.js runs this."""
+"""Several graphs, plain matrices and fields in one file."""
 
 import enum
 import functools
@@ -168,7 +168,3 @@ class Vectors(ExportCase):
             "dict of columns": [1, 2, 3],
         }.items():
             self.refused(f"table 'v': .*{message}", None, vectors={"v": ROWS}, fields={"v": fields})
-
-
-if __name__ == "__main__":
-    unittest.main()

@@ -1,6 +1,4 @@
-"""Models that torchao has quantized. torchao.test.js runs this."""
-
-import unittest
+"""Models that torchao has quantized."""
 
 import torch
 from families import FAMILIES, Thumbnails, thumbnail_inputs
@@ -87,7 +85,3 @@ class TorchaoTest(GraphCase):
             self.assertTrue(tensors[node["weight"]["data"]].equal(state[node["weight"]["data"]]))
             self.assertLessEqual({node["scale"], node["weight"]["scale"]}, scales)
         self.assert_runs_as(model, *thumbnail_inputs(50).values(), tolerance=0.03)
-
-
-if __name__ == "__main__":
-    unittest.main(warnings="ignore")

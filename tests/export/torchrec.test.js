@@ -1,23 +1,10 @@
 // The exporter on TorchRec's collections: embag must give each collection's own output.
 import assert from 'node:assert/strict';
-import { join } from 'node:path';
 import { test } from 'node:test';
 import { load } from 'embag';
-import { temporaryFolder } from '../support/folders.js';
+import { storeOf } from '../../js/tables/table.js';
 import { assertBagsMatch, assertSequencesMatch, TORCHREC_PYTHON, withoutTorchRec } from '../torchrec/support.js';
-import { runScript } from './python.js';
-
-const REFUSALS = {
-  processed: /FeatureProcessedEmbeddingBagCollection is not a plain TorchRec collection/,
-  'processed and quantized': /has a forward\(\) of its own/,
-  'fused optimizer': /FusedEmbeddingBagCollection is not a plain/,
-  bare: /SplitTableBatchedEmbeddingBagsCodegen is not a plain/,
-  meta: /meta device/,
-  virtual: /'t' is a virtual table/,
-  repeated: /'t' lists a feature twice/,
-  overflowed: /table 'c': row 6 decodes to NaN or infinity/,
-  'one table excluded': /exported or excluded whole/,
-};
+import { exportCases } from './python.js';
 
 function checkBags(model, call, weighted) {
   assert.equal(call.version, 2);
@@ -34,9 +21,32 @@ function checkSequences(model, call) {
   assertSequencesMatch(model.gather(call.input), call, model.table('a').dim);
 }
 
+/** Raw ids, known or not, must give the collection's own rows. */
+async function checkManaged(name, call) {
+  const model = await load(call.path);
+  assert.deepEqual(model.names, ['full', 'roomy']);
+  assert.deepEqual(model.tensorNames, []);
+  const tables = model.names.map((each) => model.table(each));
+  for (const table of tables) assert.equal(storeOf(table).labels.state.isIndexed, true);
+
+  const { keys, lengths } = call.input;
+  const values = keys.flatMap((key) => {
+    const table = tables.find(({ features }) => features.includes(key));
+    const missing = table.rows - 1;
+    const ids = [...table.idsOf(call.asked.map(BigInt), { missing })];
+    assert.deepEqual(ids, call.rows[key]);
+    // Every id of the training is asked for, so a row that none reaches has no raw id.
+    const labels = Array(table.rows).fill('');
+    for (const [at, row] of call.rows[key].entries()) if (row !== missing) labels[row] = call.asked[at];
+    assert.deepEqual(table.labels, labels);
+    return ids;
+  });
+  if (name.startsWith('bags')) assertBagsMatch(model.bag({ ...call.input, values }), call);
+  else assertSequencesMatch(model.gather({ keys, lengths, values }), call, 8);
+}
+
 test('exported TorchRec collections', { skip: withoutTorchRec() }, async (t) => {
-  const folder = temporaryFolder();
-  const { cases, refusals } = JSON.parse(runScript(TORCHREC_PYTHON, 'torchrec_cases.py', folder));
+  const [{ towers, ...cases }, managed] = exportCases(TORCHREC_PYTHON, ['torchrec_cases', 'managed_cases']);
 
   for (const [name, call] of Object.entries(cases)) {
     await t.test(name, async () => {
@@ -51,7 +61,7 @@ test('exported TorchRec collections', { skip: withoutTorchRec() }, async (t) => 
   }
 
   await t.test('names that clash become paths', async () => {
-    const { names } = await load(join(folder, 'towers.safetensors'));
+    const { names } = await load(towers);
     assert.deepEqual(names, [
       'user.embedding_bags.a',
       'user.embedding_bags.b',
@@ -61,7 +71,5 @@ test('exported TorchRec collections', { skip: withoutTorchRec() }, async (t) => 
     ]);
   });
 
-  for (const [name, message] of Object.entries(REFUSALS)) {
-    await t.test(`refused: ${name}`, () => assert.match(refusals[name], message));
-  }
+  for (const [name, call] of Object.entries(managed)) await t.test(`managed ${name}`, () => checkManaged(name, call));
 });

@@ -2,7 +2,6 @@
 
 import sys
 import types
-import unittest
 
 import torch
 from torch import nn
@@ -44,7 +43,3 @@ class WithoutLegacyTest(ExportCase):
         self.assertEqual(
             set(self.exported(model, example_inputs=(torch.tensor([[1, 2]]),))), {"0", "1.weight", "1.bias"}
         )
-
-
-if __name__ == "__main__":
-    unittest.main(warnings="ignore")

@@ -1,7 +1,7 @@
 """Turns a list of labels into the tensors that the file stores.
 
 Those include the labels' index. `load` could build it, but embag/remote needs it to find a label in a few small reads.
-So this is a second writer beside src/tables/labels.c, and tests/export/labels.test.js holds it to that one.
+So this is a second writer beside src/tables/labels.c, and tests/export/export.test.js holds it to that one.
 """
 
 from __future__ import annotations

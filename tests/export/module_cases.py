@@ -1,13 +1,9 @@
-"""Exports PyTorch modules into a folder, and prints what each of them computes: cases.py FOLDER."""
+"""PyTorch modules, with what each of them computes."""
 
 import copy
-import json
-import sys
-import warnings
-from pathlib import Path
 
 import torch
-from embag_export import export
+from export_case import export_to_new_file
 from torch import nn
 from torch.ao import quantization
 from torch.ao.nn import quantized
@@ -19,14 +15,11 @@ IDS = torch.tensor([row for bag in BAGS for row in bag])
 OFFSETS = torch.tensor([0, *map(len, BAGS[:-1])]).cumsum(0)
 QCONFIGS = {8: quantization.float_qparams_weight_only_qconfig, 4: quantization.float_qparams_weight_only_qconfig_4bit}
 
-folder = Path(sys.argv[1])
 cases = {}
 
 
 def add(name, model, **options):
-    path = folder / f"{len(cases)}.safetensors"
-    export(model, path, **options)
-    cases[name] = {"path": str(path)}
+    cases[name] = {"path": export_to_new_file(model, **options)}
     return cases[name]
 
 
@@ -120,8 +113,6 @@ def whole_model():
     case["weights"] = {name: getattr(model, name).weight.flatten().tolist() for name in ("words", "positions")}
 
 
-torch.manual_seed(0)
-warnings.simplefilter("ignore")
-for group in (float_modules, quantized_modules, widths, whole_model):
-    group()
-print(json.dumps(cases))
+def export_all():
+    for group in (float_modules, quantized_modules, widths, whole_model):
+        group()

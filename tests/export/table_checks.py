@@ -1,12 +1,10 @@
-"""What the exporter refuses, and what needs no JavaScript to check. export.test.js runs this."""
+"""What the exporter refuses of tables and options, and how it writes a file."""
 
 import copy
-import json
 import os
 import resource
 import stat
 import tracemalloc
-import unittest
 from types import SimpleNamespace
 from unittest import mock
 
@@ -17,7 +15,6 @@ from embag_export.graphs.interpreter import interpret
 from embag_export.tables import CHUNK_VALUES, is_loadable
 from export_case import ExportCase
 from exported import manifest_of
-from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import nn
 from torch.ao import quantization
@@ -277,8 +274,7 @@ class ExportTest(ExportCase):
 
     def test_a_file_with_nothing_new_is_of_version_1(self):
         export(table(), self.path)
-        with safe_open(self.path, "pt") as file:
-            self.assertEqual(json.loads(file.metadata()["embag"])["version"], 1)
+        self.assertEqual(manifest_of(self.path)["version"], 1)
 
     def test_sparse_buffers_are_saved_dense(self):
         model = beside()
@@ -316,7 +312,3 @@ class ExportTest(ExportCase):
         for path, mode in {self.path: 0o600, self.folder / "new": 0o644}.items():
             export(table(), path)
             self.assertEqual(stat.S_IMODE(path.stat().st_mode), mode)
-
-
-if __name__ == "__main__":
-    unittest.main(warnings="ignore")
