@@ -13,58 +13,41 @@ const STALL_SECONDS = 15;
 /**
  * @template T
  * @param {string} path
- * @param {(signal: AbortSignal, onData: () => void) => Promise<T>} download
+ * @param {(response: Response) => Promise<T>} read
  */
-async function unlessStalled(path, download) {
+async function download(path, read) {
   const stall = new AbortController();
   const startTimer = () => setTimeout(() => stall.abort(), 1000 * STALL_SECONDS);
   let timer = startTimer();
-  try {
-    return await download(stall.signal, () => {
+  const watched = new TransformStream({
+    transform(chunk, output) {
       clearTimeout(timer);
       timer = startTimer();
-    });
+      output.enqueue(chunk);
+    },
+  });
+  try {
+    const response = await fetch(path, { signal: stall.signal });
+    if (!response.ok) throw new Error(`HTTP ${response.status}`);
+    return await read(new Response(response.body?.pipeThrough(watched)));
   } catch (cause) {
-    throw stall.signal.aborted ? new Error(`${path}: nothing came for ${STALL_SECONDS} seconds`, { cause }) : cause;
+    const why = stall.signal.aborted
+      ? `nothing came for ${STALL_SECONDS} seconds`
+      : /** @type {Error} */ (cause).message;
+    throw new Error(`${path}: ${why}`, { cause });
   } finally {
     clearTimeout(timer);
   }
 }
 
 /** @param {string} path */
-export function fetchJson(path) {
-  return unlessStalled(path, async (signal, onData) => {
-    try {
-      const response = await fetch(path, { signal });
-      if (!response.ok) throw new Error(`HTTP ${response.status}`);
-      const watched = new TransformStream({
-        transform(chunk, output) {
-          onData();
-          output.enqueue(chunk);
-        },
-      });
-      return await new Response(response.body?.pipeThrough(watched)).json();
-    } catch (cause) {
-      throw new Error(`${path}: ${/** @type {Error} */ (cause).message}`, { cause });
-    }
-  });
-}
+export const fetchJson = (path) => download(path, (response) => response.json());
 
 /**
  * @param {string} path
- * @param {(loaded: number, total: number) => void} onProgress
+ * @param {(progress: { loaded: number, total: number }) => void} onProgress
  */
-export function fetchModel(path, onProgress) {
-  return unlessStalled(path, (signal, onData) =>
-    load(path, {
-      signal,
-      onProgress({ loaded, total }) {
-        onData();
-        onProgress(loaded, total);
-      },
-    }),
-  );
-}
+export const fetchModel = (path, onProgress) => download(path, (response) => load(response, { onProgress }));
 
 export const WIDTHS = /** @type {const} */ ([8, 4, 2]);
 
@@ -106,7 +89,7 @@ export class Widths {
    * @param {OnProgress} onProgress
    */
   async #fetch(bits, onProgress) {
-    const model = await fetchModel(tablePath(bits), (loaded, total) => onProgress(bits, loaded, total));
+    const model = await fetchModel(tablePath(bits), ({ loaded, total }) => onProgress(bits, loaded, total));
     const table = model.table('films');
     this.loaded.set(bits, { table });
     return table;
