@@ -82,12 +82,8 @@ describe('the film page', { skip: withoutChromium() }, () => {
 
   /** The browser keeps the scripts and styles from one test to the next, but never the data. */
   function answer(request, response) {
-    const usual = () =>
-      files(
-        root,
-        {},
-        { 'cache-control': /\.(js|css)$/.test(request.url) ? 'max-age=600' : 'no-store' },
-      )(request, response);
+    const headers = { 'cache-control': /\.(js|css)$/.test(request.url) ? 'max-age=600' : 'no-store' };
+    const usual = () => files(root, {}, headers)(request, response);
     const name = Object.keys(answers).find((end) => request.url.endsWith(end));
     return name ? answers[name](response, usual) : usual();
   }
@@ -262,11 +258,7 @@ describe('the film page', { skip: withoutChromium() }, () => {
     const page = await visit(t, `?picks=${labels.map(keyOf)}`);
     assert.deepEqual(await picks(page), labels);
     const before = await hues(page);
-    for (const label of labels.slice(0, 2))
-      await page
-        .locator('#picks')
-        .getByRole('button', { name: `Remove ${label}` })
-        .click();
+    for (const label of labels.slice(0, 2)) await page.getByRole('button', { name: `Remove ${label}` }).click();
     assert.deepEqual(await hues(page), before.slice(2));
     assert.deepEqual(new Set(await page.locator('.because b').allTextContents()), new Set(['Gladiator (1992)']));
     assert.equal(await page.getAttribute('#results li', 'style'), await page.getAttribute('#picks li', 'style'));

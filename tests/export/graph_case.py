@@ -46,4 +46,6 @@ class GraphCase(ExportCase):
             torch.testing.assert_close(got.expand_as(wanted), wanted, rtol=0, atol=bound, equal_nan=True)
 
     def assert_family_runs(self, family):
+        """When it is exported from one sample."""
+        self.graph_of(family.model, *family.inputs(1).values(), **family.options)
         self.assert_runs_as(family.model, *family.inputs(50).values(), tolerance=0.03 if family.is_int8 else 1e-5)

@@ -21,9 +21,7 @@ class OperatorTest(GraphCase):
     def test_every_family_from_one_sample(self):
         for name, build in PLAIN_FAMILIES.items():
             with self.subTest(name):
-                family = build()
-                self.graph_of(family.model, *family.inputs(1).values(), **family.options)
-                self.assert_family_runs(family)
+                self.assert_family_runs(build())
 
     def test_a_batch_is_not_mistaken_for_another_axis(self):
         model = Lambda(lambda m, x: x.transpose(1, 2).flatten(1) * torch.arange(7 * 11 * 13))

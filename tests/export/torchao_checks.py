@@ -1,6 +1,7 @@
 """Models that torchao has quantized."""
 
 import torch
+from exported import manifest_of
 from families import FAMILIES, Thumbnails, thumbnail_inputs
 from graph_case import GraphCase
 from safetensors.torch import load_file
@@ -64,10 +65,9 @@ class TorchaoTest(GraphCase):
             self.assert_runs_as(model, torch.arange(10), tolerance=0.02)
 
     def test_pt2e_for_x86(self):
-        family = FAMILIES["int8-pt2e"]()
-        nodes = self.graph_of(family.model, *family.inputs(1).values())["nodes"]
+        self.assert_family_runs(FAMILIES["int8-pt2e"]())
+        nodes = manifest_of(self.path)["graph"]["nodes"]
         self.assertEqual([node["table"] for node in nodes if node["op"] == "embedding"], ["users"])
-        self.assert_family_runs(family)
 
     def test_pt2e_keeps_its_codes_and_scales(self):
         example = tuple(thumbnail_inputs(64).values())

@@ -30,9 +30,7 @@ class TorchRecGraphTest(GraphCase):
     def test_every_family_from_one_sample(self):
         for name in FAMILIES.keys() - PLAIN_FAMILIES.keys() - {"int8-pt2e"}:
             with self.subTest(name):
-                family = FAMILIES[name]()
-                self.graph_of(family.model, *family.inputs(1).values(), **family.options)
-                self.assert_family_runs(family)
+                self.assert_family_runs(FAMILIES[name]())
 
     def test_dlrm_is_as_plain_as_if_written_by_hand(self):
         family = FAMILIES["dlrm"]()
