@@ -62,6 +62,9 @@ export function mustBe(subject, expected, value, code = 'EMBAG_ARGUMENT', detail
   return new EmbagError(code, `${subject} must be ${expected}, got ${show(value)}`, details);
 }
 
+export const damaged = (/** @type {string} */ problem) =>
+  new EmbagError('EMBAG_FORMAT', `the file is damaged: ${problem}`);
+
 /** @param {number} bytes @param {unknown} cause */
 export const outOfMemory = (bytes, cause) =>
   new EmbagError('EMBAG_MEMORY', `out of memory: ${bytes} more bytes were needed. Dispose of unused tables`, {

@@ -7,7 +7,7 @@ import { KINDS } from '../tables/fields.js';
 import { FORMATS, rowBytes } from '../tables/formats.js';
 import { indexWords } from '../tables/labels.js';
 import { compact } from '../tables/store.js';
-import { settingsOf, storeOf, Table } from '../tables/table.js';
+import { storeOf, Table } from '../tables/table.js';
 import { checkTotalDim, INDEX_KEY, MANIFEST_KEY, manifestText } from './manifest.js';
 import { layOutFile } from './safetensors.js';
 
@@ -176,7 +176,7 @@ export function planFile(source, options, owner, arrangements) {
     const storedRows = arrangement?.rows.length ?? store.storedRows;
     const mappedIds = store.isMapped || arrangement ? store.rows : undefined;
     return {
-      ...settingsOf(table),
+      ...store.settings,
       name,
       bits,
       dim,

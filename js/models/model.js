@@ -6,7 +6,7 @@ import { Field } from '../tables/fields.js';
 import { checkSettings } from '../tables/formats.js';
 import { Labels } from '../tables/labels.js';
 import { Store } from '../tables/store.js';
-import { settingsOf, storeOf, Table } from '../tables/table.js';
+import { storeOf, Table } from '../tables/table.js';
 import { SharedArena } from '../wasm/arena.js';
 import { Block } from '../wasm/heap.js';
 import { BAG_FIELDS, Collection, featuresOf, GATHER_FIELDS, readJagged } from './collection.js';
@@ -186,10 +186,10 @@ function handleOf({ tables, ...options }) {
         `table ${show(name)} is not in shared memory. Load it with { shared: true }`,
       );
     }
-    const { bits, dim, rows, storedRows, isMapped, layout, labels, fields } = store;
+    const { bits, dim, rows, storedRows, isMapped, layout, settings, labels, fields } = store;
     return {
       name,
-      settings: settingsOf(table),
+      settings,
       store: { bits, dim, rows, storedRows, isMapped, layout, place: placeOf(store) },
       labels: shareLabels(labels),
       fields: [...fields].map(([name, field]) => ({

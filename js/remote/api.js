@@ -5,16 +5,16 @@ import { show, within } from '../errors.js';
 import { BAG_FIELDS, Collection, featuresOf, numberKeys, readJagged } from '../models/collection.js';
 import { pick } from '../models/contents.js';
 import { detachAll, input, integers } from '../tables/arrays.js';
-import { copyIds, localPadding, renumber } from '../tables/ids.js';
+import { copyIds, localPadding, renumber, startsOf } from '../tables/ids.js';
 import { checkApartFromBags, checkBagCall } from '../tables/lookups.js';
+import { withTemporaryStores } from '../tables/store.js';
 import { Table } from '../tables/table.js';
 import { RemoteFile } from './file.js';
-import { indexIn, readOverview } from './remote-index.js';
-import { readExcerpt, tableIn, withStores } from './table.js';
+import { RemoteIndex, readOverview } from './remote-index.js';
+import { RemoteTable, readExcerpt } from './table.js';
 
+/** @import { Request } from '../models/collection.js' */
 /** @import { Input } from '../tables/arrays.js' */
-/** @import { Bags } from '../tables/lookups.js' */
-/** @import { Jagged } from '../types/index.js' */
 /** @import * as Public from '../types/remote.js' */
 /** @import { Version } from './file.js' */
 /** @import { Task } from './task.js' */
@@ -22,16 +22,16 @@ import { readExcerpt, tableIn, withStores } from './table.js';
 export { EmbagError } from '../errors.js';
 export { r2Reader } from './sources.js';
 
-/** @type {typeof import('../types/remote.js').open} */
+/** @type {typeof Public.open} */
 export async function open(source, options) {
   const file = new RemoteFile(source, options);
   return file.call(options?.signal, [], () => new RemoteModel(file));
 }
 
-/** @type {typeof import('../types/remote.js').openIndex} */
+/** @type {typeof Public.openIndex} */
 export async function openIndex(source, options) {
   const file = new RemoteFile(source, options, readOverview);
-  return file.call(options?.signal, [], () => indexIn(file));
+  return file.call(options?.signal, [], () => /** @type {any} */ (new RemoteIndex(file)));
 }
 
 /** js/types/remote.d.ts documents the methods. @implements {Public.RemoteModel} */
@@ -60,28 +60,27 @@ class RemoteModel {
   /** @type {Public.RemoteModel['table']} */
   table(name) {
     this.#file.checkLive();
-    return tableIn(this.#file, name);
+    return /** @type {any} */ (new RemoteTable(this.#file, name));
   }
 
   /** @type {Public.RemoteModel['tensor']} */
   async tensor(name, options) {
-    return this.#file.call(
-      checkOptions(options, ['signal'], 'tensor').signal,
-      [],
-      async ({ records, tables, tensors }, task) => {
-        const tensor = pick(tensors, name, 'tensor', tables);
-        return {
-          dtype: tensor.dtype,
-          shape: [...tensor.shape],
-          data: await records.readAll(tensor, task),
-        };
-      },
-    );
+    const { signal } = checkOptions(options, ['signal'], 'tensor');
+    return this.#file.call(signal, [], async ({ records, tables, tensors }, task) => {
+      const tensor = pick(tensors, name, 'tensor', tables);
+      return { dtype: tensor.dtype, shape: [...tensor.shape], data: await records.readAll(tensor, task) };
+    });
   }
 
   /** @type {Public.RemoteModel['bag']} */
-  bag(input, options) {
-    return bagFeatures(this.#file, input, options);
+  async bag(input, options) {
+    const { out, signal } = checkOptions(options, ['out', 'signal'], 'Model.bag');
+    const request = readJagged(input, BAG_FIELDS, 'Model.bag');
+    checkApartFromBags(out, request.bags);
+    const values = request.bags.ids.given;
+    detachAll(request.bags, ['ids', 'bounds', 'weights']);
+    const ranges = rangesOfKeys(request);
+    return this.#file.call(signal, [values], (version, task) => poolFeatures(version, task, request, ranges, out));
   }
 
   dispose() {
@@ -95,60 +94,47 @@ class RemoteModel {
 
 // ---- RemoteModel.bag. Each feature gets a table of the rows that its key names, and those pool as a loaded model's do
 
-/** Checks the lengths or offsets, and gives where each key's ids start, and where the last end. @param {Bags} bags */
-function keyStarts(bags) {
-  const { ids, bounds, layout, keys, batch } = bags;
-  checkBagCall(/** @type {any} */ ({ bags }), { rows: 1, dim: 1 }, { pooling: 'sum' });
-  const offsets = [...copyIds(/** @type {Input} */ (bounds), ids.length + 1)];
-  if (layout === Layout.LENGTHS) {
-    offsets.unshift(0);
-    for (let i = 1; i < offsets.length; i++) offsets[i] += offsets[i - 1];
-  }
-  return Array.from({ length: keys + 1 }, (_, key) => offsets[key * batch] ?? 0);
+/** Checks the lengths or offsets, and gives where each key's ids start and end. @param {Request} request */
+function rangesOfKeys({ keys, bags }) {
+  const { ids, bounds, layout, batch } = bags;
+  checkBagCall(/** @type {any} */ ({ bags }), { rows: 1, dim: 1 });
+  const checked = copyIds(/** @type {Input} */ (bounds), ids.length + 1);
+  const offsets = layout === Layout.LENGTHS ? startsOf(checked) : checked;
+  const startOf = (/** @type {number} */ number) => offsets[number * batch] ?? 0;
+  return new Map([...numberKeys(keys)].map(([key, number]) => [key, [startOf(number), startOf(number + 1)]]));
 }
 
 /**
- * `Model.bag`, on a remote model.
- * @param {RemoteFile} file
- * @param {Jagged} given
- * @param {any} options
+ * @param {Version} version
+ * @param {Task} task
+ * @param {Request} request
+ * @param {Map<string, number[]>} ranges
+ * @param {Float32Array | undefined} out
  */
-async function bagFeatures(file, given, options) {
-  const { out, signal } = checkOptions(options, ['out', 'signal'], 'Model.bag');
-  const { keys, bags } = readJagged(given, BAG_FIELDS, 'Model.bag');
-  checkApartFromBags(out, bags);
-  const values = bags.ids.given;
-  const { ids } = detachAll(bags, ['ids', 'bounds', 'weights']);
-  const [starts, numbers] = [keyStarts(bags), numberKeys(keys)];
-
-  /** @param {Version} version @param {Task} task */
-  async function action({ records, tables }, task) {
-    const localIds = new Int32Array(ids.length);
-    const features = featuresOf([...tables].map(([name, plan]) => [name, { ...plan.settings, plan }])).map(
-      (feature) => {
-        // The collection names a key that is missing.
-        const number = numbers.get(feature.key) ?? keys.length;
-        const [start, end] = [starts[number], starts[number + 1] ?? 0];
-        const own = input(ids.type, ids.data.slice(start, end), ids.name, ids.given.slice(start, end));
-        const { wanted, places } = within(`key ${show(feature.key)}`, () =>
-          renumber(own, feature.table.plan.rows, (i) => start + i),
-        );
-        localIds.set(places, start);
-        return { ...feature, wanted };
-      },
-    );
-    const makers = await Promise.all(
-      features.map(({ table, wanted }) =>
-        readExcerpt({ records, plan: table.plan, task }, wanted, [table.paddingIndex ?? -1]),
-      ),
-    );
-    return withStores(makers, (stores) => {
-      const local = features.map(({ table, wanted, ...feature }, i) => ({
-        ...feature,
-        table: new Table(stores[i], { ...table, paddingIndex: localPadding(wanted, table.paddingIndex) }),
-      }));
-      return new Collection(local).bag({ keys, bags: { ...bags, ids: integers(localIds, ids.name) } }, out);
+async function poolFeatures({ records, tables }, task, { keys, bags }, ranges, out) {
+  const { ids } = bags;
+  const features = featuresOf([...tables].map(([name, plan]) => [name, { ...plan.settings, plan }]));
+  const localIds = new Int32Array(ids.length);
+  const wanted = features.map(({ key, table }) => {
+    // The collection names a key that is missing.
+    const [start, end] = ranges.get(key) ?? [0, 0];
+    const own = input(ids.type, ids.data.slice(start, end), ids.name, ids.given.slice(start, end));
+    const renumbered = within(`key ${show(key)}`, () => renumber(own, table.plan.rows, (i) => start + i));
+    localIds.set(renumbered.places, start);
+    return renumbered.wanted;
+  });
+  const excerpts = await Promise.all(
+    features.map(({ table: { plan, paddingIndex = -1 } }, i) =>
+      readExcerpt({ records, plan, task }, wanted[i], [paddingIndex]),
+    ),
+  );
+  const shapes = excerpts.map(({ shape }) => shape);
+  return withTemporaryStores(shapes, (stores) => {
+    const local = features.map(({ table, ...feature }, i) => {
+      excerpts[i].fill(stores[i]);
+      const paddingIndex = localPadding(wanted[i], table.paddingIndex);
+      return { ...feature, table: new Table(stores[i], { ...table.plan.settings, paddingIndex }) };
     });
-  }
-  return file.call(signal, [values], action);
+    return new Collection(local).bag({ keys, bags: { ...bags, ids: integers(localIds, ids.name) } }, out);
+  });
 }

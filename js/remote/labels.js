@@ -1,19 +1,8 @@
 // A remote table's labels, found through their index. docs/file-format.md describes it.
 import { AMBIGUOUS, FINGERPRINT_SHIFT, IndexWord, MAX_PROBES, REPEATED, UNKNOWN } from '../../generated/tables.js';
-import { checkOptions } from '../arguments.js';
-import { EmbagError } from '../errors.js';
+import { damaged } from '../errors.js';
 import { parseJson } from '../json.js';
-import { detached } from '../tables/arrays.js';
-import {
-  distinct,
-  labelsIn,
-  positionIn,
-  readIds,
-  readIdsOfCall,
-  renumber,
-  resolveIds,
-  withIds,
-} from '../tables/ids.js';
+import { distinct, labelsIn, positionIn, resolveIds, startsOf, withIds } from '../tables/ids.js';
 import { withKernels } from '../tables/kernels.js';
 import { encodeLabels, indexWords, Labels, slotCount } from '../tables/labels.js';
 import { heap } from '../wasm/heap.js';
@@ -22,9 +11,7 @@ import { heap } from '../wasm/heap.js';
 /** @import { Input } from '../tables/arrays.js' */
 /** @import { Lookup } from '../tables/ids.js' */
 /** @import { Form, Label } from '../tables/labels.js' */
-/** @import { IdsOfOptions } from '../types/index.js' */
-/** @import { SignalOption } from '../types/remote.js' */
-/** @import { Caller, Scope } from './table.js' */
+/** @import { Scope } from './catalogue.js' */
 
 const { CHECKSUM, SEED, SLOTS } = IndexWord;
 
@@ -49,12 +36,13 @@ const idIn = (/** @type {number} */ slot) => (slot % REPEATED) - 1;
  * Reads the labels of a table.
  * @param {Scope} scope
  * @param {string} owner
- * @returns {{ labelsOf(ids: Int32Array): Promise<string[]>, find(list: Label[]): Promise<Int32Array> }} `labelsOf`
- *   takes
- *   ascending and distinct ids, and `find` gives each label's id, or UNKNOWN or AMBIGUOUS
+ * @returns {{ labelsOf(ids: Int32Array): Promise<string[]>, find(list: Label[]): Promise<Int32Array> }} as `Labels` has
+ *   them, but the ids must be ascending and distinct
  */
-function openLabels({ records, plan, task }, owner) {
+export function openLabels({ records, plan, task }, owner) {
   const { rows, forgotten } = plan;
+  // A table with no rows may yet get labels.
+  if (rows === 0) return { labelsOf: async () => [], find: async (list) => new Int32Array(list.length).fill(UNKNOWN) };
   const index = /** @type {TensorInfo} */ (plan.index);
   const labels = labelsIn(plan, owner);
   const form = /** @type {Form} */ (labels.dtype);
@@ -83,27 +71,21 @@ function openLabels({ records, plan, task }, owner) {
       );
       return Array.from(keys, (key, i) => (blanks?.[i] ? '' : `${key}`));
     }
-    const edges = await records.read(
-      index,
-      ids.map((id) => SLOTS + count + id),
-      task,
-      () => 2,
-    );
+    const edgesAt = ids.map((id) => SLOTS + count + id);
+    const edges = await records.read(index, edgesAt, task, () => 2);
     const sizes = new Map();
     for (let i = 0; i < edges.length; i += 2) {
       const [start, end] = [edges[i], edges[i + 1] - 1];
       if (start < edges[i - 1] || end <= start || end >= labels.byteLength) {
         records.cache.clear();
-        throw new EmbagError('EMBAG_FORMAT', 'the file is damaged: its labels have a bad index');
+        throw damaged('its labels have a bad index');
       }
       sizes.set(start, end - start);
     }
     const text = await records.read(labels, [...sizes.keys()], task, (start) => sizes.get(start));
-    let end = 0;
-    return Array.from(sizes.values(), (size) => {
-      end += size;
-      return `${records.checked(() => parseJson(text.subarray(end - size, end), 'labels'))}`;
-    });
+    const starts = startsOf(sizes.values());
+    const parse = (/** @type {number} */ i) => `${parseJson(text.subarray(starts[i], starts[i + 1]), 'labels')}`;
+    return records.checked(() => Array.from(ids.keys(), parse));
   }
 
   /**
@@ -118,12 +100,8 @@ function openLabels({ records, plan, task }, owner) {
     const wrapped = places.flatMap(({ home }) => (countOf(home) < MAX_PROBES ? [SLOTS, home] : home));
     const firsts = distinct(Int32Array.from(wrapped));
     const words = await records.read(index, firsts, task, countOf);
-    const windows = new Map();
-    let at = 0;
-    for (const first of firsts) {
-      windows.set(first, words.subarray(at, at + countOf(first)));
-      at += countOf(first);
-    }
+    const starts = startsOf(firsts.map(countOf));
+    const windows = new Map(Array.from(firsts, (first, i) => [first, words.subarray(starts[i], starts[i + 1])]));
     return places.map(({ home, fingerprint }) => {
       const slots = [];
       const own = windows.get(home);
@@ -171,7 +149,7 @@ export async function outlineLabels(scope) {
 }
 
 /** @param {Lookup} lookup @param {Scope} scope */
-async function lookUp(lookup, scope) {
+export async function lookUp(lookup, scope) {
   const ids = await openLabels(scope, lookup.owner).find(lookup.lists.flatMap((list) => [...list]));
   return resolveIds(lookup, scope.plan.rows, (list, first) => ids.slice(first, first + list.length));
 }
@@ -184,33 +162,3 @@ async function lookUp(lookup, scope) {
  */
 export const findIds = async (given, scope) =>
   /** @type {T} */ (given?.lookup ? withIds(given, await lookUp(given.lookup, scope)) : given);
-
-/**
- * `idsOf`, on a remote table or index.
- * @param {Caller} makeCall
- * @param {unknown} given
- * @param {(IdsOfOptions & SignalOption) | undefined} options
- */
-export async function idsOf(makeCall, given, options) {
-  const { signal, missing } = checkOptions(options, ['missing', 'signal'], 'idsOf');
-  const call = readIdsOfCall(given, { missing });
-  // The caller may change its arrays while the call waits.
-  const lists = call.lists.map((list) => [...list]);
-  return makeCall(signal, [], (scope) => lookUp({ ...call, lists }, scope));
-}
-
-/**
- * `labelsOf`, on a remote table or index.
- * @param {Caller} makeCall
- * @param {unknown} given
- * @param {SignalOption | undefined} options
- */
-export async function labelsOf(makeCall, given, options) {
-  const { signal } = checkOptions(options, ['signal'], 'labelsOf');
-  const ids = detached(readIds(given, 'ids'));
-  return makeCall(signal, [given], async (scope) => {
-    const { wanted, places } = renumber(await findIds(ids, scope), scope.plan.rows);
-    const found = await openLabels(scope, 'labelsOf').labelsOf(wanted);
-    return Array.from(places, (place) => found[place]);
-  });
-}

@@ -3,6 +3,7 @@ import { allocate, checkLimit } from '../arguments.js';
 import { show } from '../errors.js';
 import { MAX_TENSOR_BYTES } from '../files/safetensors.js';
 import { measureTensor } from '../models/contents.js';
+import { countUp } from '../tables/ids.js';
 import { wrongLength } from './sources.js';
 
 /** @import { TensorInfo } from '../files/safetensors.js' */
@@ -121,7 +122,7 @@ export class Records {
   /**
    * The elements of some rows of a matrix, or elements of a vector, one after another.
    * @param {TensorInfo} tensor
-   * @param {ArrayLike<number>} firsts ascending and distinct
+   * @param {ArrayLike<number>} firsts ascending, unless there is a `countOf`
    * @param {Task} task
    * @param {(first: number) => number} [countOf] how many to read from each, if not one. The cache needs it to be the
    *   same in every call
@@ -130,19 +131,20 @@ export class Records {
     // One row and the stretch that starts with it are different records.
     const keyOf = (/** @type {number} */ offset) => (countOf ? -offset : offset);
     const unit = tensor.byteLength / tensor.shape[0];
-    let total = 0;
-    for (let i = 0; i < firsts.length; i++) total += (countOf?.(firsts[i]) ?? 1) * unit;
-    const bytes = allocate(Uint8Array, total);
+    const places = new Float64Array(firsts.length + 1);
+    for (let i = 0; i < firsts.length; i++) places[i + 1] = places[i] + (countOf?.(firsts[i]) ?? 1) * unit;
+    const bytes = allocate(Uint8Array, places[firsts.length]);
 
+    const inFileOrder = countUp(firsts.length);
+    if (countOf) inFileOrder.sort((a, b) => firsts[a] - firsts[b]);
     /** @type {Range[]} */
     const ranges = [];
-    for (let i = 0, at = 0; i < firsts.length; i++) {
+    for (const i of inFileOrder) {
       const offset = tensor.start + firsts[i] * unit;
-      const size = (countOf?.(firsts[i]) ?? 1) * unit;
+      const size = places[i + 1] - places[i];
       const cached = this.cache.get(keyOf(offset), size);
-      if (cached) bytes.set(cached, at);
-      else extend(ranges, offset, size, at);
-      at += size;
+      if (cached) bytes.set(cached, places[i]);
+      else extend(ranges, offset, size, places[i]);
     }
 
     // A long call queues a few requests at a time, so that a short one need not wait for all of it.

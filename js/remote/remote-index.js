@@ -1,34 +1,26 @@
 // A remote index. Its centroids are in memory, and each search fetches the lists that the kernel asks for.
 import { MAX_LISTS } from '../../generated/search.js';
-import { allocate, checkLimit, DISPOSE } from '../arguments.js';
+import { checkLimit, DISPOSE } from '../arguments.js';
 import { pick } from '../models/contents.js';
 import { checkTags, metricOf, taggedFormat } from '../search/codes.js';
 import { checkLists, describe, inIndex, listAt, TABLE_NAMES, TENSOR_NAMES, upgradeTags } from '../search/file.js';
-import { beside, InvertedFile, tableOf } from '../search/inverted-file.js';
-import {
-  checkLabels,
-  checkShape,
-  planSearch,
-  rankOnTable,
-  readSearchCall,
-  runSearch,
-  SEARCH_OPTIONS,
-  withoutLowScores,
-} from '../search/search.js';
+import { beside, centroidTable, InvertedFile } from '../search/inverted-file.js';
+import * as search from '../search/search.js';
 import { detachAll } from '../tables/arrays.js';
-import { distinct, PRUNED, positionIn } from '../tables/ids.js';
+import { distinct, startsOf } from '../tables/ids.js';
 import { checkQuery } from '../tables/search.js';
-import { withNewStore } from '../tables/store.js';
+import { withTemporaryStores } from '../tables/store.js';
 import { storeOf } from '../tables/table.js';
+import { callOn, RemoteCatalogue, searchRemote } from './catalogue.js';
 import { outlineLabels } from './labels.js';
-import { callerOf, handleOf, readRowNumbers, searchRemote, storeFrom, withStores } from './table.js';
+import { readRows } from './table.js';
 
 /** @import { Plan, Progress, SearchCall } from '../search/search.js' */
 /** @import { Best } from '../tables/filters.js' */
 /** @import { Store } from '../tables/store.js' */
 /** @import * as Public from '../types/remote.js' */
+/** @import { Scope } from './catalogue.js' */
 /** @import { RemoteFile, Version } from './file.js' */
-/** @import { Caller, Scope } from './table.js' */
 /** @import { Task } from './task.js' */
 
 /** @typedef {{ index: InvertedFile, starts: Int32Array, hasOldTags: boolean, fields: Public.IndexFields }} Overview */
@@ -37,7 +29,41 @@ import { callerOf, handleOf, readRowNumbers, searchRemote, storeFrom, withStores
  * @typedef {{ bytes: Uint8Array, rowOf: (row: number) => number }} Fetched
  */
 
-const OPTIONS = [...SEARCH_OPTIONS, 'signal'];
+const OPTIONS = [...search.SEARCH_OPTIONS, 'signal'];
+
+/** js/types/remote.d.ts documents the methods. */
+export class RemoteIndex extends RemoteCatalogue {
+  #file;
+
+  /** @param {RemoteFile} file */
+  constructor(file) {
+    super(file, 'rows', () => overviewOf(file.latest).fields);
+    this.#file = file;
+    Object.freeze(this);
+  }
+
+  /** @type {Public.RemoteIndex['topK']} */
+  async topK(query, k, options) {
+    const given = search.readSearchCall(query, k, options, query?.length, OPTIONS);
+    detachAll(given, ['query', 'excluded', 'ids', 'mask', 'bias']);
+    const { signal, exclude, candidates } = options ?? {};
+    return callOn(this, signal, [exclude, candidates], (scope) =>
+      searchRemote(given, scope, async (call) => {
+        const best = await searchInRounds(scope, call);
+        if (call.rerank === undefined) return search.withoutLowScores(best, call.minScore);
+        return rerank(scope, call, best.ids, signal);
+      }),
+    );
+  }
+
+  dispose() {
+    this.#file.dispose();
+  }
+
+  [DISPOSE]() {
+    this.dispose();
+  }
+}
 
 /**
  * @param {Version} version
@@ -52,7 +78,9 @@ export async function readOverview({ records, tables, tensors, metadata }, task)
   for (const { byteLength, name } of parts.slice(1)) checkLimit(byteLength, 4 * MAX_LISTS + 4, name, 'bytes');
   const [packed, ...vectors] = await Promise.all(parts.map((tensor) => records.readAll(tensor, task)));
   const lists = inIndex(() => checkLists(vectors, centroids.rows, plan.storedRows));
-  const index = new InvertedFile(info, tableOf(inIndex(() => storeFrom(centroids, packed)))).describeLists(lists);
+  const index = new InvertedFile(info, centroidTable(packed, info.space.width));
+  inIndex(() => index.centroidStore.admit());
+  index.describeLists(lists);
 
   const { space, bits, probes, recall } = info;
   const fields = { rows: plan.rows, dim: space.dim, bits, metric: metricOf(space), lists: index.count, probes, recall };
@@ -68,16 +96,15 @@ const overviewOf = (/** @type {Version} */ { overview }) => /** @type {Overview}
  * @returns {Promise<Fetched & { shortlist: Int32Array }>}
  */
 async function readShortlist(scope, ids) {
-  const rowOfId = await readRowNumbers(scope, ids);
-  const rows = distinct(rowOfId).filter((row) => row !== PRUNED);
-  const shortlist = new Int32Array(rows.length);
+  const { elements, numbers, mapping } = await readRows(scope, ids, []);
+  const shortlist = new Int32Array(numbers.length);
   // A typed array ignores a write at −1.
-  for (const [i, row] of rowOfId.entries()) shortlist[positionIn(rows, row)] = ids[i];
-  return { bytes: await scope.records.read(scope.plan.tensor, rows, scope.task), rowOf: (row) => rows[row], shortlist };
+  for (const [i, row] of mapping.entries()) shortlist[row] = ids[i];
+  return { bytes: elements, rowOf: (row) => numbers[row], shortlist };
 }
 
 /**
- * Fetches the lists that a search wants, and puts them in its order.
+ * Fetches the lists that a search wants, in its order.
  * @param {Scope} scope
  * @param {Progress} progress
  * @returns {Promise<Fetched & { progress: Progress }>}
@@ -85,27 +112,10 @@ async function readShortlist(scope, ids) {
 async function readLists(scope, progress) {
   const { records, plan, task } = scope;
   const { starts } = overviewOf(scope);
-  const rowBytes = plan.tensor.shape[1];
   const sizeAt = new Map(Array.from(progress.wanted, (list) => [starts[list], starts[list + 1] - starts[list]]));
-  const sizeOf = (/** @type {number} */ first) => /** @type {number} */ (sizeAt.get(first));
   const firsts = [...sizeAt.keys()];
-  const inFileOrder = distinct(Int32Array.from(firsts));
-  const read = await records.read(plan.tensor, inFileOrder, task, sizeOf);
-
-  const places = new Map();
-  let place = 0;
-  for (const first of firsts) {
-    places.set(first, place);
-    place += sizeOf(first);
-  }
-  const bytes = allocate(Uint8Array, read.length);
-  let at = 0;
-  for (const first of inFileOrder) {
-    const size = sizeOf(first);
-    bytes.set(read.subarray(at * rowBytes, (at + size) * rowBytes), places.get(first) * rowBytes);
-    at += size;
-  }
-  const ownStarts = Int32Array.from(places.values());
+  const bytes = await records.read(plan.tensor, firsts, task, (first) => Number(sizeAt.get(first)));
+  const ownStarts = startsOf(sizeAt.values());
   /** @param {number} row */
   function rowOf(row) {
     const list = listAt(ownStarts, row);
@@ -122,28 +132,25 @@ async function readLists(scope, progress) {
  */
 function searchFetched(scope, plan, { bytes, rowOf, ...round }) {
   const { index, starts, hasOldTags, fields } = overviewOf(scope);
-  const { info, centroidTable } = index;
-  /** @param {Store} store */
-  function fill(store) {
-    store.space().set(hasOldTags ? upgradeTags(bytes, info, starts, rowOf) : bytes);
-    store.admit(0, store.storedRows, { rowOf });
-    checkTags(store, { idCount: fields.rows, listCount: fields.lists, hasCopies: info.isRemote }, rowOf);
-    return store;
+  const { info } = index;
+  /** @param {Store[]} stores */
+  function run([rows]) {
+    scope.records.checked(() => {
+      rows.space().set(hasOldTags ? upgradeTags(bytes, info, starts, rowOf) : bytes);
+      rows.admit(0, rows.storedRows, { rowOf });
+      checkTags(rows, { idCount: fields.rows, listCount: fields.lists, hasCopies: info.isRemote }, rowOf);
+    });
+    return search.runSearch(plan, index, { ...round, rows });
   }
   const shape = { ...taggedFormat(info.space, info.bits), storedRows: bytes.length / scope.plan.tensor.shape[1] };
-  const make = () =>
-    scope.records.checked(() => withNewStore(shape, fill, beside(storeOf(centroidTable, 'the index'))));
-  return withStores([make], ([rows]) => runSearch(plan, index, { ...round, rows }));
+  return withTemporaryStores([shape], run, beside(index.centroidStore));
 }
 
-/**
- * @param {Scope} scope
- * @param {SearchCall} call
- */
-async function search(scope, call) {
+/** @param {Scope} scope @param {SearchCall} call */
+async function searchInRounds(scope, call) {
   const { index, fields } = overviewOf(scope);
   checkQuery(call.query, fields.dim);
-  const plan = planSearch(call, index, fields.rows, index.info.isRemote);
+  const plan = search.planSearch(call, index, fields.rows, index.info.isRemote);
   let progress = searchFetched(scope, plan, await readShortlist(scope, plan.shortlist ?? new Int32Array(0)));
   while (!progress.best) progress = searchFetched(scope, plan, await readLists(scope, progress));
   return progress.best;
@@ -160,36 +167,13 @@ async function search(scope, call) {
  */
 async function rerank(scope, call, found, signal) {
   const { index, fields } = overviewOf(scope);
-  const makeCall = callerOf(call.rerank);
-  const store = makeCall ? undefined : storeOf(call.rerank, 'rerank');
-  checkShape(call.rerank, fields);
+  const store = call.rerank instanceof RemoteCatalogue ? undefined : storeOf(call.rerank, 'rerank');
+  search.checkShape(call.rerank, fields);
   const own = await outlineLabels(scope);
-  const others = own && (store ? store.labels : await makeCall?.(signal, [], outlineLabels));
+  const others = own && (store ? store.labels : await callOn(call.rerank, signal, [], outlineLabels));
   if (own && others && (own.checksum === undefined || own.checksum !== others.checksum)) {
     const ids = distinct(found);
-    checkLabels(ids, await own.labelsOf(ids), await call.rerank.labelsOf(ids, { signal }));
+    search.checkLabels(ids, await own.labelsOf(ids), await call.rerank.labelsOf(ids, { signal }));
   }
-  return rankOnTable(call, index, found, store ? undefined : signal);
-}
-
-/** @type {(makeCall: Caller, query: any, k: number, options: any) => Promise<Best>} */
-async function topK(makeCall, query, k, options) {
-  const given = readSearchCall(query, k, options, query?.length, OPTIONS);
-  detachAll(given, ['query', 'excluded', 'ids', 'mask', 'bias']);
-  const { signal, exclude, candidates } = options ?? {};
-  return makeCall(signal, [exclude, candidates], (scope) =>
-    searchRemote(given, scope, async (call) => {
-      const best = await search(scope, call);
-      return call.rerank === undefined ? withoutLowScores(best, call.minScore) : rerank(scope, call, best.ids, signal);
-    }),
-  );
-}
-
-/**
- * @param {RemoteFile} file
- * @returns {Public.RemoteIndex}
- */
-export function indexIn(file) {
-  const dispose = () => file.dispose();
-  return handleOf(file, 'rows', { topK, dispose, [DISPOSE]: dispose }, () => overviewOf(file.latest).fields);
+  return search.rankOnTable(call, index, found, store ? undefined : signal);
 }

@@ -6,6 +6,7 @@ import { floats, integers } from '../tables/arrays.js';
 import { countUp, PRUNED } from '../tables/ids.js';
 import { Labels } from '../tables/labels.js';
 import { layOut, Store } from '../tables/store.js';
+import { Table } from '../tables/table.js';
 import {
   assign,
   coarseOf,
@@ -29,7 +30,7 @@ import {
   rotate,
   taggedFormat,
 } from './codes.js';
-import { beside, centroidTable, checkIndexSize, InvertedFile, roomForLists, tableOf } from './inverted-file.js';
+import { beside, centroidTable, checkIndexSize, InvertedFile, roomForLists } from './inverted-file.js';
 import { owned, run } from './kernels.js';
 import { readSearchCall, searchLoaded } from './search.js';
 
@@ -298,8 +299,8 @@ async function train(progress, space, points, count) {
  * @param {number} count of the new centroids
  */
 function canKeepCodes(earlier, { bits, cosine, lists }, count) {
-  const { info, liveRows } = earlier;
-  if (info.bits !== bits || info.space.cosine !== cosine || lists !== undefined || liveRows === 0) return false;
+  const { info, store } = earlier;
+  if (info.bits !== bits || info.space.cosine !== cosine || lists !== undefined || store.liveRows === 0) return false;
   const anchors = earlier.view('anchored').filter(Boolean).length;
   return anchors <= MAX_ANCHORS_PER_LIST * count && anchors + count <= MAX_LISTS;
 }
@@ -392,7 +393,7 @@ export async function build(runner, { bits, cosine, isRemote, lists, queries, ea
 
   const [store] = Store.create([shape], { spare });
   const info = { space, bits, isRemote, probes: 1, recall: undefined };
-  const index = new InvertedFile(info, centroidTable(found.centroids, space.width, beside(store)), tableOf(store));
+  const index = new InvertedFile(info, centroidTable(found.centroids, space.width, beside(store)), new Table(store));
   try {
     await encodeAll(progress, index, found, trials, source);
     const sizes = checkTags(store, { idCount, listCount: index.count, hasCopies: false });

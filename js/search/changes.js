@@ -6,7 +6,7 @@ import { MAX_LISTS } from '../../generated/search.js';
 import { allocate, concatenate } from '../arguments.js';
 import { changeable, commit, makeRoomFor } from '../tables/changes.js';
 import { countUp, distinct, positionIn } from '../tables/ids.js';
-import { withNewStore } from '../tables/store.js';
+import { withTemporaryStores } from '../tables/store.js';
 import {
   asPoints,
   assign,
@@ -102,7 +102,7 @@ function placeRows(index, pieces, ids) {
   const points = concatenate(pieces.map((piece) => pointsOf(space, ...piece)));
   const lists = listsOf(own, points, space);
 
-  const rows = index.liveRows + ids.length;
+  const rows = index.store.liveRows + ids.length;
   const usualSize = (2 * rows) / defaultLists(rows, info.isRemote);
   const [added, sizes] = [countEntries(count, lists), index.view('sizes').slice()];
   // A list of equal rows is no shorter for being split, so it is tried again only once it has doubled.
@@ -143,10 +143,10 @@ export function change(index, call, vectors) {
 
   const changed = distinct(ids);
   const placement =
-    index.liveRows === 0 ? placeFirstRows(index, pieces, ids.length) : placeRows(index, pieces, changed);
+    store.liveRows === 0 ? placeFirstRows(index, pieces, ids.length) : placeRows(index, pieces, changed);
   const { space, centroids, lists, moved, movedLists, regrouped } = placement;
   const { bits } = index.info;
-  withNewStore({ ...taggedFormat(space, bits), storedRows: ids.length }, (packed) => {
+  withTemporaryStores([{ ...taggedFormat(space, bits), storedRows: ids.length }], ([packed]) => {
     let first = 0;
     for (const [values, origin] of pieces) {
       const end = first + values.length / space.dim;
@@ -162,7 +162,6 @@ export function change(index, call, vectors) {
     if (centroids !== index.centroids) index.setCentroids(centroids, space);
     index.bind();
     commit(store, plan, packed, () => index.unlink(changed.subarray(0, changed.length - plan.addedIds)));
-    packed.release();
   });
   index.link(changed);
   if (regrouped.length === 0) return ids;

@@ -1,17 +1,10 @@
 // The centroids of the lists, found by k-means, and the lists that each row belongs in.
-import {
-  MATCHES,
-  MAX_BUILT_LISTS,
-  MAX_GROUPS,
-  writeAssignment,
-  writeAveraging,
-  writeSumming,
-} from '../../generated/search.js';
+import * as abi from '../../generated/search.js';
 import { allocate } from '../arguments.js';
-import { quantize } from '../tables/create.js';
+import { floats } from '../tables/arrays.js';
 import { countUp } from '../tables/ids.js';
 import { gather } from '../tables/lookups.js';
-import { storeOf } from '../tables/table.js';
+import { withTemporaryStores } from '../tables/store.js';
 import { pointBytes } from './codes.js';
 import { owned, run, withCopy } from './kernels.js';
 
@@ -46,7 +39,7 @@ const SUM_EXTRA = 4;
  */
 export function defaultLists(rows, isRemote) {
   const perRoot = isRemote ? REMOTE_LISTS_PER_ROOT : LISTS_PER_ROOT;
-  return Math.ceil(Math.min(perRoot * Math.sqrt(rows), rows / MIN_ROWS_PER_LIST, MAX_BUILT_LISTS));
+  return Math.ceil(Math.min(perRoot * Math.sqrt(rows), rows / MIN_ROWS_PER_LIST, abi.MAX_BUILT_LISTS));
 }
 
 /**
@@ -68,8 +61,9 @@ export function spread(count, total, phase = 0) {
  */
 export function pickRecords(records, numbers, size) {
   const picked = allocate(Uint8Array, numbers.length * size);
-  for (let i = 0; i < numbers.length; i++)
+  for (let i = 0; i < numbers.length; i++) {
     picked.set(records.subarray(numbers[i] * size, (numbers[i] + 1) * size), i * size);
+  }
   return picked;
 }
 
@@ -97,12 +91,12 @@ export function pointsOfRound(points, round, width, pointsPerCluster) {
  */
 export function assign({ lists: numbers, ...coarse }, points, width, listsEach) {
   const lists = allocate(Int32Array, (listsEach * points.length) / pointBytes(width));
-  const nearGroups = listsEach === 1 ? NEAR_GROUPS_IN_TRAINING : MATCHES;
+  const nearGroups = listsEach === 1 ? NEAR_GROUPS_IN_TRAINING : abi.MATCHES;
   const job = { coarse: owned(coarse), width, nearGroups, listsEach, ...owned({ points, lists }) };
   // With many points, the kernel reads the centroids so often that a copy in its own memory pays.
   withCopy(coarse.groups && coarse.centroids, (kernels, copy) => {
     job.coarse.centroids = copy ?? job.coarse.centroids;
-    kernels.run('assign', writeAssignment, job);
+    kernels.run('assign', abi.writeAssignment, job);
   });
   return numbers ? lists.map((position) => numbers[position]) : lists;
 }
@@ -117,7 +111,7 @@ export function coarseOf(centroids, space, pointCount) {
   const { width } = space;
   const count = centroids.length / pointBytes(width);
   if (Math.min(count, pointCount) <= MIN_GROUPED) return { centroids };
-  const groupCount = Math.min(Math.round(3 * Math.sqrt(count)), MAX_GROUPS);
+  const groupCount = Math.min(Math.round(3 * Math.sqrt(count)), abi.MAX_GROUPS);
   const groups = KMeans.of(centroids, groupCount, space).nextMeans();
   const groupOf = assign({ centroids: groups }, centroids, width, 1);
   const lists = countUp(count).sort((a, b) => groupOf[a] - groupOf[b] || a - b);
@@ -135,7 +129,7 @@ export function coarseOf(centroids, space, pointCount) {
  */
 export function asPoints(rows, width, sums, length = 0) {
   const points = allocate(Uint8Array, (rows.length / width) * pointBytes(width));
-  run('average', writeAveraging, { width, length, ...owned({ sums, rows, points }) });
+  run('average', abi.writeAveraging, { width, length, ...owned({ sums, rows, points }) });
   return points;
 }
 
@@ -215,7 +209,7 @@ export class KMeans {
    * @param {Int32Array} lists the cluster of each
    */
   add(points, lists) {
-    run('addPoints', writeSumming, { width: this.#width, ...owned({ points, lists, sums: this.#sums }) });
+    run('addPoints', abi.writeSumming, { width: this.#width, ...owned({ points, lists, sums: this.#sums }) });
   }
 
   /** Ends a round, and gives the means as points. That of a cluster with no points stays where it was. */
@@ -227,9 +221,10 @@ export class KMeans {
 
   finish() {
     this.nextMeans();
-    const table = quantize(this.#rows, { dim: this.#width });
-    const centroids = centroidsIn(storeOf(table, 'centroids'));
-    table.dispose();
-    return centroids;
+    const shape = /** @type {const} */ ({ bits: 8, dim: this.#width, storedRows: this.#rows.length / this.#width });
+    return withTemporaryStores([shape], ([store]) => {
+      store.pack(floats(this.#rows, 'centroids'), 0, false);
+      return centroidsIn(store);
+    });
   }
 }

@@ -1,17 +1,10 @@
 // How an index encodes a row: it is rotated, and stored as a tag and then the packed residual from a centroid.
-import {
-  MAX_INDEX_DIM,
-  Point,
-  TAG_BYTES,
-  writeEncoding,
-  writeRotation,
-  writeTagCheck,
-} from '../../generated/search.js';
+import * as abi from '../../generated/search.js';
 import { writePacking } from '../../generated/tables.js';
 import { allocate, checkLimit } from '../arguments.js';
-import { EmbagError } from '../errors.js';
+import { damaged, EmbagError } from '../errors.js';
 import { explainRows } from '../tables/kernels.js';
-import { withNewStore } from '../tables/store.js';
+import { withTemporaryStores } from '../tables/store.js';
 import { own } from '../wasm/instance.js';
 import { roundUp } from '../wasm/module.js';
 import { kernelsAt, owned, run } from './kernels.js';
@@ -26,9 +19,7 @@ import { kernelsAt, owned, run } from './kernels.js';
 
 /** The fields of an embag_space. @typedef {{ dim: number, width: number, cosine: boolean, unit: number }} Space */
 
-/**
- * The exponent field of a float near 16. Rows that long leave room both ways for the float16 scales of their residuals.
- */
+/** The exponent field of a float near 16. Rows that long suit the float16 scales of their residuals. */
 const TYPICAL_EXPONENT = 131;
 const LARGEST_POWER = 100;
 /** Sums and squares of longer ones could overflow. */
@@ -40,7 +31,7 @@ const LONGEST_POINT = 2 ** 50;
  * @returns {Space}
  */
 export const newSpace = (dim, cosine, unit = 1) => ({
-  dim: checkLimit(dim, MAX_INDEX_DIM, 'a row of an index', 'columns'),
+  dim: checkLimit(dim, abi.MAX_INDEX_DIM, 'a row of an index', 'columns'),
   width: roundUp(dim, 16),
   cosine,
   unit,
@@ -49,7 +40,7 @@ export const newSpace = (dim, cosine, unit = 1) => ({
 /** @type {(space: Space) => Metric} */
 export const metricOf = ({ cosine }) => (cosine ? 'cosine' : 'dot');
 
-export const pointBytes = (/** @type {number} */ width) => Point.SIZE + 2 * width;
+export const pointBytes = (/** @type {number} */ width) => abi.Point.SIZE + 2 * width;
 
 /**
  * Rotates rows, or the chosen ones, into the given arrays.
@@ -59,7 +50,7 @@ export const pointBytes = (/** @type {number} */ width) => Point.SIZE + 2 * widt
  * @param {Origin} origin
  */
 export function rotate(space, values, arrays, origin) {
-  const fault = run('rotate', writeRotation, { space, values, ...owned(arrays) });
+  const fault = run('rotate', abi.writeRotation, { space, values, ...owned(arrays) });
   if (fault) throw explainRows(fault, { bits: 32, columns: space.dim }, origin);
 }
 
@@ -107,7 +98,10 @@ const LISTS_BYTES = 4;
  * @param {Space} space
  * @param {IndexBits} bits
  */
-export const taggedFormat = ({ width }, bits, tagBytes = TAG_BYTES) => ({ bits, dim: width + (8 * tagBytes) / bits });
+export const taggedFormat = ({ width }, bits, tagBytes = abi.TAG_BYTES) => ({
+  bits,
+  dim: width + (8 * tagBytes) / bits,
+});
 
 /**
  * @param {number} position
@@ -126,12 +120,12 @@ function tooLong(position, { rowOf }) {
  * @param {Origin} origin
  */
 export function encode({ space, bits, centroids }, given, origin, leastError = false) {
-  return withNewStore({ ...taggedFormat(space, bits), storedRows: given.ids.length }, (store) => {
+  return withTemporaryStores([{ ...taggedFormat(space, bits), storedRows: given.ids.length }], ([store]) => {
     const residuals = allocate(Float32Array, store.rows * store.dim);
     /** @param {string} kernel */
     function runOnRows(kernel) {
       const job = { table: store.address, ...owned({ ...given, centroids, residuals }) };
-      const fault = kernelsAt(store).run(kernel, writeEncoding, job);
+      const fault = kernelsAt(store).run(kernel, abi.writeEncoding, job);
       if (fault) throw tooLong(fault.position, origin);
     }
     runOnRows('subtract');
@@ -139,9 +133,7 @@ export function encode({ space, bits, centroids }, given, origin, leastError = f
     const fault = store.kernels.run('pack', writePacking, job);
     if (fault) throw tooLong(fault.position, origin);
     runOnRows('tagRows');
-    const bytes = store.space().slice();
-    store.release();
-    return bytes;
+    return store.space().slice();
   });
 }
 
@@ -156,8 +148,8 @@ export function restoreCodes(bytes, ids, store) {
   const [stored, mapping] = [store.space(), store.mapping()];
   for (const [i, id] of ids.entries()) {
     const from = (mapping[id] ?? id) * rowBytes;
-    bytes.set(stored.subarray(from, from + TAG_BYTES - LISTS_BYTES), i * rowBytes);
-    bytes.set(stored.subarray(from + TAG_BYTES, from + rowBytes), i * rowBytes + TAG_BYTES);
+    bytes.set(stored.subarray(from, from + abi.TAG_BYTES - LISTS_BYTES), i * rowBytes);
+    bytes.set(stored.subarray(from + abi.TAG_BYTES, from + rowBytes), i * rowBytes + abi.TAG_BYTES);
   }
 }
 
@@ -171,8 +163,7 @@ export function restoreCodes(bytes, ids, store) {
 export function checkTags(store, index, rowOf) {
   const sizes = rowOf ? undefined : new Int32Array(index.listCount);
   const job = { ...index, rows: store.address, isWhole: !rowOf, sizes: own(sizes) };
-  const fault = kernelsAt(store).run('checkTags', writeTagCheck, job);
+  const fault = kernelsAt(store).run('checkTags', abi.writeTagCheck, job);
   if (!fault) return sizes;
-  const row = rowOf?.(fault.position) ?? fault.position;
-  throw new EmbagError('EMBAG_FORMAT', `the file is damaged: stored row ${row} has a bad tag`);
+  throw damaged(`stored row ${rowOf?.(fault.position) ?? fault.position} has a bad tag`);
 }

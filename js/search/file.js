@@ -13,9 +13,9 @@ import { countUp, lowerBound, PRUNED } from '../tables/ids.js';
 import { Labels } from '../tables/labels.js';
 import { isCosine } from '../tables/search.js';
 import { compact, withNewStore } from '../tables/store.js';
-import { storeOf } from '../tables/table.js';
+import { storeOf, Table } from '../tables/table.js';
 import { checkTags, metricOf, newSpace, taggedFormat } from './codes.js';
-import { beside, centroidTable, InvertedFile, roomForLists, tableOf } from './inverted-file.js';
+import { beside, centroidTable, InvertedFile, roomForLists } from './inverted-file.js';
 
 /** @import { TablePlan } from '../files/manifest.js' */
 /** @import { Store } from '../tables/store.js' */
@@ -86,7 +86,7 @@ export function checkLists([starts, reaches], count, storedRows) {
 
 /**
  * The list that a stored row lies in.
- * @param {Int32Array} starts
+ * @param {ArrayLike<number>} starts
  * @param {number} row
  */
 export const listAt = (starts, row) => lowerBound(starts, row + 1) - 1;
@@ -136,7 +136,7 @@ function upgradeTable(old, info, starts) {
     if (old.isMapped) store.setMapping(integers(old.mapping().slice(), 'mapping'));
     store.labels = labels && Labels.from(labels.parts, beside(store));
     if (store.block.arena.isShared) store.labels?.index();
-    return tableOf(store);
+    return new Table(store);
   }
   const shape = { ...taggedFormat(info.space, info.bits), storedRows, mappedIds: rows };
   return withNewStore(shape, fill, { shared: old.block.arena.isShared, spare });

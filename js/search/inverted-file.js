@@ -4,7 +4,7 @@ import * as abi from '../../generated/search.js';
 import { allocate, checkLimit } from '../arguments.js';
 import { EmbagError } from '../errors.js';
 import { floatResult } from '../tables/arrays.js';
-import { checkSettings, rowBytes } from '../tables/formats.js';
+import { rowBytes } from '../tables/formats.js';
 import { countUp } from '../tables/ids.js';
 import { withNewStore } from '../tables/store.js';
 import { storeOf, Table } from '../tables/table.js';
@@ -36,8 +36,6 @@ const LINKED_AT_ONCE = 1 << 14;
 
 const blocksFor = (/** @type {number} */ entries) => Math.ceil(entries / abi.BLOCK_ENTRIES);
 const total = (/** @type {Int32Array} */ counts) => counts.reduce((sum, count) => sum + count, 0);
-
-export const tableOf = (/** @type {Store} */ store) => new Table(store, checkSettings({}, 0));
 
 /**
  * Where the parts of an embag_index lie in the block. The arrays of the lists come first.
@@ -76,7 +74,7 @@ export function centroidTable(rows, width, memoryOptions) {
   /** @param {Store} store */
   function fill(store) {
     store.space().set(rows);
-    return tableOf(store);
+    return new Table(store);
   }
   return withNewStore({ bits: 8, dim: width, storedRows: rows.length / (width + 8) }, fill, memoryOptions);
 }
@@ -112,17 +110,17 @@ export class InvertedFile {
     return storeOf(this.table, 'the index');
   }
 
+  get centroidStore() {
+    return storeOf(this.centroidTable, 'the index');
+  }
+
   get count() {
     return this.centroidTable.rows;
   }
 
-  get liveRows() {
-    return this.store.usedRows ?? this.store.storedRows;
-  }
-
   /** As changes need them. */
   get centroids() {
-    this.#centroids ??= centroidsIn(storeOf(this.centroidTable, 'the index'));
+    this.#centroids ??= centroidsIn(this.centroidStore);
     return this.#centroids;
   }
 
@@ -150,7 +148,7 @@ export class InvertedFile {
    * @param {Store} rows for a remote index, those that were fetched
    */
   bind(rows = this.store) {
-    const centroids = storeOf(this.centroidTable, 'the index');
+    const centroids = this.centroidStore;
     const { block, layout } = this.#live();
     if (block.arena !== rows.block.arena || block.arena !== centroids.block.arena) {
       bringTogether([rows.block, centroids.block, block]);
@@ -198,7 +196,6 @@ export class InvertedFile {
     this.view('sizes').set(starts.subarray(1).map((end, list) => end - starts[list]));
     this.view('reaches').set(reaches);
     this.#countEntries();
-    return this;
   }
 
   /**
@@ -296,7 +293,7 @@ export class InvertedFile {
 
   /** The stores of its tables, the largest first. */
   get #stores() {
-    return [this.table, this.centroidTable].filter(Boolean).map((table) => storeOf(table, 'the index'));
+    return this.table ? [this.store, this.centroidStore] : [this.centroidStore];
   }
 
   #describeCentroids() {
@@ -347,12 +344,8 @@ export class InvertedFile {
    * @param {number} growth
    */
   #layOut(capacities, growth) {
-    const most = (/** @type {number} */ count) => Math.ceil(count * growth);
-    const layout = layOut(
-      this.info.space.width,
-      most(Math.max(capacities.length, this.count)),
-      most(total(capacities)),
-    );
+    const [mostLists, mostBlocks] = [Math.max(capacities.length, this.count) * growth, total(capacities) * growth];
+    const layout = layOut(this.info.space.width, Math.ceil(mostLists), Math.ceil(mostBlocks));
     const [block] = heap.allocate([layout.size], beside(this.#stores[0]));
     bringTogether([...this.#stores.map((store) => store.block), block]);
     const old = this.lists;

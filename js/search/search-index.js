@@ -7,25 +7,15 @@ import { streamFile, writeFile } from '../files/save.js';
 import { Turn } from '../files/sources.js';
 import { attach as attachModel, Model } from '../models/model.js';
 import { checkApart, checkOut, checkWhole, floatResult, floats, OUT_OPTION, openWeights } from '../tables/arrays.js';
-import { changeable, readAddCall, readSetCall, readUpsertCall, remove } from '../tables/changes.js';
+import { Catalogue, freezeWithGetters } from '../tables/catalogue.js';
 import { checkColumns, copyFields, newFields, readColumns } from '../tables/fields.js';
-import {
-  copyIds,
-  countUp,
-  idsIn,
-  idsOf,
-  localPadding,
-  PRUNED,
-  readIds,
-  readIdsOfCall,
-  renumber,
-} from '../tables/ids.js';
+import { copyIds, countUp, idsIn, PRUNED, readIds, renumber } from '../tables/ids.js';
 import { explainLookup } from '../tables/kernels.js';
 import { checkCount, encodeLabels, readLabels } from '../tables/labels.js';
-import { checkApartFromBags, checkBagCall, findBagIds, pool, readBagCall } from '../tables/lookups.js';
+import { checkApartFromBags, checkBagCall, findBagIds, poolExcerpt, readBagCall } from '../tables/lookups.js';
 import { checkOneEach, findScored, isCosine, readScoresCall, searchCatalogue } from '../tables/search.js';
-import { withNewStore } from '../tables/store.js';
-import { freezeWithGetters, readBias, storeOf, Table } from '../tables/table.js';
+import { withTemporaryStores } from '../tables/store.js';
+import { readBias, storeOf, Table } from '../tables/table.js';
 import { Block } from '../wasm/heap.js';
 import { own, resultOf } from '../wasm/instance.js';
 import { build, MAX_TRIALS, TASKS } from './build.js';
@@ -38,7 +28,7 @@ import { checkMetric, readSearchCall, rerank, searchLoaded, withoutLowScores } f
 
 /** @import { FileOpener } from '../files/sources.js' */
 /** @import { Input } from '../tables/arrays.js' */
-/** @import { IdsOfOptions, Source, Table as PublicTable } from '../types/index.js' */
+/** @import { Source, Table as PublicTable } from '../types/index.js' */
 /** @import * as Public from '../types/search.js' */
 /** @import { Runner, Vectors } from './build.js' */
 
@@ -55,7 +45,6 @@ const BUILD_OPTIONS = [
   'signal',
 ];
 const LOAD_OPTIONS = ['signal', 'onProgress', 'shared'];
-const SUMMED = /** @type {const} */ ({ pooling: 'sum' });
 
 /**
  * The InvertedFile of an Index, or undefined for anything else.
@@ -64,7 +53,7 @@ const SUMMED = /** @type {const} */ ({ pooling: 'sum' });
 let invertedFileOf;
 
 /** js/types/search.d.ts documents the methods. @implements {Public.Index} */
-export class Index {
+export class Index extends Catalogue {
   #index;
 
   static {
@@ -76,6 +65,11 @@ export class Index {
     if (!(index instanceof InvertedFile)) {
       throw new EmbagError('EMBAG_ARGUMENT', 'an Index is made by buildIndex or loadIndex');
     }
+    super({
+      store: () => index.store,
+      change: (call, rows) => change(index, call, openVectors(rows, this.dim, 'rows')),
+      beforeRemoving: (ids) => index.unlink(ids),
+    });
     const { space, bits, probes, recall } = index.info;
     this.#index = index;
     this.dim = space.dim;
@@ -96,14 +90,6 @@ export class Index {
 
   get byteLength() {
     return this.#index.byteLength;
-  }
-
-  get labels() {
-    return this.#index.store.labels?.list;
-  }
-
-  get fieldNames() {
-    return [...this.#index.store.fields.keys()];
   }
 
   /** @type {Public.Index['topK']} */
@@ -127,13 +113,8 @@ export class Index {
     // A bad bias must leave the caller's array as it was.
     const out = floatResult(undefined, ids.length);
     const { kernels, index } = this.#index.bind();
-    const fault = kernels.run('scoreIds', writeIndexScoring, {
-      index,
-      query: call.query,
-      ids: own(ids),
-      bias: call.bias,
-      out,
-    });
+    const job = { index, query: call.query, ids: own(ids), bias: call.bias, out };
+    const fault = kernels.run('scoreIds', writeIndexScoring, job);
     if (fault) throw explainLookup(fault, rows);
     call.out?.set(resultOf(out));
     return call.out ?? resultOf(out);
@@ -157,57 +138,13 @@ export class Index {
   bag(ids, options) {
     const call = findBagIds(readBagCall(ids, options), this.#index.store);
     checkApartFromBags(call.out, call.bags);
-    checkBagCall(call, this, SUMMED);
-    const { wanted, local } = renumber(call.bags.ids, this.rows);
-    const values = floats(this.#index.decode(wanted), 'rows');
-    const paddingIndex = localPadding(wanted, call.paddingIndex);
-    return withNewStore({ bits: 32, dim: this.dim, storedRows: wanted.length }, (store) => {
-      store.pack(values, 0, false);
-      const pooled = pool({ ...call, bags: { ...call.bags, ids: local }, paddingIndex }, store, SUMMED);
-      store.release();
-      return pooled;
+    checkBagCall(call, this);
+    const renumbered = renumber(call.bags.ids, this.rows);
+    const values = floats(this.#index.decode(renumbered.wanted), 'rows');
+    return withTemporaryStores([{ bits: 32, dim: this.dim, storedRows: renumbered.wanted.length }], ([excerpt]) => {
+      excerpt.pack(values, 0, false);
+      return poolExcerpt(call, excerpt, renumbered);
     });
-  }
-
-  /** @type {Public.Index['add']} */
-  add(rows, options) {
-    return change(this.#index, readAddCall(options), openVectors(rows, this.dim, 'rows'));
-  }
-
-  /** @type {Public.Index['set']} */
-  set(ids, rows, options) {
-    change(this.#index, readSetCall(ids, options), openVectors(rows, this.dim, 'rows'));
-  }
-
-  /** @type {Public.Index['upsert']} */
-  upsert(labels, rows, options) {
-    return change(this.#index, readUpsertCall(labels, options), openVectors(rows, this.dim, 'rows'));
-  }
-
-  /** @type {Public.Index['remove']} */
-  remove(ids) {
-    const given = readIds(ids, 'ids');
-    remove(changeable(this.#index.store), given, { beforeWriting: (removed) => this.#index.unlink(removed) });
-  }
-
-  /** @type {Public.Index['setFields']} */
-  setFields(ids, fields) {
-    this.#index.table.setFields(ids, fields);
-  }
-
-  /** @type {Public.Index['fieldsOf']} */
-  fieldsOf(ids, names) {
-    return this.#index.table.fieldsOf(ids, names);
-  }
-
-  /** @type {(labels: unknown, options?: IdsOfOptions) => any} */
-  idsOf(labels, options) {
-    return idsOf(readIdsOfCall(labels, options), this.#index.store);
-  }
-
-  /** @type {Public.Index['labelsOf']} */
-  labelsOf(ids) {
-    return this.#index.table.labelsOf(ids);
   }
 
   save() {
@@ -289,12 +226,7 @@ export async function buildIndex(given, options) {
   } = checkOptions(options, BUILD_OPTIONS, 'buildIndex');
   checkSignal(signal);
   checkCallback(onProgress, 'onProgress');
-  const settings = {
-    bits: checkIndexBits(bits),
-    cosine: isCosine(metric),
-    isRemote: checkFlag(remote, 'remote'),
-    lists,
-  };
+  const settings = { bits: checkIndexBits(bits), cosine: isCosine(metric), isRemote: checkFlag(remote, 'remote') };
   const vectors = openVectors(given, dim, 'vectors', earlier?.table);
   if (labels !== undefined) {
     const parts = encodeLabels(checkCount(readLabels(labels, 'labels'), vectors.idCount));
@@ -303,11 +235,8 @@ export async function buildIndex(given, options) {
   const columns = checkColumns(readColumns(fields), vectors.idCount);
   if (fields !== undefined) vectors.fields = () => newFields(columns);
   const sampled = queries === undefined ? undefined : readQueries(queries, vectors.dim);
-  const { index } = await build(runnerHere(vectors, { onProgress, signal }), {
-    ...settings,
-    queries: sampled,
-    earlier,
-  });
+  const runner = runnerHere(vectors, { onProgress, signal });
+  const { index } = await build(runner, { ...settings, lists, queries: sampled, earlier });
   return new Index(index);
 }
 
@@ -329,9 +258,8 @@ export function attach(handle) {
   const model = attachModel(shared);
   const [table, centroids] = TABLE_NAMES.map((name) => model.table(name));
   const block = new Block({ arena: storeOf(table, 'rows').block.arena, address, size: layout.size, isPinned: true });
-  return new Index(
-    Object.assign(new InvertedFile(info, centroids, table), { entries, meanSize, lists: { block, layout } }),
-  );
+  const index = new InvertedFile(info, centroids, table);
+  return new Index(Object.assign(index, { entries, meanSize, lists: { block, layout } }));
 }
 
 // ---- The vectors that a caller gives, as pieces for tasks on this thread

@@ -170,7 +170,7 @@ export function runSearch(plan, index, { shortlist, rows, progress }) {
   const wanted = new Int32Array(rows ? index.count : 0);
   const job = Object.assign(plan.job, {
     index: fields,
-    hasGaps: !rows && index.liveRows < index.store.storedRows,
+    hasGaps: !rows && index.store.liveRows < index.store.storedRows,
     shortlist: own(shortlist),
     results,
     scanned: progress?.scanned ?? 0,
@@ -194,7 +194,7 @@ export function runSearch(plan, index, { shortlist, rows, progress }) {
  * @returns {{ best: Best, lists: number }} before `rerank` or `minScore`, and how many lists it took
  */
 export function searchLoaded(call, index) {
-  const plan = planSearch(call, index, index.store.rows, index.entries >= 1.5 * index.liveRows);
+  const plan = planSearch(call, index, index.store.rows, index.entries >= 1.5 * index.store.liveRows);
   const { best, scanned } = runSearch(plan, index, plan);
   return { best: /** @type {Best} */ (best), lists: plan.job.effort.scoresAll ? index.count : scanned };
 }

@@ -22,7 +22,7 @@ import {
 } from './ids.js';
 import { checkCount, encodeLabels, Labels, readLabels } from './labels.js';
 import { isMostlyPruned } from './search.js';
-import { compact, layOut, withNewStore } from './store.js';
+import { compact, layOut, withTemporaryStores } from './store.js';
 
 /** @import { Bits, ChangeOptions, Fields } from '../types/index.js' */
 /** @import { Input } from './arrays.js' */
@@ -163,32 +163,32 @@ export function readAddCall(options) {
   return { leastError: wantsLeastError(range), plan };
 }
 
-/** The ids with neither a row nor a label, ascending. @param {Store} store @param {number | undefined} paddingIndex */
-function listFreeIds(store, paddingIndex) {
+/**
+ * The ids with neither a row nor a label, ascending. No search returns the padding id, so it is never free.
+ * @param {Store} store
+ */
+function listFreeIds(store) {
+  const { labels, settings } = store;
   const mapping = store.mapping();
   const ids = [];
   for (let id = 0; id < mapping.length; id++) {
-    if (mapping[id] === PRUNED && id !== paddingIndex && store.labels?.isForgotten(id)) ids.push(id);
+    if (mapping[id] === PRUNED && id !== settings.paddingIndex && labels?.isForgotten(id)) ids.push(id);
   }
   return ids;
 }
 
-/**
- * @param {unknown} given
- * @param {(ChangeOptions & { fields?: Fields }) | undefined} options
- * @param {number} [paddingIndex] no search returns that id, so no label is given it
- * @returns {ChangeCall}
- */
-export function readUpsertCall(given, options, paddingIndex) {
+/** @param {unknown} given @param {(ChangeOptions & { fields?: Fields }) | undefined} options @returns {ChangeCall} */
+export function readUpsertCall(given, options) {
   const { fields, range } = checkOptions(options, ['fields', 'range'], 'upsert');
   const labels = readLabels(given, 'labels');
   const columns = readColumns(fields);
   /** @type {ChangeCall['plan']} */
   function plan(store, count) {
     if (store.rows > 0) labelsIn(store, 'upsert');
-    checkColumns(columns, checkCount(labels, count).length, store.fields);
+    checkCount(labels, count);
+    checkColumns(columns, count, store.fields);
     const ids = /** @type {Int32Array} */ (idsOf(readIdsOfCall(labels, { missing: abi.UNKNOWN }), store));
-    store.freeIds ??= listFreeIds(store, paddingIndex);
+    store.freeIds ??= listFreeIds(store);
     const free = store.freeIds;
     /** @type {Map<string, number>} */
     const newIds = new Map();
@@ -249,12 +249,11 @@ export function makeRoomFor(store, { ids, addedIds }) {
  */
 export function change({ leastError, plan }, rows, { bits, dim }, getStore) {
   const weights = openWeights(rows, dim, 'rows');
-  return withNewStore({ bits, dim, storedRows: weights.storedRows }, (packed) => {
+  return withTemporaryStores([{ bits, dim, storedRows: weights.storedRows }], ([packed]) => {
     packWeights(weights, packed, leastError);
     const store = changeable(getStore());
     const planned = plan(store, packed.rows);
     if (packed.rows > 0) commit(store, planned, packed);
-    packed.release();
     return planned.ids;
   });
 }
@@ -276,10 +275,9 @@ export function setFields(store, given, columns) {
 /**
  * @param {Store} store
  * @param {Input} given
- * @param {{ paddingIndex?: number, beforeWriting?: (ids: Int32Array) => void }} options as for `readUpsertCall` and
- *   `commit`
+ * @param {(ids: Int32Array) => void} [beforeWriting] is called once nothing can fail
  */
-export function remove(store, given, { paddingIndex, beforeWriting }) {
+export function remove(store, given, beforeWriting) {
   const ids = distinct(copyIds(idsIn(given, store), store.rows));
   if (ids.length === 0) return;
   makeRoom(store, 0, 0);
@@ -293,6 +291,6 @@ export function remove(store, given, { paddingIndex, beforeWriting }) {
   if (!freeIds) return;
   for (const id of ids) {
     const position = lowerBound(freeIds, id);
-    if (id !== paddingIndex && freeIds[position] !== id) freeIds.splice(position, 0, id);
+    if (id !== store.settings.paddingIndex && freeIds[position] !== id) freeIds.splice(position, 0, id);
   }
 }

@@ -1,8 +1,8 @@
 // A table's fields. Each is a column in a block of wasm memory, laid out as a file holds it but with room for more.
 // Its strings are kept once each, as labels are, and the column has their numbers, the codes.
 import * as abi from '../../generated/tables.js';
-import { allocate, bytesOf, checkLimit, entriesOf, typedArrayName } from '../arguments.js';
-import { EmbagError, mustBe, show, showList, within } from '../errors.js';
+import { allocate, bytesOf, checkLimit, checkStrings, entriesOf, typedArrayName } from '../arguments.js';
+import { damaged, EmbagError, mustBe, show, showList, within } from '../errors.js';
 import { heap } from '../wasm/heap.js';
 import { own } from '../wasm/instance.js';
 import { CACHE_LINE, roundUp } from '../wasm/module.js';
@@ -361,9 +361,7 @@ export class Field {
       this.kind === 'null'
         ? this.parts.values.every((byte) => byte === NULL_BYTE)
         : this.#kernels.call('checkField', abi.writeField, this.#struct);
-    if (!isSound) {
-      throw new EmbagError('EMBAG_FORMAT', `the file is damaged: its values are not ${KINDS[this.kind].noun}`);
-    }
+    if (!isSound) throw damaged(`its values are not ${KINDS[this.kind].noun}`);
     // Threads that share it must find the index made.
     if (this.block.arena.isShared) this.strings?.index();
   }
@@ -381,7 +379,7 @@ export class Field {
   #codesOf(strings) {
     const codes = /** @type {Labels} */ (this.strings).find(strings);
     if (!codes.includes(abi.AMBIGUOUS)) return codes;
-    throw new EmbagError('EMBAG_FORMAT', 'the file is damaged: a field lists one of its strings twice');
+    throw damaged('a field lists one of its strings twice');
   }
 
   /** The code of each string, which is added if it is new. @param {string[]} strings distinct */
@@ -504,6 +502,10 @@ export function prepareFields(fields, rows, ids, columns) {
     }
   };
 }
+
+/** The second argument of `fieldsOf`. @param {unknown} names */
+export const readFieldNames = (names) =>
+  names === undefined ? undefined : checkStrings(Array.isArray(names) ? [...names] : names, 'names');
 
 /**
  * Table.fieldsOf. A table with no rows knows no fields, and so refuses no name.

@@ -28,7 +28,7 @@ import { copyIds } from './ids.js';
 /** @typedef {{ ids: Int32Array, scores: Float32Array }} Best */
 /**
  * `mask` is kept for the next call, since a new one costs as much as filling it does.
- * @typedef {{ rows: number, fields: Fields, mask?: Uint8Array }} Catalogue
+ * @typedef {{ rows: number, fields: Fields, mask?: Uint8Array }} Filtered
  */
 
 const MAX_DEPTH = 32;
@@ -226,30 +226,25 @@ function evaluate(condition, tests, masks) {
 }
 
 /**
- * The call, for only those of its ids that pass a filter, and some that need not.
+ * The call, narrowed to the ids that pass a filter: by a shorter list of candidates if it has one, or else by a mask.
  * @template {Call} T
  * @param {T} call
- * @param {Catalogue} catalogue
+ * @param {Filtered} table
  * @param {(masks: Masks) => void} filter
- * @param {Int32Array} [spared]
+ * @param {Int32Array} [spared] ids that stay whether or not they pass
  * @returns {T}
  */
-function narrow(call, catalogue, filter, spared = new Int32Array(0)) {
+function narrow(call, table, filter, spared = new Int32Array(0)) {
   if (call.ids) {
-    const ids = copyIds(call.ids, catalogue.rows);
+    const ids = copyIds(call.ids, table.rows);
     const out = allocate(Uint8Array, ids.length);
     filter({ ids, among: undefined, out, joins: false });
     const sparedIds = new Set(spared);
-    return {
-      ...call,
-      ids: integers(
-        ids.filter((id, i) => out[i] || sparedIds.has(id)),
-        call.ids.name,
-      ),
-    };
+    const passed = ids.filter((id, i) => out[i] || sparedIds.has(id));
+    return { ...call, ids: integers(passed, call.ids.name) };
   }
-  if (catalogue.mask?.length !== catalogue.rows) catalogue.mask = allocate(Uint8Array, catalogue.rows);
-  const out = catalogue.mask;
+  if (table.mask?.length !== table.rows) table.mask = allocate(Uint8Array, table.rows);
+  const out = table.mask;
   filter({ ids: undefined, among: /** @type {Uint8Array | undefined} */ (call.mask?.data), out, joins: false });
   for (const id of spared) out[id] = 1;
   return { ...call, mask: input(Type.U8, out, 'mask') };
@@ -260,10 +255,8 @@ export function biasOf({ bias, biasName }, fields) {
   if (biasName === undefined) return bias;
   const field = fieldNamed(fields, biasName, 'bias');
   if (field.kind === 'number' || field.kind === 'null') return floats(field.bias, `field ${show(biasName)}`);
-  throw new EmbagError(
-    'EMBAG_ARGUMENT',
-    `bias needs numbers, but field ${show(biasName)} holds ${KINDS[field.kind].noun}`,
-  );
+  const message = `bias needs numbers, but field ${show(biasName)} holds ${KINDS[field.kind].noun}`;
+  throw new EmbagError('EMBAG_ARGUMENT', message);
 }
 
 // ---- `atMost`
@@ -312,17 +305,17 @@ function applyQuotas({ ids, scores }, quotas, k) {
  * remote one, which must wait for each, take the same steps.
  * @template {Call} T
  * @param {T} given whose arrays have been checked against the number of ids
- * @param {Catalogue} catalogue
+ * @param {Filtered} table
  * @returns {Generator<T, Best, Best>}
  */
-export function* filteredSearches(given, catalogue) {
+export function* filteredSearches(given, table) {
   const { where, atMost = [], k } = given;
-  const { fields } = catalogue;
+  const { fields } = table;
   const quotas = atMost.map((entry) => quotaOf(entry, fields));
   const tests = new Map(where?.tests.map((test) => [test, keyTestOf(test, fields)]));
   const condition = where?.condition;
   let call = { ...given, bias: biasOf(given, fields) };
-  if (condition) call = narrow(call, catalogue, (masks) => evaluate(condition, tests, masks));
+  if (condition) call = narrow(call, table, (masks) => evaluate(condition, tests, masks));
   if (quotas.length === 0 || k === 0) return yield call;
 
   for (let asked = FIRST_WIDENING * k; ; asked *= WIDENING) {
@@ -331,7 +324,7 @@ export function* filteredSearches(given, catalogue) {
     if (kept.ids.length === k || best.ids.length < asked) return kept;
     // No other row with such a value can be kept, so the next search need not wade through them.
     for (const [i, keys] of fullKeys.entries()) {
-      call = narrow(call, catalogue, (masks) => quotas[i].field.filter({ keys, isNegated: true }, masks), kept.ids);
+      call = narrow(call, table, (masks) => quotas[i].field.filter({ keys, isNegated: true }, masks), kept.ids);
     }
   }
 }

@@ -65,3 +65,5 @@ export function checkSettings({ pooling = 'sum', paddingIndex, features, weighte
     weighted: /** @type {boolean | undefined} */ (weighted),
   };
 }
+
+export const DEFAULT_SETTINGS = checkSettings({}, 0);

@@ -74,10 +74,16 @@ export function localPadding(wanted, padding = -1) {
 }
 
 /**
- * Checks the ids. It gives the distinct ones, and the place of each id among those: `local` is `places` as an input.
+ * The distinct ids that are `wanted`, and each id's place among those. `local` is `places` as an input.
+ * @typedef {{ wanted: Int32Array, places: Int32Array, local: Input }} Renumbered
+ */
+
+/**
+ * Checks the ids, and numbers them for a table of only their rows.
  * @param {Input} ids
  * @param {number} rows
  * @param {(position: number) => number} [positionOf] if they are a part of what their name stands for
+ * @returns {Renumbered}
  */
 export function renumber(ids, rows, positionOf) {
   const checked = copyIds(ids, rows, 0, positionOf);
@@ -87,6 +93,13 @@ export function renumber(ids, rows, positionOf) {
 }
 
 export const countUp = (/** @type {number} */ count, first = 0) => allocate(Int32Array, count).map((_, i) => first + i);
+
+/** Where each of some consecutive runs starts, and where the last ends. @param {Iterable<number>} lengths */
+export function startsOf(lengths) {
+  const starts = [0];
+  for (const length of lengths) starts.push(starts[starts.length - 1] + length);
+  return starts;
+}
 
 // ---- From labels to ids
 //

@@ -28,8 +28,8 @@ import {
   overlap,
   recycle,
 } from './arrays.js';
-import { checkPadding, MODES } from './formats.js';
-import { idsIn, isKeys, readKeys } from './ids.js';
+import { checkPadding, DEFAULT_SETTINGS, MODES } from './formats.js';
+import { idsIn, isKeys, localPadding, readKeys } from './ids.js';
 import { explainBags, explainLookup, withKernels } from './kernels.js';
 
 /** @import { FeatureFields, PoolingFields } from '../../generated/tables.js' */
@@ -37,6 +37,7 @@ import { explainBags, explainLookup, withKernels } from './kernels.js';
 /** @import { Writer } from '../wasm/instance.js' */
 /** @import { Input } from './arrays.js' */
 /** @import { Settings } from './formats.js' */
+/** @import { Renumbered } from './ids.js' */
 /** @import { Store } from './store.js' */
 
 /**
@@ -105,8 +106,9 @@ export function nestedBags(ids, givenWeights) {
       throw mustBe('weights', `nested as the ids are, in ${lengths.length} lists`, givenWeights);
     }
     const wrong = weights.lengths.findIndex((length, i) => length !== lengths[i]);
-    if (wrong >= 0)
+    if (wrong >= 0) {
       throw mustBe(`weights[${wrong}]`, `one number for each of the ${lengths[wrong]} ids`, weights.given[wrong]);
+    }
   }
   return bagsOf(ids, input(Type.I32, lengths, 'lengths'), weights, Layout.LENGTHS);
 }
@@ -193,10 +195,9 @@ export function findBagIds(call, store) {
 /**
  * Checks the rest of a call against a table, and gives its embag_feature.
  * @param {BagCall} call
- * @param {{ address: number, rows: number, dim: number }} table
- * @param {Pick<Settings, 'pooling' | 'paddingIndex'>} settings
+ * @param {Pick<Store, 'address' | 'rows' | 'dim' | 'settings'>} table
  */
-function featureOf({ bags, out, mode, paddingIndex }, { address, rows, dim }, settings) {
+function featureOf({ bags, out, mode, paddingIndex }, { address, rows, dim, settings }) {
   const weighted = bags.weights !== undefined;
   checkOut(out, bags.batch * dim);
   checkApartFromBags(out, bags);
@@ -231,14 +232,9 @@ function poolingJob({ bags, out, normalize }, feature, dim) {
   };
 }
 
-/**
- * @param {BagCall} call
- * @param {Store} store
- * @param {Pick<Settings, 'pooling' | 'paddingIndex'>} settings
- * @returns {Float32Array}
- */
-export function pool(call, store, settings) {
-  const job = poolingJob(call, featureOf(call, store, settings), store.dim);
+/** @param {BagCall} call @param {Store} store @returns {Float32Array} */
+export function pool(call, store) {
+  const job = poolingJob(call, featureOf(call, store), store.dim);
   const fault = store.kernels.run('pool', writePoolingJob, job);
   if (fault) throw explainBags(fault, call.bags, store.rows);
   recycle(call.bags.ids);
@@ -246,13 +242,24 @@ export function pool(call, store, settings) {
 }
 
 /**
+ * Pools from a store of only the rows that the call names.
+ * @param {BagCall} call
+ * @param {Store} excerpt
+ * @param {Renumbered} ids
+ * @param {Settings} settings of the whole table
+ */
+export function poolExcerpt(call, excerpt, { wanted, local }, settings = DEFAULT_SETTINGS) {
+  excerpt.settings = { ...settings, paddingIndex: localPadding(wanted, call.paddingIndex ?? settings.paddingIndex) };
+  return pool({ ...call, bags: { ...call.bags, ids: local }, paddingIndex: undefined }, excerpt);
+}
+
+/**
  * Refuses what `pool` would, but for the ids, with no table at hand.
  * @param {BagCall} call
- * @param {{ rows: number, dim: number }} shape
- * @param {Pick<Settings, 'pooling' | 'paddingIndex'>} settings
+ * @param {{ rows: number, dim: number, settings?: Settings }} table
  */
-export function checkBagCall(call, { rows, dim }, settings) {
-  const job = poolingJob(call, featureOf(call, { address: 0, rows, dim }, settings), dim);
+export function checkBagCall(call, { rows, dim, settings = DEFAULT_SETTINGS }) {
+  const job = poolingJob(call, featureOf(call, { address: 0, rows, dim, settings }), dim);
   const fault = withKernels(0, (kernels) => kernels.run('checkPooling', writePoolingJob, job));
   if (fault) throw explainBags(fault, call.bags, rows);
 }
@@ -294,19 +301,19 @@ function overwrites(out, integers) {
  * @param {any} given the ids
  * @param {any} options
  * @param {Store | undefined} store
- * @param {Settings} settings
  * @returns {Float32Array | undefined}
  */
-export function poolOneBag(given, options = NO_OPTIONS, store, settings) {
-  if (!isRecord(options)) return undefined;
+export function poolOneBag(given, options = NO_OPTIONS, store) {
+  if (store === undefined || !isRecord(options)) return undefined;
   for (const name in options) {
     const isSimple = name === 'out' || name === 'mode' || name === 'offsets' || name === 'lengths';
     if (!isSimple && options[name] !== undefined) return undefined;
   }
+  const { settings } = store;
   const { out, mode = settings.pooling, offsets, lengths } = options;
   // A class's getters are not listed above.
-  if ((options.weights ?? options.paddingIndex ?? options.normalize ?? options.includeLastOffset) !== undefined)
-    return undefined;
+  const other = options.weights ?? options.paddingIndex ?? options.normalize ?? options.includeLastOffset;
+  if (other !== undefined) return undefined;
   const isPlain = Array.isArray(given) && typeof given[0] === 'number';
   const count = isPlain || typedArrayName(given) === 'Int32Array' ? given.length : 0;
   if (count === 0 || count > SMALL_BAG) return undefined;
@@ -314,7 +321,7 @@ export function poolOneBag(given, options = NO_OPTIONS, store, settings) {
   const ids = isPlain ? integers(given, 'ids').data : given;
 
   // The caller's code has now run, and may have disposed of the table.
-  if (store?.block === undefined || store.dim > SMALL_DIM || ids.length !== count) return undefined;
+  if (store.block === undefined || store.dim > SMALL_DIM || ids.length !== count) return undefined;
   const { dim, kernels } = store;
   if (out !== undefined && (typedArrayName(out) !== 'Float32Array' || out.length !== dim)) return undefined;
   if (kernels.isRunning || (mode !== 'sum' && mode !== 'mean' && mode !== 'max')) return undefined;

@@ -1,16 +1,6 @@
 // Table.scores and Table.topK. As in lookups.js, a call is read first and made afterwards.
 import { Type } from '../../generated/bridge.js';
-import {
-  Listing,
-  Results,
-  Search,
-  Table,
-  writeCensus,
-  writeMeasuring,
-  writeRanking,
-  writeScoring,
-  writeSearch,
-} from '../../generated/tables.js';
+import * as abi from '../../generated/tables.js';
 import { allocate, checkChoice, checkOptions, typedArrayName } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
 import { arrayAt, hostArray, resultOf } from '../wasm/instance.js';
@@ -19,7 +9,6 @@ import { biasOf, filteredSearches, readAtMost, readWhere } from './filters.js';
 import { idsIn, readIds } from './ids.js';
 import { explainLookup, withKernels } from './kernels.js';
 
-/** @import { QuestionFields } from '../../generated/tables.js' */
 /** @import { ScoresOptions, TopKOptions } from '../types/index.js' */
 /** @import { Instance, KernelArray } from '../wasm/instance.js' */
 /** @import { Input } from './arrays.js' */
@@ -64,8 +53,8 @@ export function checkQuery(query, dim) {
 
 /** @param {Input | undefined} array @param {number} rows */
 export function checkOneEach(array, rows) {
-  if (array && array.length !== rows)
-    throw mustBe(`the length of ${array.name}`, `${rows}, one for each id`, array.length);
+  if (!array || array.length === rows) return;
+  throw mustBe(`the length of ${array.name}`, `${rows}, one for each id`, array.length);
 }
 
 /** @param {Input | undefined} ids @param {number} rows */
@@ -114,7 +103,7 @@ export function scores(call, store) {
   const out = floatResult(call.out, ids?.length ?? store.rows);
   for (const array of [ids, query, bias]) checkApart(call.out, array);
   const job = { question: questionOf(call, store, false), out, keepsOut: call.out !== undefined };
-  const fault = store.kernels.run('scores', writeScoring, job);
+  const fault = store.kernels.run('scores', abi.writeScoring, job);
   if (fault) throw explainLookup(fault, store.rows);
   return resultOf(out);
 }
@@ -185,22 +174,18 @@ export function searchCatalogue(call, store, search) {
   return step.value;
 }
 
-/**
- * @param {TopKCall} call checked
- * @param {Store} store
- * @param {number | undefined} paddingIndex
- */
-export function topK(call, store, paddingIndex) {
+/** @param {TopKCall} call checked @param {Store} store */
+export function topK(call, store) {
   const { excluded, mask, k, minScore } = call;
   const { kernels } = store;
   const results = newResults();
   const question = questionOf(call, store, true);
-  const padding = paddingIndex ?? -1;
+  const padding = store.settings.paddingIndex ?? -1;
   const takesLeast = Math.fround(minScore) >= minScore;
   const job = { question, excluded, mask, k, padding, leastScore: minScore, takesLeast, results };
-  const fault = kernels.run('topK', writeSearch, job);
+  const fault = kernels.run('topK', abi.writeSearch, job);
   if (fault) throw explainLookup(fault, store.rows);
-  return ranked(results, k, kernels, Search.results);
+  return ranked(results, k, kernels, abi.Search.results);
 }
 
 /** The fields of an embag_results, for a kernel to fill. */
@@ -221,12 +206,12 @@ export const newResults = () => ({
  * @returns {Best}
  */
 export function ranked(results, k, searcher, offset) {
-  results.unrankedCount = searcher.field(offset + Results.unrankedCount);
-  results.exponent = searcher.field(offset + Results.exponent);
+  results.unrankedCount = searcher.field(offset + abi.Results.unrankedCount);
+  results.exponent = searcher.field(offset + abi.Results.exponent);
   const count = Math.min(k, results.unrankedCount);
   if (count > 0) {
     withKernels(RANKING_BYTES * count, (kernels, work) =>
-      kernels.run('rank', writeRanking, { results, k: count, work }),
+      kernels.run('rank', abi.writeRanking, { results, k: count, work }),
     );
   }
   return { ids: resultOf(results.ids), scores: resultOf(results.scores) };
@@ -249,14 +234,13 @@ const ROWS_PER_ID = 8;
  * Each change makes the list of live ids anew, so a table that changes needs more reason for one.
  * @param {Store} store
  */
-export const isMostlyPruned = ({ rows, storedRows, usedRows = storedRows, changes }) =>
-  usedRows < rows / (changes ? 8 : 2);
+export const isMostlyPruned = ({ rows, liveRows, changes }) => liveRows < rows / (changes ? 8 : 2);
 
 /** @param {Store} store @returns {SearchCache} */
 function newCache(store) {
   const { kernels, address: table, rows, layout } = store;
   const live = isMostlyPruned(store) ? hostArray(Type.I32, 0) : undefined;
-  if (live) kernels.run('liveIds', writeCensus, { table, out: live });
+  if (live) kernels.run('liveIds', abi.writeCensus, { table, out: live });
   return { live, known: 0, outside: layout.norms ? undefined : allocate(Float32Array, rows) };
 }
 
@@ -279,14 +263,14 @@ function extendCache(store, share) {
   const { kernels, address, block } = store;
   // Threads take up each other's work. Two that find the same norms write the same bytes.
   const isShared = block.arena.isShared && !cache.outside;
-  const knownAt = (address + Table.knownNorms) >>> 2;
+  const knownAt = (address + abi.Table.knownNorms) >>> 2;
   if (isShared) cache.known = Math.max(cache.known, Atomics.load(kernels.words, knownAt));
   const { live, known } = cache;
   const total = live?.length ?? store.rows;
   const count = Math.min(total - known, Math.ceil(share * total));
   if (count === 0) return;
   const out = normsOf(store, cache, known, count);
-  kernels.run('norms', writeMeasuring, { table: address, ids: live, first: known, out });
+  kernels.run('norms', abi.writeMeasuring, { table: address, ids: live, first: known, out });
   cache.known += count;
   if (isShared) Atomics.store(kernels.words, knownAt, cache.known);
 }
@@ -296,19 +280,11 @@ function extendCache(store, share) {
  * @param {{ ids: Input | undefined, query: Input, cosine: boolean, bias: Input | undefined }} call
  * @param {Store} store
  * @param {boolean} ranks whether only the best ids are wanted
- * @returns {QuestionFields}
+ * @returns {abi.QuestionFields}
  */
 function questionOf({ ids, query, cosine, bias }, store, ranks) {
-  /** @type {QuestionFields} */
-  const question = {
-    table: store.address,
-    ids,
-    query,
-    cosine,
-    bias,
-    listing: Listing.GIVEN_IDS,
-    norms: undefined,
-  };
+  /** @type {abi.QuestionFields} */
+  const question = { table: store.address, ids, query, cosine, bias, listing: abi.Listing.GIVEN_IDS, norms: undefined };
   const ranksAll = ranks && !ids;
   if (!cosine && !ranksAll) return question;
   if (!ids || ids.length >= store.rows / ROWS_PER_ID) extendCache(store, cosine ? 1 : 1 / SEARCHES_TO_FIND_NORMS);
@@ -319,7 +295,7 @@ function questionOf({ ids, query, cosine, bias }, store, ranks) {
   // A cosine needs all norms or none.
   if (!cache.live && cosine && cache.known < store.rows) return question;
   question.ids ??= cache.live;
-  if (cache.live) question.listing = Listing.LIVE_IDS;
+  if (cache.live) question.listing = abi.Listing.LIVE_IDS;
   question.norms = normsOf(store, cache, 0, cache.known);
   return question;
 }

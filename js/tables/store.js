@@ -1,7 +1,6 @@
 // A table in wasm memory. One block holds its embag_table, its rows, its mapping and its norms, with room for more.
 import { Type } from '../../generated/bridge.js';
 import * as abi from '../../generated/tables.js';
-import { writeRenumbering } from '../../generated/tables.js';
 import { checkLimit } from '../arguments.js';
 import { LARGEST_ROOM, LARGEST_SHARED_ROOM } from '../wasm/arena.js';
 import { heap } from '../wasm/heap.js';
@@ -9,7 +8,7 @@ import { arrayAt, hostArray, own, resultOf } from '../wasm/instance.js';
 import { CACHE_LINE, roundUp } from '../wasm/module.js';
 import { input } from './arrays.js';
 import { copyFields } from './fields.js';
-import { rowBytes } from './formats.js';
+import { DEFAULT_SETTINGS, rowBytes } from './formats.js';
 import { meansNoMapping, PRUNED } from './ids.js';
 import { explainId, explainRows, tablesModule, withKernels } from './kernels.js';
 import { Labels } from './labels.js';
@@ -22,6 +21,10 @@ import { Labels } from './labels.js';
 /** @import { SearchCache } from './search.js' */
 
 /** @typedef {{ bits: Bits, dim: number, storedRows: number, mappedIds?: number }} StoreShape */
+/**
+ * Where each part lies in the block. Unless there is room for changes, `mostRows` and `mostIds` are 0.
+ * @typedef {Record<'data' | 'mapping' | 'norms' | 'users' | 'size' | 'mostRows' | 'mostIds', number>} Layout
+ */
 
 /** A new model moves tables up to this size into one memory, and this much in all. Others cost it a call each. */
 const LARGEST_MOVED = 16 << 20;
@@ -29,20 +32,15 @@ const MAX_MOVED = 96 << 20;
 
 const align = (/** @type {number} */ size) => roundUp(size, CACHE_LINE);
 
-/**
- * A new table over this size has a memory of its own, where room to change costs only addresses until it is touched.
- */
+/** A larger new table has a memory of its own, where room to change costs only addresses until it is touched. */
 const MIN_ROOMY = 4 << 20;
 const FIRST_GROWTH = 1 / 8;
 
 /**
- * Where each part lies in the block. With a `share` there is room for changes, and to grow by that much. A table of
- * nearly 4 GiB gets less, or none, or not even room for its norms.
+ * A table of nearly 4 GiB gets less room than it asks for, or none, or not even room for its norms.
  * @param {StoreShape} shape
- * @param {number} share
- * @param {number} limit
- * @returns {{ data: number, mapping: number, norms: number, users: number, size: number, mostRows: number, mostIds:
- *   number }}
+ * @param {number} share by which it may grow, or 0 for no room to change
+ * @returns {Layout}
  */
 export function layOut(shape, share, limit = LARGEST_ROOM) {
   const { bits, dim, storedRows, mappedIds = 0 } = shape;
@@ -71,6 +69,7 @@ export class Store {
   /** The table, and each stream that is saving it. */
   #holders = 1;
   #isInModel = false;
+  settings = DEFAULT_SETTINGS;
   /** Searches make it, and writes clear it. @type {SearchCache | undefined} */
   searchCache;
   /** The rows of a table that serves as a bias, until it changes. @type {Float32Array | undefined} */
@@ -99,22 +98,15 @@ export class Store {
       if (memoryOptions?.shared) return layOut(shape, 0, LARGEST_SHARED_ROOM);
       return layOut(shape, shape.storedRows * rowBytes(shape.bits, shape.dim) > MIN_ROOMY ? FIRST_GROWTH : 0);
     });
-    return heap
-      .allocate(
-        layouts.map(({ size }) => size),
-        memoryOptions,
-      )
-      .map((block, i) => {
-        const store = new Store(
-          { ...shapes[i], rows: shapes[i].storedRows, isMapped: false, layout: layouts[i] },
-          block,
-        );
-        // This clears the zero row, which follows the struct.
-        block.bytes(0, store.layout.data).fill(0);
-        block.bytes(store.layout.data + store.byteLength, abi.TABLE_SLACK).fill(0);
-        store.writeStruct();
-        return store;
-      });
+    const sizes = layouts.map(({ size }) => size);
+    return heap.allocate(sizes, memoryOptions).map((block, i) => {
+      const store = new Store({ ...shapes[i], rows: shapes[i].storedRows, isMapped: false, layout: layouts[i] }, block);
+      // This clears the zero row, which follows the struct.
+      block.bytes(0, store.layout.data).fill(0);
+      block.bytes(store.layout.data + store.byteLength, abi.TABLE_SLACK).fill(0);
+      store.writeStruct();
+      return store;
+    });
   }
 
   /**
@@ -139,8 +131,7 @@ export class Store {
   }
 
   /**
-   * @param {{ bits: Bits, dim: number, rows: number, storedRows: number, isMapped: boolean, layout: ReturnType<typeof
-   *   layOut> }} state
+   * @param {{ bits: Bits, dim: number, rows: number, storedRows: number, isMapped: boolean, layout: Layout }} state
    * @param {Block} block
    */
   constructor({ bits, dim, rows, storedRows, isMapped, layout }, block) {
@@ -154,8 +145,13 @@ export class Store {
     this.block = block;
   }
 
+  /** The stored rows, without the gaps that changes have left. */
+  get liveRows() {
+    return this.usedRows ?? this.storedRows;
+  }
+
   get byteLength() {
-    return (this.usedRows ?? this.storedRows) * this.rowBytes;
+    return this.liveRows * this.rowBytes;
   }
 
   /** Of the embag_table. It is good until the block moves. */
@@ -269,6 +265,24 @@ export function withNewStore(shape, fill, memoryOptions) {
   }
 }
 
+/**
+ * Runs `action` on new stores, which are freed afterwards.
+ * @template T
+ * @param {StoreShape[]} shapes
+ * @param {(stores: Store[]) => T} action
+ * @param {MemoryOptions} [memoryOptions]
+ */
+export function withTemporaryStores(shapes, action, memoryOptions) {
+  /** @type {Store[]} */
+  const stores = [];
+  try {
+    for (const shape of shapes) stores.push(Store.create([shape], memoryOptions)[0]);
+    return action(stores);
+  } finally {
+    for (const store of stores) store.release();
+  }
+}
+
 // ---- Dropping stored rows: into a new store, or in place
 
 /** @param {Input | undefined} keep every id, if absent @param {Store} store */
@@ -278,7 +292,15 @@ function planPruning(keep, store) {
   const oldRows = hostArray(Type.I32, 0);
   const fault = withKernels(4 * (rows + storedRows), (kernels, work) => {
     const mapping = store.isMapped ? hostArray(Type.I32, rows, store.mapping()) : undefined;
-    return kernels.run('renumber', writeRenumbering, { rows, storedRows, mapping, keep, work, newMapping, oldRows });
+    return kernels.run('renumber', abi.writeRenumbering, {
+      rows,
+      storedRows,
+      mapping,
+      keep,
+      work,
+      newMapping,
+      oldRows,
+    });
   });
   if (fault) throw explainId(fault, rows);
   /** No row moves up, so the target may be the store itself. @param {Store} target */
@@ -308,7 +330,7 @@ export function prune(keep, store) {
 
 /** Closes the gaps that changes have left among the stored rows. @param {Store} store */
 export function compact(store) {
-  if ((store.usedRows ?? store.storedRows) === store.storedRows) return store;
+  if (store.liveRows === store.storedRows) return store;
   const { kept, fill } = planPruning(undefined, store);
   store.storedRows = kept;
   store.usedRows = undefined;

@@ -1,36 +1,21 @@
-import { allocate, checkOptions, checkStrings, DISPOSE } from '../arguments.js';
+import { allocate, checkOptions, DISPOSE } from '../arguments.js';
 import { EmbagError, mustBe } from '../errors.js';
 import { floats, OUT_OPTION } from './arrays.js';
-import { change, changeable, readAddCall, readSetCall, readUpsertCall, remove, setFields } from './changes.js';
-import { readColumns, valuesIn } from './fields.js';
-import { copyIds, idsIn, idsOf, labelsIn, readIds, readIdsOfCall } from './ids.js';
+import { Catalogue, freezeWithGetters } from './catalogue.js';
+import { change } from './changes.js';
+import { DEFAULT_SETTINGS } from './formats.js';
+import { idsIn, readIds } from './ids.js';
 import { findBagIds, gather, pool, poolOneBag, readBagCall } from './lookups.js';
 import { findScored, readScoresCall, readTopKCall, scores, searchCatalogue, topK } from './search.js';
 import { compact, prune, Store } from './store.js';
 
 /** @import * as Public from '../types/index.js' */
-/** @import { Settings } from './formats.js' */
 
 /**
  * A table's insides, for models and files. `storeOf` throws unless it is given a live table.
  * @type {(table: unknown, name: string) => Store}
  */
 export let storeOf;
-/** @type {(table: Public.Table) => Settings} */
-export let settingsOf;
-
-/**
- * Some properties follow changes, but are listed and copied with the others.
- * @param {object} object
- * @param {object} prototype which has their getters
- * @param {string[]} names
- */
-export function freezeWithGetters(object, prototype, names) {
-  for (const name of names) {
-    Object.defineProperty(object, name, { ...Object.getOwnPropertyDescriptor(prototype, name), enumerable: true });
-  }
-  Object.freeze(object);
-}
 
 /** A table's rows are unpacked once, and again after a change. @param {unknown} bias */
 export function readBias(bias) {
@@ -41,19 +26,10 @@ export function readBias(bias) {
   return floats(store.unpacked, 'bias');
 }
 
-/** The second argument of `fieldsOf`. @param {unknown} names */
-export const readFieldNames = (names) =>
-  names === undefined ? undefined : checkStrings(Array.isArray(names) ? [...names] : names, 'names');
-
-/**
- * js/types/index.d.ts documents the methods. Each reads its arguments before it asks for the store, since a getter
- * among them may dispose of the table.
- * @implements {Public.Table}
- */
-export class Table {
+/** @implements {Public.Table} */
+export class Table extends Catalogue {
   /** @type {Store | undefined} */
   #store;
-  #settings;
   /** The store, even once it is disposed of. @type {{ rows: number, byteLength: number }} */
   #size;
 
@@ -62,22 +38,18 @@ export class Table {
       if (!(table instanceof Table)) throw mustBe(name, 'a Table', table);
       return table.#live(name);
     };
-    settingsOf = (table) => /** @type {Table} */ (table).#settings;
   }
 
-  /**
-   * @param {Store} store
-   * @param {Settings} settings
-   */
-  constructor(store, settings) {
+  /** @param {Store} store */
+  constructor(store, settings = DEFAULT_SETTINGS) {
     if (!(store instanceof Store)) {
-      throw new EmbagError(
-        'EMBAG_ARGUMENT',
-        'a Table is made by quantize, fromPacked, fromTorchRec, fromCodes or load',
-      );
+      const message = 'a Table is made by quantize, fromPacked, fromTorchRec, fromCodes or load';
+      throw new EmbagError('EMBAG_ARGUMENT', message);
     }
+    const live = () => this.#live();
+    super({ store: live, change: (call, rows) => change(call, rows, this, live) });
+    store.settings = settings;
     this.#store = store;
-    this.#settings = settings;
     this.#size = store;
     this.dim = store.dim;
     this.bits = store.bits;
@@ -96,19 +68,10 @@ export class Table {
     return this.#size.byteLength;
   }
 
-  get labels() {
-    return this.#live().labels?.list;
-  }
-
-  get fieldNames() {
-    return [...this.#live().fields.keys()];
-  }
-
   /** @type {Public.Table['bag']} */
   bag(ids, options) {
     return (
-      poolOneBag(ids, options, this.#store, this.#settings) ??
-      pool(findBagIds(readBagCall(ids, options), this.#live()), this.#live(), this.#settings)
+      poolOneBag(ids, options, this.#store) ?? pool(findBagIds(readBagCall(ids, options), this.#live()), this.#live())
     );
   }
 
@@ -136,7 +99,7 @@ export class Table {
   topK(query, k, options) {
     const call = readTopKCall(query, k, options, this.dim, readBias);
     const store = this.#live();
-    return searchCatalogue(call, store, (plain) => topK(plain, store, this.paddingIndex));
+    return searchCatalogue(call, store, (plain) => topK(plain, store));
   }
 
   /** @type {Public.Table['scores']} */
@@ -144,58 +107,11 @@ export class Table {
     return scores(findScored(readScoresCall(query, options, this.dim, readBias), this.#live()), this.#live());
   }
 
-  /** @param {unknown} labels @param {Public.IdsOfOptions} [options] @returns {any} */
-  idsOf(labels, options) {
-    return idsOf(readIdsOfCall(labels, options), this.#live());
-  }
-
-  /** @type {Public.Table['labelsOf']} */
-  labelsOf(ids) {
-    const given = readIds(ids, 'ids');
-    const store = this.#live();
-    // A table with no rows may yet get labels.
-    const labels = store.rows > 0 ? labelsIn(store, 'labelsOf') : undefined;
-    const checked = copyIds(idsIn(given, store), store.rows);
-    return labels?.labelsOf(checked) ?? [];
-  }
-
-  /** @type {Public.Table['fieldsOf']} */
-  fieldsOf(ids, names) {
-    const [given, chosen] = [readIds(ids, 'ids', 'the values'), readFieldNames(names)];
-    const store = this.#live();
-    return valuesIn(store, copyIds(idsIn(given, store), store.rows), chosen);
-  }
-
-  /** @type {Public.Table['set']} */
-  set(ids, rows, options) {
-    change(readSetCall(ids, options), rows, this, () => this.#live());
-  }
-
-  /** @type {Public.Table['add']} */
-  add(rows, options) {
-    return change(readAddCall(options), rows, this, () => this.#live());
-  }
-
-  /** @type {Public.Table['upsert']} */
-  upsert(labels, rows, options) {
-    return change(readUpsertCall(labels, options, this.paddingIndex), rows, this, () => this.#live());
-  }
-
-  /** @type {Public.Table['setFields']} */
-  setFields(ids, fields) {
-    const [given, columns] = [readIds(ids, 'ids', 'the values'), readColumns(fields ?? null)];
-    setFields(changeable(this.#live()), given, columns);
-  }
-
-  /** @type {Public.Table['remove']} */
-  remove(ids) {
-    const given = readIds(ids, 'ids');
-    remove(changeable(this.#live()), given, { paddingIndex: this.paddingIndex });
-  }
-
   /** @type {Public.Table['prune']} */
   prune(keep) {
-    return new Table(prune(idsIn(readIds(keep, 'keep'), this.#live()), this.#live()), this.#settings);
+    const given = readIds(keep, 'keep');
+    const store = this.#live();
+    return new Table(prune(idsIn(given, store), store), store.settings);
   }
 
   dispose() {

@@ -135,13 +135,16 @@ for (const [form, make] of Object.entries(FORMS)) {
       }
     });
 
-    test('with no rows, it knows no fields and finds nothing', async () => {
-      const [items] = await make([], { dim: DIM, labels: [] });
+    test('with no rows, it knows no labels or fields and finds nothing', async () => {
       const seen = { labels: ['a'], missing: 'skip' };
       const options = { where: { price: { $lt: 5 } }, atMost: { brand: 1 }, bias: 'boost', exclude: seen };
-      assert.equal((await items.topK(QUERY, 3, { ...options, candidates: [] })).ids.length, 0);
-      assert.deepEqual(await items.fieldsOf([], ['price']), { price: [] });
-      await rejects(() => items.topK(QUERY, 3, { where: { price: { $like: 5 } }, candidates: [] }), 'ARGUMENT');
+      for (const labels of [[], undefined]) {
+        const [items] = await make([], { dim: DIM, labels });
+        assert.equal((await items.topK(QUERY, 3, { ...options, candidates: [] })).ids.length, 0);
+        assert.deepEqual([await items.fieldsOf([], ['price']), await items.labelsOf(seen)], [{ price: [] }, []]);
+        if (items.scores) assert.equal((await items.scores(QUERY, { ids: [], bias: 'boost' })).length, 0);
+        await rejects(() => items.topK(QUERY, 3, { where: { price: { $like: 5 } }, candidates: [] }), 'ARGUMENT');
+      }
     });
   });
 }
@@ -205,6 +208,17 @@ test('a remote file reads a field when it is first needed, and once', async () =
   await Promise.all([search(1), search(2)]);
   await search(3);
   assert.deepEqual([readsOf('rows.fields.price'), readsOf('rows.fields.brand')], [1, 0]);
+});
+
+test('a damaged field of a remote file is not kept, so a repaired one is found', async () => {
+  const file = save({ items: quantize([1], { dim: 1, fields: { inStock: [true] } }) });
+  const { header, start } = parseFile(file);
+  const cell = start + header['items.fields.inStock'].data_offsets[0];
+  const items = (await open(recording(file))).table();
+  file[cell] = 7;
+  await rejects(() => items.fieldsOf([0]), 'FORMAT', 'booleans');
+  file[cell] = 1;
+  assert.deepEqual(await items.fieldsOf([0]), { inStock: [true] });
 });
 
 test('a remote call finds its labels, its fields and its rows in one version of the file', async (t) => {
