@@ -106,11 +106,8 @@ export function allocate(type, from) {
   try {
     return new type(from);
   } catch (cause) {
-    throw new EmbagError(
-      'EMBAG_MEMORY',
-      `out of memory for ${typeof from === 'number' ? `${from} elements` : show(from)}`,
-      { cause },
-    );
+    const wanted = typeof from === 'number' ? `${from} elements` : show(from);
+    throw new EmbagError('EMBAG_MEMORY', `out of memory for ${wanted}`, { cause });
   }
 }
 

@@ -38,9 +38,7 @@ export function show(value) {
   if (typeof value === 'symbol') return 'a symbol';
   if (Object(value) !== value) return String(value);
   const kind = kindOf(value);
-  const { length } = /** @type {{ length?: number }} */ (
-    Array.isArray(value) || ArrayBuffer.isView(value) ? value : {}
-  );
+  const { length } = /** @type {any} */ (Array.isArray(value) || ArrayBuffer.isView(value) ? value : {});
   return `${/^[AEIO]/.test(kind) ? 'an' : 'a'} ${kind}${length === undefined ? '' : ` of length ${length}`}`;
 }
 
@@ -78,9 +76,8 @@ export const outOfMemory = (bytes, cause) =>
  */
 export function aborted({ reason }) {
   const timedOut = reason?.name === 'TimeoutError';
-  const error = new EmbagError('EMBAG_ABORTED', `aborted by the signal${timedOut ? ': timed out' : ''}`, {
-    cause: reason,
-  });
+  const message = `aborted by the signal${timedOut ? ': timed out' : ''}`;
+  const error = new EmbagError('EMBAG_ABORTED', message, { cause: reason });
   error.name = timedOut ? 'TimeoutError' : 'AbortError';
   return error;
 }

@@ -90,25 +90,19 @@ async function readTensors(reader, header, plans, stores, leastError) {
 function finishTable(plan, store, others) {
   const { mapping, labels, forgotten, index, settings } = plan;
   const dataOf = (/** @type {TensorInfo} */ { name }) => /** @type {Tensor} */ (others.get(name)).data;
-  const bytesOf = (/** @type {TensorInfo | undefined} */ tensor) => tensor && new Uint8Array(dataOf(tensor).buffer);
+  const bytesOf = (/** @type {TensorInfo} */ tensor) => new Uint8Array(dataOf(tensor).buffer);
   if (mapping) store.setMapping(integers(dataOf(mapping), 'mapping'));
   const { rows: count, block } = store;
   checkPadding(settings.paddingIndex, count);
   checkCounts(plan, count);
   const memoryOptions = block.arena.isShared ? { shared: true, near: block.arena } : undefined;
   if (labels) {
-    const parts = {
-      form: /** @type {Form} */ (labels.dtype),
-      count,
-      labels: /** @type {Uint8Array} */ (bytesOf(labels)),
-      forgotten: bytesOf(forgotten),
-      index: bytesOf(index),
-    };
-    store.labels = Labels.from(parts, memoryOptions);
-    if (block.arena.isShared) store.labels.index();
+    const form = /** @type {Form} */ (labels.dtype);
+    const optional = { forgotten: forgotten && bytesOf(forgotten), index: index && bytesOf(index) };
+    store.labels = Labels.from({ form, count, labels: bytesOf(labels), ...optional }, memoryOptions);
   }
   for (const [name, field] of plan.fields) {
-    store.fields.set(name, readField(field, /** @type {Uint8Array[]} */ (field.tensors.map(bytesOf)), memoryOptions));
+    store.fields.set(name, readField(field, field.tensors.map(bytesOf), memoryOptions));
   }
   return new Table(store, settings);
 }
@@ -171,22 +165,17 @@ async function readModel(source, options, roomForIndex) {
     reader.total = header.total;
     reader.report();
     // The source writes into their memory while other work runs.
-    const tensors = await whilePinned(
-      stores.map(({ block }) => block),
-      () => readTensors(reader, header, plans, stores, wantsLeastError(options.range)),
-    );
-    const tables = new Map(
-      plans.map((plan, i) => [
-        plan.name,
-        within(`table ${show(plan.name)}`, () => finishTable(plan, stores[i], tensors)),
-      ]),
-    );
+    const blocks = stores.map(({ block }) => block);
+    const leastError = wantsLeastError(options.range);
+    const tensors = await whilePinned(blocks, () => readTensors(reader, header, plans, stores, leastError));
+    const tables = new Map();
+    for (const [i, plan] of plans.entries()) {
+      const table = within(`table ${show(plan.name)}`, () => finishTable(plan, stores[i], tensors));
+      tables.set(plan.name, table);
+    }
     for (const { name } of plans.flatMap(vectorsOf)) tensors.delete(name);
-    return within(
-      'the file',
-      () => new Model(tables, { tensors, metadata: userMetadata(header), graphs }),
-      'EMBAG_FORMAT',
-    );
+    const metadata = userMetadata(header);
+    return within('the file', () => new Model(tables, { tensors, metadata, graphs }), 'EMBAG_FORMAT');
   } catch (error) {
     for (const store of stores) store.release();
     throw error;

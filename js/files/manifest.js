@@ -12,13 +12,12 @@ import {
 } from '../arguments.js';
 import { EmbagError, mustBe, show, showList, within } from '../errors.js';
 import { checkJsonSize, encodeText, parseJson } from '../json.js';
-import { asInManifest, checkTableCount, FORWARD, parseGraphs } from '../models/contents.js';
+import { checkTableCount, FORWARD } from '../models/contents.js';
 import { checkFieldName, Field, hasStrings, KINDS, MAX_FIELDS, MAX_ITEMS } from '../tables/fields.js';
 import { checkBits, checkDim, checkSettings, FORMATS, rowBytes, SETTING_NAMES } from '../tables/formats.js';
 import { meansNoMapping } from '../tables/ids.js';
-import { checkCount, MAX_LABEL_BYTES, MAX_LABELS } from '../tables/labels.js';
+import { checkCount, MAX_LABEL_BYTES, MAX_LABELS, MIN_STRING_BYTES } from '../tables/labels.js';
 
-/** @import { Graphs } from '../models/contents.js' */
 /** @import { Kind } from '../tables/fields.js' */
 /** @import { Settings } from '../tables/formats.js' */
 /** @import { Bits, ErrorCode, LoadOptions, TableEntry } from '../types/index.js' */
@@ -80,27 +79,6 @@ function parseManifest(text) {
   return { version, entries, graphs, indexes };
 }
 
-/**
- * It says the oldest version whose readers understand all of it.
- * @param {(TableEntry & { name: string })[]} tables
- * @param {Graphs} graphs
- * @param {[string, string][]} indexes the name of each table that has one, and that of the index
- * @param {number} leastVersion what the rest of the file needs
- */
-export function manifestText(tables, graphs, indexes, leastVersion) {
-  const { graph, graphs: named } = asInManifest(Object.entries(parseGraphs(graphs)));
-  const needsVersion2 = graph || tables.some(({ weighted, forgotten }) => (weighted ?? forgotten) !== undefined);
-  const text = JSON.stringify({
-    version: Math.max(leastVersion, named ? 3 : needsVersion2 ? 2 : 1),
-    tables,
-    indexes: indexes.length > 0 ? Object.fromEntries(indexes) : undefined,
-    graph,
-    graphs: named,
-  });
-  checkJsonSize(encodeText(text), 'the manifest');
-  return text;
-}
-
 // ---- A plan for reading each table
 
 /**
@@ -126,8 +104,6 @@ export function manifestText(tables, graphs, indexes, leastVersion) {
 
 const ENTRY_FIELDS = ['bits', 'dim', 'mapping', 'forgotten', ...SETTING_NAMES];
 const FIELD_ENTRY = ['name', 'kind', 'values', 'strings', 'stringCount', 'items'];
-/** Its quotes, and a comma. */
-const MIN_STRING_BYTES = 3;
 
 /**
  * The bits that each type of number is kept at, unless others are asked for.
@@ -148,8 +124,7 @@ const VECTORS = {
 const holdsValues = ({ dtype, shape }) => shape.length === 2 && OWN_BITS[dtype] !== undefined;
 
 /**
- * The tensors of a plain file that are tables unless the caller chooses. Beside floats, I8 is most likely a dense
- * layer.
+ * A plain file's tables, unless the caller chooses them. Beside floats, I8 is most likely a dense layer.
  * @template {TensorInfo} T
  * @param {ReadonlyMap<string, T>} tensors
  */
@@ -189,8 +164,8 @@ function findVector(header, name, role) {
   const tensor = findTensor(header, name, `its ${role}`);
   const [dtypes, expected] = VECTORS[role];
   if (tensor.shape.length !== 1 || !dtypes.test(tensor.dtype)) throw wrongTensor(tensor, expected);
-  if (role === 'labels' || role === 'strings')
-    checkLimit(tensor.byteLength, MAX_LABEL_BYTES, 'the file', `bytes of ${role}`);
+  const isText = role === 'labels' || role === 'strings';
+  if (isText) checkLimit(tensor.byteLength, MAX_LABEL_BYTES, 'the file', `bytes of ${role}`);
   if (role === 'items') checkLimit(tensor.shape[0], MAX_ITEMS, 'the file', 'strings in the lists of a field');
   return tensor;
 }
@@ -216,13 +191,8 @@ function planFields(header, given = []) {
   if (!Array.isArray(given)) throw mustBe('fields', 'a list of objects', given);
   checkLimit(given.length, MAX_FIELDS, 'it', 'fields');
   const entries = given.map((entry) => /** @type {any} */ (checkOptions(entry ?? null, FIELD_ENTRY, 'a field')));
-  const names = checkDistinct(
-    checkStrings(
-      entries.map(({ name }) => name),
-      'the names of fields',
-    ),
-    'fields',
-  );
+  const names = entries.map(({ name }) => name);
+  checkDistinct(checkStrings(names, 'the names of fields'), 'fields');
   return new Map(
     names.map((name, i) => [checkFieldName(name), within(`field ${show(name)}`, () => planField(header, entries[i]))]),
   );
@@ -249,9 +219,9 @@ function planTable(header, name, given) {
   const entry = checkOptions(given, ENTRY_FIELDS, 'its entry');
   const tensor = findTensor(header, name, 'its tensor');
   const isValues = holdsValues(tensor);
-  if (!isValues && (tensor.dtype !== 'U8' || tensor.shape.length !== 2))
-    throw wrongTensor(tensor, 'a matrix of F64, F32, F16, BF16, I8 or U8');
-  if (!isValues && (entry.bits === undefined || entry.dim === undefined)) {
+  const isBytes = tensor.dtype === 'U8' && tensor.shape.length === 2;
+  if (!isValues && !isBytes) throw wrongTensor(tensor, 'a matrix of F64, F32, F16, BF16, I8 or U8');
+  if (isBytes && (entry.bits === undefined || entry.dim === undefined)) {
     throw new EmbagError('EMBAG_OPTION', 'it is packed, so its entry in `tables` must give both dim and bits');
   }
 
@@ -267,7 +237,7 @@ function planTable(header, name, given) {
   return {
     name,
     tensor,
-    isPacked: !isValues || tensor.dtype === FORMATS[format.bits].dtype,
+    isPacked: isBytes || tensor.dtype === FORMATS[format.bits].dtype,
     ...format,
     storedRows,
     mapping,
@@ -299,7 +269,9 @@ export function planTables(header, { bits, tables, isIndex = false }) {
   const text = header.metadata[MANIFEST_KEY];
   const manifest =
     text === undefined ? undefined : within('the embag metadata', () => readManifest(header, text), 'EMBAG_FORMAT');
-  if (isIndex !== (INDEX_KEY in header.metadata && (manifest?.version ?? 0) >= 2)) {
+  // In version 1, that key is the user's own.
+  const holdsIndex = INDEX_KEY in header.metadata && (manifest?.version ?? 0) >= 2;
+  if (isIndex !== holdsIndex) {
     throw new EmbagError('EMBAG_FORMAT', `the file is ${isIndex ? 'no index. Use load' : 'an index. Use loadIndex'}`);
   }
   const listed = manifest?.entries;

@@ -72,12 +72,8 @@ function parseHeader(json, dataStart) {
     }
     const { byteLength } = measureTensor(name, entry);
     const offsets = entry.data_offsets;
-    if (
-      !Array.isArray(offsets) ||
-      offsets.length !== 2 ||
-      !offsets.every(isCount) ||
-      offsets[1] - offsets[0] !== byteLength
-    ) {
+    const isPair = Array.isArray(offsets) && offsets.length === 2 && offsets.every(isCount);
+    if (!isPair || offsets[1] - offsets[0] !== byteLength) {
       throw malformed(`the data_offsets of tensor ${show(name)} must span its ${byteLength} bytes`);
     }
     return { name, dtype: entry.dtype, shape: entry.shape, start: dataStart + offsets[0], byteLength };
@@ -85,8 +81,8 @@ function parseHeader(json, dataStart) {
 
   let total = dataStart;
   for (const { name, start, byteLength } of tensors.sort((a, b) => a.start - b.start || a.byteLength - b.byteLength)) {
-    if (start !== total)
-      throw malformed(`tensor ${show(name)} ${start < total ? 'overlaps another' : 'follows a gap'}`);
+    if (start < total) throw malformed(`tensor ${show(name)} overlaps another`);
+    if (start > total) throw malformed(`tensor ${show(name)} follows a gap`);
     total += byteLength;
   }
   const metadata = checkMetadata(json[METADATA_KEY] ?? {});
@@ -110,9 +106,8 @@ export async function readHeader(read) {
   }
   if (start.length < LENGTH_BYTES) throw truncated(start.length, LENGTH_BYTES);
   if (!isPlausible) {
-    throw malformed(
-      `it starts ${show(first.slice(0, 24))}, which claims a header over the limit of ${MAX_HEADER_BYTES} bytes`,
-    );
+    const shown = show(first.slice(0, 24));
+    throw malformed(`it starts ${shown}, which claims a header over the limit of ${MAX_HEADER_BYTES} bytes`);
   }
   const dataStart = LENGTH_BYTES + length;
   if (text.length < length) throw truncated(LENGTH_BYTES + text.length, dataStart);
@@ -144,11 +139,13 @@ export function layOutFile(tensors, metadata) {
   /** @type {Map<string, unknown>} */
   const json = new Map([[METADATA_KEY, metadata]]);
   let end = 0;
-  const starts = sized.map(({ tensor: { name, dtype, shape }, byteLength }) => {
+  const placed = sized.map(({ tensor, byteLength }) => {
+    const { name, dtype, shape } = tensor;
     if (json.has(name)) throw new EmbagError('EMBAG_NAME', `the name ${show(name)} is already taken in this file`);
-    json.set(name, { dtype, shape, data_offsets: [end, end + byteLength] });
+    const start = end;
     end += byteLength;
-    return end - byteLength;
+    json.set(name, { dtype, shape, data_offsets: [start, end] });
+    return { ...tensor, start, byteLength };
   });
 
   const text = encodeText(JSON.stringify(Object.fromEntries(json)));
@@ -158,10 +155,6 @@ export function layOutFile(tensors, metadata) {
   const header = new Uint8Array(LENGTH_BYTES + length).fill(' '.charCodeAt(0));
   new DataView(header.buffer).setBigUint64(0, BigInt(length), true);
   header.set(text, LENGTH_BYTES);
-  const placed = sized.map(({ tensor, byteLength }, i) => ({
-    ...tensor,
-    start: header.length + starts[i],
-    byteLength,
-  }));
+  for (const tensor of placed) tensor.start += header.length;
   return { header, tensors: placed, total: header.length + end };
 }

@@ -44,8 +44,7 @@ export async function retrying(attempt, signal, retries = DEFAULT_RETRIES) {
 /**
  * @typedef {object} ByteSource
  * @property {number} [size] if it is known for certain
- * @property {(into: Uint8Array) => Promise<number> | number} read fills some of `into`, and gives how much: 0 at the
- *   end
+ * @property {(into: Uint8Array) => Promise<number> | number} read gives how much of `into` it filled: 0 at the end
  * @property {() => unknown} close
  */
 
@@ -82,11 +81,8 @@ function askedWait(headers) {
 /** @param {Response} response */
 export function httpError({ status, statusText, url, headers }) {
   const words = statusText.replace(/[^\w ]/g, '');
-  const error = new EmbagError(
-    'EMBAG_HTTP',
-    `the server answered HTTP ${status}${words && ` ${words}`}${url && ` for ${showUrl(url)}`}`,
-    { status },
-  );
+  const message = `the server answered HTTP ${status}${words && ` ${words}`}${url && ` for ${showUrl(url)}`}`;
+  const error = new EmbagError('EMBAG_HTTP', message, { status });
   return isPassingStatus(status) ? passing(error, askedWait(headers)) : error;
 }
 
@@ -133,9 +129,8 @@ function fromBytes(bytes) {
   }
   const before = fingerprint();
   function end() {
-    if (fingerprint() !== before)
-      throw new EmbagError('EMBAG_ARGUMENT', 'source was changed or transferred while it was loading');
-    return undefined;
+    if (fingerprint() === before) return undefined;
+    throw new EmbagError('EMBAG_ARGUMENT', 'source was changed or transferred while it was loading');
   }
   return { size, read: chunkReader(bytes, end), close() {} };
 }
@@ -157,6 +152,9 @@ function fromStream(stream, signal) {
   // A stream that has failed rejects the cancellation too, with an error that is already on its way.
   return { read: chunkReader(new Uint8Array(0), next), close: () => void reader.cancel().catch(() => {}) };
 }
+
+/** @param {unknown} source @returns {source is string | URL} */
+export const isUrl = (source) => typeof source === 'string' || kindOf(source) === 'URL';
 
 /** Any realm's, or a test environment's own. @param {any} source @returns {source is Blob} */
 export const isBlob = (source) => typeof source?.slice === 'function' && typeof source.size === 'number';
@@ -203,10 +201,8 @@ async function fromUrl(url, signal) {
   const request = 'Bun' in globalThis ? new AbortController() : undefined;
   const reply = needGlobal('fetch')(url, { signal: request?.signal ?? signal });
   try {
-    const body = await openSource(
-      reply.catch((cause) => Promise.reject(fetchError(url, cause))),
-      signal,
-    );
+    const response = reply.catch((cause) => Promise.reject(fetchError(url, cause)));
+    const body = await openSource(response, signal);
     return { read: body.read, close: () => (request ? request.abort() : body.close()) };
   } catch (error) {
     request?.abort();
@@ -221,9 +217,7 @@ async function fromUrl(url, signal) {
  * @returns {Promise<ByteSource>}
  */
 export async function openSource(source, signal, openFile) {
-  if (typeof source === 'string' || kindOf(source) === 'URL') {
-    return openFile?.(source) ?? retrying(() => fromUrl(source, signal), signal);
-  }
+  if (isUrl(source)) return openFile?.(source) ?? retrying(() => fromUrl(source, signal), signal);
   if (typeof source?.then === 'function') {
     const failed = (/** @type {unknown} */ cause) =>
       Promise.reject(cause instanceof EmbagError ? cause : ioError('the promise given as source was rejected', cause));

@@ -1,7 +1,6 @@
 // Lookups across all of a model's tables: TorchRec's EmbeddingBagCollection and EmbeddingCollection.
 import { Status, Type } from '../../generated/bridge.js';
 import * as abi from '../../generated/tables.js';
-import { Layout, MAX_KEYS } from '../../generated/tables.js';
 import { allocate, checkDistinct, checkLimit, checkOptions, checkStrings, entriesOf } from '../arguments.js';
 import { EmbagError, inContext, mustBe, show, showList, within } from '../errors.js';
 import {
@@ -61,7 +60,7 @@ export function jagged(bags) {
  */
 export function readJagged(input, fields, owner) {
   const { keys: given, values, offsets, lengths, weights } = checkOptions(input, fields, `the input of ${owner}`);
-  if (Array.isArray(given)) checkLimit(given.length, MAX_KEYS, 'the input', 'keys');
+  if (Array.isArray(given)) checkLimit(given.length, abi.MAX_KEYS, 'the input', 'keys');
   const keys = checkStrings(Array.isArray(given) ? given.slice() : given, 'keys');
   const bags = flatBags(integers(values, 'values'), offsets, lengths, weights, true);
   const { bounds, layout } = bags;
@@ -70,7 +69,7 @@ export function readJagged(input, fields, owner) {
   bags.keys = keys.length;
   bags.batch &&= bags.batch / keys.length;
   if (!Number.isInteger(bags.batch)) {
-    const expected = `${keys.length} keys × the batch size${layout === Layout.LENGTHS ? '' : ' + 1'}`;
+    const expected = `${keys.length} keys × the batch size${layout === abi.Layout.LENGTHS ? '' : ' + 1'}`;
     throw mustBe(`the length of ${bounds.name}`, expected, bounds.length, 'EMBAG_OFFSETS');
   }
   return { keys, bags };
@@ -126,8 +125,7 @@ export class Collection {
   #width;
   /**
    * Requests nearly always have the form of the one before.
-   * @type {{ keys: readonly string[], hasWeights: boolean | undefined, epoch: number, portions: Portion[] } |
-   *   undefined}
+   * @type {{ keys: readonly string[], hasWeights?: boolean, epoch: number, portions: Portion[] } | undefined}
    */
   #lastPlan;
 
@@ -206,10 +204,8 @@ export class Collection {
     for (const [first, { key, title, table, mode }] of this.#features.entries()) {
       const number = numbers.get(key);
       if (number === undefined) {
-        throw new EmbagError(
-          'EMBAG_NAME',
-          `keys must include ${show(key)}, which ${title} serves, got ${showList(keys)}`,
-        );
+        const message = `keys must include ${show(key)}, which ${title} serves, got ${showList(keys)}`;
+        throw new EmbagError('EMBAG_NAME', message);
       }
       const weighted = hasWeights !== undefined && within(title, () => takesWeights(table, hasWeights));
       const store = storeOf(table, title);

@@ -84,8 +84,9 @@ export const isCount = (value) => Number.isSafeInteger(value) && Number(value) >
 export function measureTensor(name, { dtype, shape }) {
   const type = DTYPES.get(dtype);
   if (!type) throw mustBe(`the dtype of tensor ${show(name)}`, `one of ${showList([...DTYPES.keys()])}`, dtype);
-  if (!Array.isArray(shape) || shape.findIndex((size) => !isCount(size)) >= 0)
-    throw mustBe(`the shape of tensor ${show(name)}`, 'a list of sizes', shape);
+  // Unlike `every`, this visits the holes of a sparse array.
+  const isShape = Array.isArray(shape) && shape.findIndex((size) => !isCount(size)) < 0;
+  if (!isShape) throw mustBe(`the shape of tensor ${show(name)}`, 'a list of sizes', shape);
   const length = shape.includes(0) ? 0 : shape.reduce((product, size) => product * size, 1);
   const byteLength = (length * (ODD_BITS[dtype] ?? 8 * type.BYTES_PER_ELEMENT)) / 8;
   if (byteLength % 1) throw mustBe(`the elements of tensor ${show(name)}`, 'a whole number of bytes', byteLength);
@@ -221,9 +222,8 @@ function graphText(graph, subject) {
     return JSON.stringify(graph, check);
   } catch (cause) {
     if (cause instanceof EmbagError) throw cause;
-    throw new EmbagError('EMBAG_ARGUMENT', 'the graph must be JSON, but it is circular or nested too deeply', {
-      cause,
-    });
+    const message = 'the graph must be JSON, but it is circular or nested too deeply';
+    throw new EmbagError('EMBAG_ARGUMENT', message, { cause });
   }
 }
 

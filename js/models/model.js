@@ -181,10 +181,8 @@ function handleOf({ tables, ...options }) {
   const sharedTables = [...tables].map(([name, table]) => {
     const store = storeOf(table, `table ${show(name)}`);
     if (!store.block.arena.isShared) {
-      throw new EmbagError(
-        'EMBAG_OPTION',
-        `table ${show(name)} is not in shared memory. Load it with { shared: true }`,
-      );
+      const message = `table ${show(name)} is not in shared memory. Load it with { shared: true }`;
+      throw new EmbagError('EMBAG_OPTION', message);
     }
     const { bits, dim, rows, storedRows, isMapped, layout, settings, labels, fields } = store;
     return {
@@ -208,11 +206,8 @@ function handleOf({ tables, ...options }) {
 function tablesOf(handle) {
   const { sharedTables: given, options, memories } = handle ?? {};
   if (!given || !options || !memories?.every?.(({ memory }) => memory instanceof WebAssembly.Memory)) {
-    throw mustBe(
-      'the handle',
-      'what model.share() gave, sent by postMessage or workerData (embag/search attaches an index)',
-      handle,
-    );
+    const expected = 'what model.share() gave, sent by postMessage or workerData (embag/search attaches an index)';
+    throw mustBe('the handle', expected, handle);
   }
   const arenas = memories.map(({ memory, leases }) => new SharedArena(memory, leases));
   /** @param {(typeof given)[0]['store']['place']} place */

@@ -1,9 +1,9 @@
 // A remote file, as one version after another. A call keeps to the version that it began with.
 import { checkCallback, checkFlag, checkInteger, checkLimit, checkOptions, checkSignal } from '../arguments.js';
-import { EmbagError, kindOf, mustBe, show, within } from '../errors.js';
+import { EmbagError, mustBe, show, within } from '../errors.js';
 import { checkCounts, planTables, realMapping, userMetadata, vectorsOf } from '../files/manifest.js';
 import { checkSize, LENGTH_BYTES, readHeader } from '../files/safetensors.js';
-import { DEFAULT_RETRIES, isBlob, readBlob } from '../files/sources.js';
+import { DEFAULT_RETRIES, isBlob, isUrl, readBlob } from '../files/sources.js';
 import { MAX_IDS } from '../tables/arrays.js';
 import { checkPadding } from '../tables/formats.js';
 import { Address, HttpReader, wholeUrl } from './http.js';
@@ -22,9 +22,9 @@ import { Semaphore, Task } from './task.js';
 /** `rows` is the number of ids. @typedef {TablePlan & { rows: number }} RemotePlan */
 /**
  * `tensors` are those that belong to no table, and `fields` those that have been read.
- * @typedef {{ reader: VersionReader, records: Records, tables: Map<string, RemotePlan>, tensors: Map<string,
- *   TensorInfo>,
- *   fields: Map<FieldPlan, Field>, metadata: Record<string, string>, overview?: Overview }} Version
+ * @typedef {{ reader: VersionReader, records: Records, tables: Map<string, RemotePlan>,
+ *   tensors: Map<string, TensorInfo>, fields: Map<FieldPlan, Field>, metadata: Record<string, string>,
+ *   overview?: Overview }} Version
  */
 
 const INDEX_OPTIONS = ['cacheBytes', 'concurrency', 'signal', 'fetch', 'retries', 'timeout', 'maxAge', 'immutable'];
@@ -50,15 +50,13 @@ const checkTime = (ms, least, name) => (ms === Infinity ? ms : checkInteger(ms, 
  */
 function sourceOf(source, fetch, immutable) {
   checkCallback(fetch, 'fetch');
-  if (typeof source === 'string' || kindOf(source) === 'URL') {
+  if (isUrl(source)) {
     const url = wholeUrl(String(source), fetch);
     return () => new HttpReader(new Address(url, fetch), immutable);
   }
   if (fetch) throw new EmbagError('EMBAG_OPTION', 'the fetch option needs a URL as source');
   if (typeof source?.read === 'function') return ownSource(source);
-  if (!isBlob(source)) {
-    throw mustBe('source', 'a URL, a Blob or { read }', source);
-  }
+  if (!isBlob(source)) throw mustBe('source', 'a URL, a Blob or { read }', source);
   // A File throws once it has changed on disk.
   return ownSource({ read: (offset, length) => readBlob(source, offset, length) }, source.size);
 }
@@ -166,8 +164,10 @@ export class RemoteFile {
         throw new EmbagError('EMBAG_CHANGED', 'the file has changed since these ids were found. Find them again');
       }
       const result = /** @type {any} */ (await action(version, task));
-      for (const ids of [result?.ids ?? result].flat())
+      // Ids come from `topK`, or from `idsOf` as one list or several.
+      for (const ids of [result?.ids ?? result].flat()) {
         if (ids instanceof Int32Array) this.#origins.set(ids, version.reader);
+      }
       return /** @type {T} */ (result);
     }, signal);
   }
@@ -180,12 +180,9 @@ export class RemoteFile {
     this.#disposed = true;
     const { records, overview } = this.latest;
     records.cache.clear();
-    // Calls that have begun still hold the centroids and the fields.
-    this.latest = {
-      ...this.latest,
-      fields: new Map(),
-      overview: /** @type {Overview} */ ({ fields: overview?.fields }),
-    };
+    // Only the index's properties stay. Calls that have begun still hold its centroids, and the fields.
+    const kept = /** @type {Overview} */ ({ properties: overview?.properties });
+    this.latest = { ...this.latest, fields: new Map(), overview: kept };
   }
 
   /** @param {Task} task */

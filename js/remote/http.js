@@ -28,10 +28,8 @@ export function wholeUrl(url, fetch) {
     if (!url.startsWith('file:')) return url;
   } catch {}
   if (fetch) return url;
-  throw new EmbagError(
-    'EMBAG_ARGUMENT',
-    `source must be a whole URL of a server, got ${showUrl(url)}. For a file on disk, pass { read }`,
-  );
+  const message = `source must be a whole URL of a server, got ${showUrl(url)}. For a file on disk, pass { read }`;
+  throw new EmbagError('EMBAG_ARGUMENT', message);
 }
 
 export class Address {

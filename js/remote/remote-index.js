@@ -23,7 +23,10 @@ import { readRows } from './table.js';
 /** @import { RemoteFile, Version } from './file.js' */
 /** @import { Task } from './task.js' */
 
-/** @typedef {{ index: InvertedFile, starts: Int32Array, hasOldTags: boolean, fields: Public.IndexFields }} Overview */
+/**
+ * What opening an index reads of it.
+ * @typedef {{ index: InvertedFile, starts: Int32Array, hasOldTags: boolean, properties: Public.IndexFields }} Overview
+ */
 /**
  * Rows as the file holds them, and the number that each has there.
  * @typedef {{ bytes: Uint8Array, rowOf: (row: number) => number }} Fetched
@@ -37,7 +40,7 @@ export class RemoteIndex extends RemoteCatalogue {
 
   /** @param {RemoteFile} file */
   constructor(file) {
-    super(file, 'rows', () => overviewOf(file.latest).fields);
+    super(file, 'rows', () => overviewOf(file.latest).properties);
     this.#file = file;
     Object.freeze(this);
   }
@@ -83,8 +86,9 @@ export async function readOverview({ records, tables, tensors, metadata }, task)
   index.describeLists(lists);
 
   const { space, bits, probes, recall } = info;
-  const fields = { rows: plan.rows, dim: space.dim, bits, metric: metricOf(space), lists: index.count, probes, recall };
-  return { index, starts: lists.starts, hasOldTags, fields };
+  const metric = metricOf(space);
+  const properties = { rows: plan.rows, dim: space.dim, bits, metric, lists: index.count, probes, recall };
+  return { index, starts: lists.starts, hasOldTags, properties };
 }
 
 const overviewOf = (/** @type {Version} */ { overview }) => /** @type {Overview} */ (overview);
@@ -131,14 +135,14 @@ async function readLists(scope, progress) {
  * @param {Fetched & { shortlist?: Int32Array, progress?: Progress }} fetched
  */
 function searchFetched(scope, plan, { bytes, rowOf, ...round }) {
-  const { index, starts, hasOldTags, fields } = overviewOf(scope);
+  const { index, starts, hasOldTags, properties } = overviewOf(scope);
   const { info } = index;
   /** @param {Store[]} stores */
   function run([rows]) {
     scope.records.checked(() => {
       rows.space().set(hasOldTags ? upgradeTags(bytes, info, starts, rowOf) : bytes);
       rows.admit(0, rows.storedRows, { rowOf });
-      checkTags(rows, { idCount: fields.rows, listCount: fields.lists, hasCopies: info.isRemote }, rowOf);
+      checkTags(rows, { idCount: properties.rows, listCount: properties.lists, hasCopies: info.isRemote }, rowOf);
     });
     return search.runSearch(plan, index, { ...round, rows });
   }
@@ -148,9 +152,9 @@ function searchFetched(scope, plan, { bytes, rowOf, ...round }) {
 
 /** @param {Scope} scope @param {SearchCall} call */
 async function searchInRounds(scope, call) {
-  const { index, fields } = overviewOf(scope);
-  checkQuery(call.query, fields.dim);
-  const plan = search.planSearch(call, index, fields.rows, index.info.isRemote);
+  const { index, properties } = overviewOf(scope);
+  checkQuery(call.query, properties.dim);
+  const plan = search.planSearch(call, index, properties.rows, index.info.isRemote);
   let progress = searchFetched(scope, plan, await readShortlist(scope, plan.shortlist ?? new Int32Array(0)));
   while (!progress.best) progress = searchFetched(scope, plan, await readLists(scope, progress));
   return progress.best;
@@ -166,9 +170,9 @@ async function searchInRounds(scope, call) {
  * @returns {Promise<Best>}
  */
 async function rerank(scope, call, found, signal) {
-  const { index, fields } = overviewOf(scope);
+  const { index, properties } = overviewOf(scope);
   const store = call.rerank instanceof RemoteCatalogue ? undefined : storeOf(call.rerank, 'rerank');
-  search.checkShape(call.rerank, fields);
+  search.checkShape(call.rerank, properties);
   const own = await outlineLabels(scope);
   const others = own && (store ? store.labels : await callOn(call.rerank, signal, [], outlineLabels));
   if (own && others && (own.checksum === undefined || own.checksum !== others.checksum)) {

@@ -9,8 +9,7 @@ import { ioError, passing } from '../files/sources.js';
 /**
  * @typedef {object} VersionReader
  * @property {(offset: number, length: number, task: Task, isCheck?: boolean) => Promise<Uint8Array>} read gives bytes
- *   of
- *   the version that its first read saw, or throws. They are fewer than were asked for only at the file's end. With
+ *   of the version that its first read saw, or throws. They are fewer than were asked for only at the file's end. With
  *   `isCheck`, it takes no short cut that an old version could still answer
  * @property {boolean} isStale whether that version may be gone
  * @property {number} seenAt when a read last began that showed the version to be the current one

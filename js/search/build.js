@@ -3,7 +3,7 @@
 import { MATCHES, MAX_BUILT_LISTS, MAX_LISTS, Match, writeMatching } from '../../generated/search.js';
 import { allocate, checkInteger } from '../arguments.js';
 import { floats, integers } from '../tables/arrays.js';
-import { countUp, PRUNED } from '../tables/ids.js';
+import { countUp, lowerBound } from '../tables/ids.js';
 import { Labels } from '../tables/labels.js';
 import { layOut, Store } from '../tables/store.js';
 import { Table } from '../tables/table.js';
@@ -30,7 +30,7 @@ import {
   rotate,
   taggedFormat,
 } from './codes.js';
-import { beside, centroidTable, checkIndexSize, InvertedFile, roomForLists } from './inverted-file.js';
+import { beside, centroidTable, checkIndexSize, InvertedFile, mappingOf, roomForLists } from './inverted-file.js';
 import { owned, run } from './kernels.js';
 import { readSearchCall, searchLoaded } from './search.js';
 
@@ -61,9 +61,8 @@ const assignPoints = ({ coarse, points, width }) => assign(coarse, points, width
 
 /**
  * The rows as the index stores them, and each query's truly best rows as embag_match structs.
- * @param {{ space: Space, bits: IndexBits, centroids: Uint8Array, coarse: Coarse, ids: Int32Array, queries: Uint8Array
- *   }}
- *   task with the centroids as stored rows, and the queries as points
+ * @param {{ space: Space, bits: IndexBits, centroids: Uint8Array, coarse: Coarse, ids: Int32Array,
+ *   queries: Uint8Array }} task with the centroids as stored rows, and the queries as points
  * @param {Input} values
  * @param {Origin} origin
  */
@@ -226,17 +225,11 @@ function chooseSample({ width }, rows, lists, trialRows) {
 }
 
 /**
- * Gives those of some sorted rows that lie in each next stretch, counted from its start.
- * @param {Int32Array} rows
+ * Those of some ascending rows that lie from `first` to `end`, counted from `first`.
+ * @type {(rows: Int32Array, first: number, end: number) => Int32Array}
  */
-function cutter(rows) {
-  let at = 0;
-  return (/** @type {number} */ first, /** @type {number} */ end) => {
-    const start = at;
-    while (rows[at] < end) at++;
-    return rows.subarray(start, at).map((row) => row - first);
-  };
-}
+const rowsWithin = (rows, first, end) =>
+  rows.subarray(lowerBound(rows, first), lowerBound(rows, end)).map((row) => row - first);
 
 /**
  * Reads the sample as points, and the trials' rows as they are.
@@ -248,13 +241,12 @@ function cutter(rows) {
 async function readSample(progress, space, sample, trialRows) {
   // With no rows, the one centroid is zeros.
   const points = allocate(Uint8Array, Math.max(sample.length, 1) * pointBytes(space.width));
-  const [sampled, asked] = [cutter(sample), cutter(trialRows)];
   const picked = [];
   let filled = 0;
   const results = progress.pass('pickRows', (first, end) => ({
     space,
-    sampled: sampled(first, end),
-    asked: asked(first, end),
+    sampled: rowsWithin(sample, first, end),
+    asked: rowsWithin(trialRows, first, end),
   }));
   for await (const [result] of results) {
     points.set(result.points, filled);
@@ -316,11 +308,8 @@ async function findCentroids(progress, space, { sample, trialRows, count }, sour
   const { points, picked } = await readSample(progress, space, sample, trialRows);
   if (!source) space.unit = fitUnit(points, space.width);
   const trained = await train(progress, space, points, count);
-  const { lists: order = countUp(count), ...coarse } = coarseOf(
-    trained.points,
-    space,
-    progress.runner.vectors.ids.length,
-  );
+  const rowCount = progress.runner.vectors.ids.length;
+  const { lists: order = countUp(count), ...coarse } = coarseOf(trained.points, space, rowCount);
   // In the order of their groups, lists that one search needs are often neighbours in the file, and share a request.
   const ordered = { rows: pickRecords(trained.rows, order, trained.rows.length / count), points: coarse.centroids };
   if (!source) return { centroids: ordered.rows, coarse, picked };
@@ -341,25 +330,15 @@ async function encodeAll(progress, { info: { space, bits }, store }, { centroids
   const { ids, idCount, labels, fields } = progress.runner.vectors;
   const values = floats(Float32Array.from(trials.flatMap(({ query }) => [...query])), 'queries');
   const queries = pointsOf({ ...space, cosine: true }, values, {});
-  const results = progress.pass('encodeRows', (first, end) => ({
-    space,
-    bits,
-    centroids,
-    coarse,
-    queries,
-    ids: ids.slice(first, end),
-  }));
+  const task = { space, bits, centroids, coarse, queries };
+  const results = progress.pass('encodeRows', (first, end) => ({ ...task, ids: ids.slice(first, end) }));
   for await (const [{ bytes, matches }, { firstRow, rows }] of results) {
     const own = ids.subarray(firstRow, firstRow + rows);
     if (source) restoreCodes(bytes, own, source.store);
     store.space(firstRow, rows).set(bytes);
     noteBest(trials, matches, own);
   }
-  if (ids.length < idCount) {
-    const mapping = allocate(Int32Array, idCount).fill(PRUNED);
-    for (let row = 0; row < ids.length; row++) mapping[ids[row]] = row;
-    store.setMapping(integers(mapping, 'mapping'));
-  }
+  if (ids.length < idCount) store.setMapping(integers(mappingOf(ids, idCount), 'mapping'));
   const parts = labels?.();
   store.labels = parts && Labels.from(parts);
   if (fields) store.fields = fields();
@@ -397,9 +376,7 @@ export async function build(runner, { bits, cosine, isRemote, lists, queries, ea
   try {
     await encodeAll(progress, index, found, trials, source);
     const sizes = checkTags(store, { idCount, listCount: index.count, hasCopies: false });
-    await index.fill(/** @type {Int32Array} */ (sizes), (linked) =>
-      progress.advance((COSTS.link * linked * rows) / idCount),
-    );
+    await index.fill(sizes, (linked) => progress.advance((COSTS.link * linked * rows) / idCount));
     const outcomes = [];
     for (const trial of trials) {
       outcomes.push(runTrial(index, trial));

@@ -158,11 +158,11 @@ export function restoreCodes(bytes, ids, store) {
  * @param {Store} store
  * @param {{ idCount: number, listCount: number, hasCopies: boolean }} index
  * @param {(row: number) => number} [rowOf] for some rows only: their numbers in the file
- * @returns {Int32Array | undefined} for a whole index, how many entries each list needs
+ * @returns {Int32Array} for a whole index, how many entries each list needs
  */
 export function checkTags(store, index, rowOf) {
-  const sizes = rowOf ? undefined : new Int32Array(index.listCount);
-  const job = { ...index, rows: store.address, isWhole: !rowOf, sizes: own(sizes) };
+  const sizes = new Int32Array(rowOf ? 0 : index.listCount);
+  const job = { ...index, rows: store.address, isWhole: !rowOf, sizes: rowOf ? undefined : own(sizes) };
   const fault = kernelsAt(store).run('checkTags', abi.writeTagCheck, job);
   if (!fault) return sizes;
   throw damaged(`stored row ${rowOf?.(fault.position) ?? fault.position} has a bad tag`);

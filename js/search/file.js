@@ -9,13 +9,13 @@ import { nextTask } from '../files/sources.js';
 import { checkJsonSize, encodeText, parseJson } from '../json.js';
 import { integers } from '../tables/arrays.js';
 import { rowBytes } from '../tables/formats.js';
-import { countUp, lowerBound, PRUNED } from '../tables/ids.js';
+import { countUp, lowerBound } from '../tables/ids.js';
 import { Labels } from '../tables/labels.js';
 import { isCosine } from '../tables/search.js';
 import { compact, withNewStore } from '../tables/store.js';
 import { storeOf, Table } from '../tables/table.js';
 import { checkTags, metricOf, newSpace, taggedFormat } from './codes.js';
-import { beside, centroidTable, InvertedFile, roomForLists } from './inverted-file.js';
+import { beside, centroidTable, InvertedFile, mappingOf, roomForLists } from './inverted-file.js';
 
 /** @import { TablePlan } from '../files/manifest.js' */
 /** @import { Store } from '../tables/store.js' */
@@ -135,7 +135,6 @@ function upgradeTable(old, info, starts) {
     store.admit();
     if (old.isMapped) store.setMapping(integers(old.mapping().slice(), 'mapping'));
     store.labels = labels && Labels.from(labels.parts, beside(store));
-    if (store.block.arena.isShared) store.labels?.index();
     return new Table(store);
   }
   const shape = { ...taggedFormat(info.space, info.bits), storedRows, mappedIds: rows };
@@ -149,11 +148,8 @@ function upgradeTable(old, info, starts) {
 export function roomForIndex(plans) {
   const [rows, centroids] = TABLE_NAMES.map((name) => plans.find((plan) => plan.name === name));
   if (!rows || !centroids) return 0;
-  return roomForLists(
-    centroids.dim,
-    centroids.storedRows,
-    Math.min(rows.storedRows, rows.mapping?.shape[0] ?? Infinity),
-  );
+  const liveRows = Math.min(rows.storedRows, rows.mapping?.shape[0] ?? Infinity);
+  return roomForLists(centroids.dim, centroids.storedRows, liveRows);
 }
 
 /**
@@ -192,7 +188,7 @@ export async function indexOf(model, check) {
       store.usedRows = 0;
       compact(store);
     }
-    return await index.fill(/** @type {Int32Array} */ (sizes), () => nextTask().then(check));
+    return await index.fill(sizes, () => nextTask().then(check));
   } catch (error) {
     index?.dispose();
     model.dispose();
@@ -209,8 +205,7 @@ export function planIndexFile(index, owner) {
   const { table, centroidTable, count, info } = index;
   const store = compact(index.store);
   const { ids, starts } = index.members(countUp(count), info.isRemote);
-  const mapping = allocate(Int32Array, store.rows).fill(PRUNED);
-  for (let row = 0; row < ids.length; row++) mapping[ids[row]] = row;
+  const mapping = mappingOf(ids, store.rows);
   const storedRows = store.mapping();
   const rows = store.isMapped ? ids.map((id) => storedRows[id]) : ids;
 

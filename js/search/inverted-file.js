@@ -5,7 +5,7 @@ import { allocate, checkLimit } from '../arguments.js';
 import { EmbagError } from '../errors.js';
 import { floatResult } from '../tables/arrays.js';
 import { rowBytes } from '../tables/formats.js';
-import { countUp } from '../tables/ids.js';
+import { countUp, PRUNED } from '../tables/ids.js';
 import { withNewStore } from '../tables/store.js';
 import { storeOf, Table } from '../tables/table.js';
 import { LARGEST_ROOM, LARGEST_SHARED_ROOM } from '../wasm/arena.js';
@@ -63,6 +63,13 @@ export const roomForLists = (width, lists, rows) =>
 
 /** @param {Store} store @returns {MemoryOptions} */
 export const beside = ({ block: { arena } }) => ({ near: arena, shared: arena.isShared });
+
+/** The mapping of a table whose stored rows have these ids. @param {Int32Array} ids @param {number} idCount */
+export function mappingOf(ids, idCount) {
+  const mapping = allocate(Int32Array, idCount).fill(PRUNED);
+  for (let row = 0; row < ids.length; row++) mapping[ids[row]] = row;
+  return mapping;
+}
 
 /**
  * A table of centroids.

@@ -11,7 +11,7 @@ import { Catalogue, freezeWithGetters } from '../tables/catalogue.js';
 import { checkColumns, copyFields, newFields, readColumns } from '../tables/fields.js';
 import { copyIds, countUp, idsIn, PRUNED, readIds, renumber } from '../tables/ids.js';
 import { explainLookup } from '../tables/kernels.js';
-import { checkCount, encodeLabels, readLabels } from '../tables/labels.js';
+import { labelsForRows } from '../tables/labels.js';
 import { checkApartFromBags, checkBagCall, findBagIds, poolExcerpt, readBagCall } from '../tables/lookups.js';
 import { checkOneEach, findScored, isCosine, readScoresCall, searchCatalogue } from '../tables/search.js';
 import { withTemporaryStores } from '../tables/store.js';
@@ -229,7 +229,7 @@ export async function buildIndex(given, options) {
   const settings = { bits: checkIndexBits(bits), cosine: isCosine(metric), isRemote: checkFlag(remote, 'remote') };
   const vectors = openVectors(given, dim, 'vectors', earlier?.table);
   if (labels !== undefined) {
-    const parts = encodeLabels(checkCount(readLabels(labels, 'labels'), vectors.idCount));
+    const parts = labelsForRows(labels, vectors.idCount);
     vectors.labels = () => parts;
   }
   const columns = checkColumns(readColumns(fields), vectors.idCount);

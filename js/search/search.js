@@ -104,11 +104,8 @@ function shortlistOf({ candidates, mask }, bias, idCount, few) {
   const fault = kernels.run('shortlist', abi.writeShortlisting, job);
   if (fault) throw explainLookup(fault, idCount);
   const biasLimit = kernels.floats[(kernels.job + abi.Shortlisting.biasLimit) >>> 2];
-  return {
-    ids: /** @type {Int32Array} */ (resultOf(ids)),
-    biasLimit,
-    share: kernels.field(abi.Shortlisting.unmasked) / idCount,
-  };
+  const share = kernels.field(abi.Shortlisting.unmasked) / idCount;
+  return { ids: /** @type {Int32Array} */ (resultOf(ids)), biasLimit, share };
 }
 
 /**
@@ -157,7 +154,7 @@ export function planSearch(call, index, idCount, hasSecondLists) {
 }
 
 /**
- * Runs the kernel. That of a remote index may stop short of any `best`, and say which lists it has `wanted`.
+ * Runs the kernel. For a remote index it may pause, and then gives the lists that are `wanted` in place of the `best`.
  * @param {Plan} plan
  * @param {InvertedFile} index
  * @param {{ shortlist?: Int32Array, rows?: Store, progress?: Progress }} round for a remote index, the rows that it has
@@ -194,7 +191,9 @@ export function runSearch(plan, index, { shortlist, rows, progress }) {
  * @returns {{ best: Best, lists: number }} before `rerank` or `minScore`, and how many lists it took
  */
 export function searchLoaded(call, index) {
-  const plan = planSearch(call, index, index.store.rows, index.entries >= 1.5 * index.store.liveRows);
+  const { rows, liveRows } = index.store;
+  const hasSecondLists = index.entries >= 1.5 * liveRows;
+  const plan = planSearch(call, index, rows, hasSecondLists);
   const { best, scanned } = runSearch(plan, index, plan);
   return { best: /** @type {Best} */ (best), lists: plan.job.effort.scoresAll ? index.count : scanned };
 }
@@ -212,8 +211,7 @@ export function withoutLowScores(best, minScore) {
 // ---- `rerank`: the best few rows of a search are scored again on a finer table of the same rows
 
 /**
- * For the table of an index: each table whose labels were all found to agree, and the changes that both had had by
- * then.
+ * For an index's store: each store whose labels were all found to agree, and how many changes both had had by then.
  * @type {WeakMap<Store, WeakMap<Store, number>>}
  */
 const compared = new WeakMap();

@@ -24,9 +24,7 @@ import { checkDim } from './formats.js';
 
 export const MAX_IDS = 2 ** 31 - 1;
 const MAX_FLOATS = 2 ** 32 - 1;
-/**
- * What stands for an element that is not a 32-bit integer. No kernel takes it, and it is not −1, which means pruned.
- */
+/** Stands for an element that is not a 32-bit integer. No kernel takes it, unlike −1, which means pruned. */
 const NOT_AN_ID = -(2 ** 31);
 
 /** Small copies are cut from a slab, since a buffer of their own costs more than a small call does. */
@@ -271,9 +269,8 @@ export function openWeights(weights, givenDim, name) {
     const rows = nested(Type.F32, weights.slice(first, end), name, (row) => `${name}[${first + row}]`);
     const wrong = rows.lengths.findIndex((length) => length !== dim);
     if (wrong < 0) return checkWhole(rows, (end - first) * dim);
-    throw mustBe(`row ${first + wrong} of ${name}`, `${dim} numbers`, rows.given[wrong], undefined, {
-      row: first + wrong,
-    });
+    const row = first + wrong;
+    throw mustBe(`row ${row} of ${name}`, `${dim} numbers`, rows.given[wrong], undefined, { row });
   };
   return { dim, storedRows: weights.length, step: Math.ceil(PIECE_VALUES / dim), read };
 }
@@ -325,8 +322,7 @@ export function overlap(a, b) {
   const first = Math.max(a.byteOffset, b.byteOffset);
   if (first >= Math.min(a.byteOffset + a.byteLength, b.byteOffset + b.byteLength)) return false;
   if (buffer === b.buffer) return true;
-  // Two SharedArrayBuffers may be one memory. JavaScript has no way to ask, so this flips a bit of `a` and flips it
-  // back.
+  // Two SharedArrayBuffers may be one memory. JavaScript has no way to ask, so this flips a bit of `a` for a moment.
   const [written, read] = [buffer, b.buffer].map((each) => new Uint8Array(each, first, 1));
   const before = read[0];
   written[0] ^= 1;

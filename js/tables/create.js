@@ -9,7 +9,7 @@ import { checkWhole, countRows, floats, input, integers, MAX_IDS, openWeights, p
 import { checkColumns, newFields, readColumns } from './fields.js';
 import { checkBits, checkDim, checkSettings, codeBytes, rowBytes, SETTING_NAMES, wantsLeastError } from './formats.js';
 import { explainRows } from './kernels.js';
-import { checkCount, encodeLabels, Labels, readLabels } from './labels.js';
+import { Labels, labelsForRows } from './labels.js';
 import { withNewStore } from './store.js';
 import { Table } from './table.js';
 
@@ -35,8 +35,7 @@ function build(shape, options, fill, mapping) {
     if (mapping) store.setMapping(mapping);
     const settings = checkSettings(options, store.rows);
     const { labels } = options;
-    if (labels !== undefined)
-      store.labels = Labels.from(encodeLabels(checkCount(readLabels(labels, 'labels'), store.rows)));
+    if (labels !== undefined) store.labels = Labels.from(labelsForRows(labels, store.rows));
     store.fields = newFields(checkColumns(readColumns(options.fields), store.rows));
     fill(store);
     return new Table(store, settings);
@@ -94,11 +93,8 @@ export function fromTorchRec(data, given) {
   }
   const fused = input(Type.U8, bytes, 'bytes');
   return build({ bits, dim, storedRows: rows }, options, (store) => {
-    const fault = store.kernels.run('packTorchRec', writeTorchrecPacking, {
-      table: store.address,
-      bytes: fused,
-      stride,
-    });
+    const job = { table: store.address, bytes: fused, stride };
+    const fault = store.kernels.run('packTorchRec', writeTorchrecPacking, job);
     if (fault) throw explainRows(fault, store);
   });
 }
@@ -116,7 +112,7 @@ function zeroPointsInput(points) {
 /** @type {typeof Public.fromCodes} */
 export function fromCodes(data, given) {
   const options = checkOptions(given, CODES_OPTIONS, 'fromCodes');
-  const { scales, biases, zeroPoints } = options;
+  const { biases, zeroPoints } = options;
   const codes = input(Type.U8, checkBytes(data, 'codes'), 'codes');
   const bits = checkChoice(options.bits, /** @type {const} */ ([8, 4, 2]), 'bits');
   const dim = checkDim(options.dim);
@@ -124,15 +120,13 @@ export function fromCodes(data, given) {
   if ((biases === undefined) === (zeroPoints === undefined)) {
     throw new EmbagError('EMBAG_OPTION', 'fromCodes needs either biases or zeroPoints');
   }
-  const perRow = [
-    floats(scales, 'scales'),
-    biases === undefined ? zeroPointsInput(zeroPoints) : floats(biases, 'biases'),
-  ];
-  for (const { name, length } of perRow) {
+  const scales = floats(options.scales, 'scales');
+  const offsets = biases === undefined ? zeroPointsInput(zeroPoints) : floats(biases, 'biases');
+  for (const { name, length } of [scales, offsets]) {
     if (length !== storedRows) throw mustBe(`the length of ${name}`, `${storedRows}, one for each row`, length);
   }
   return build({ bits, dim, storedRows }, options, (store) => {
-    const job = { table: store.address, codes, scales: perRow[0], biases: perRow[1], zeroPoints: biases === undefined };
+    const job = { table: store.address, codes, scales, biases: offsets, zeroPoints: biases === undefined };
     const fault = store.kernels.run('packCodes', writeCodePacking, job);
     if (fault) throw explainRows(fault, { bits, columns: fault.array === codes ? dim : undefined });
   });

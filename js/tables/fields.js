@@ -328,11 +328,8 @@ export class Field {
   /** @returns {any} */
   get #cells() {
     const { type, width } = KINDS[this.kind];
-    return new type(
-      /** @type {ArrayBuffer} */ (this.block.arena.bytes.buffer),
-      this.block.address,
-      this.state.mostRows * width,
-    );
+    const { arena, address } = this.block;
+    return new type(/** @type {ArrayBuffer} */ (arena.bytes.buffer), address, this.state.mostRows * width);
   }
 
   get #items() {
@@ -362,17 +359,13 @@ export class Field {
         ? this.parts.values.every((byte) => byte === NULL_BYTE)
         : this.#kernels.call('checkField', abi.writeField, this.#struct);
     if (!isSound) throw damaged(`its values are not ${KINDS[this.kind].noun}`);
-    // Threads that share it must find the index made.
-    if (this.block.arena.isShared) this.strings?.index();
   }
 
   /** @param {Int32Array} [ids] by default all, with the null cells that there is room to grow into */
   #sign(ids) {
     if (this.kind !== 'list') return;
-    this.#kernels.run('signLists', abi.writeSigning, {
-      field: { ...this.#struct, rows: this.state.mostRows },
-      ids: own(ids),
-    });
+    const field = { ...this.#struct, rows: this.state.mostRows };
+    this.#kernels.run('signLists', abi.writeSigning, { field, ids: own(ids) });
   }
 
   /** @param {string[]} strings */

@@ -46,6 +46,9 @@ export const MODES = ['sum', 'mean', 'max'];
 export const checkPadding = (paddingIndex, rows) =>
   paddingIndex === undefined ? undefined : checkInteger(paddingIndex, 0, rows - 1, 'paddingIndex');
 
+/** @param {unknown} given */
+const readFeatures = (given) => Object.freeze([...checkDistinct(checkStrings(given, 'features'), 'features')]);
+
 /**
  * @param {{ pooling?: unknown, paddingIndex?: unknown, features?: unknown, weighted?: unknown }} options
  * @param {number} rows
@@ -58,10 +61,7 @@ export function checkSettings({ pooling = 'sum', paddingIndex, features, weighte
   return {
     pooling: checkChoice(pooling, MODES, 'pooling'),
     paddingIndex: checkPadding(paddingIndex, rows),
-    features:
-      features === undefined
-        ? undefined
-        : Object.freeze([...checkDistinct(checkStrings(features, 'features'), 'features')]),
+    features: features === undefined ? undefined : readFeatures(features),
     weighted: /** @type {boolean | undefined} */ (weighted),
   };
 }

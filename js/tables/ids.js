@@ -219,9 +219,8 @@ export function resolveIds({ missing, isFlat, nameOf, lists, maySkip }, rows, fi
       const advice = maySkip ? ". Pass { missing: 'skip' } to leave such labels out" : '';
       const problem =
         ids[at] === AMBIGUOUS ? `is ambiguous: it is on ${nameRows(list[at], all)}` : `is on no row${advice}`;
-      throw new EmbagError('EMBAG_NAME', `${nameOf(i)}[${at}], ${show(list[at])}, ${problem}`, {
-        position: before - ids.length + at,
-      });
+      const position = before - ids.length + at;
+      throw new EmbagError('EMBAG_NAME', `${nameOf(i)}[${at}], ${show(list[at])}, ${problem}`, { position });
     }
     return missing === 'skip' ? ids.filter((id) => id >= 0) : ids.map((id) => (id < 0 ? Number(missing) : id));
   });

@@ -1,7 +1,6 @@
 // A table's labels. They lie with their index in one block of wasm memory, as a file holds them but with room for more.
 import { Type } from '../../generated/bridge.js';
 import * as abi from '../../generated/tables.js';
-import { MAX_WANTED, MAX_WANTED_BYTES } from '../../generated/tables.js';
 import { allocate, checkLimit, checkStrings, typedArrayName } from '../arguments.js';
 import { EmbagError, mustBe, needGlobal, within } from '../errors.js';
 import { checkJsonSize, encodeText, MAX_JSON_VALUES, parseJson } from '../json.js';
@@ -20,6 +19,8 @@ import { tablesModule } from './kernels.js';
 
 export const MAX_LABELS = 2 ** 24;
 export const MAX_LABEL_BYTES = 500_000_000;
+/** In JSON: its quotes, and a comma. */
+export const MIN_STRING_BYTES = 3;
 /** @type {Record<string, any>} */
 const INTEGER_ARRAYS = { I64: BigInt64Array, U64: BigUint64Array };
 /** @type {Form[]} */
@@ -89,10 +90,8 @@ const jsonOf = (list) => JSON.stringify([...list].map(String));
 export function encodeLabels(list, forms) {
   const count = list.length;
   const strings = Array.isArray(list) ? list.filter((label) => typeof label === 'string') : [];
-  checkLimits(
-    count,
-    strings.reduce((sum, label) => sum + label.length + 3, 0),
-  );
+  const leastBytes = strings.reduce((sum, label) => sum + label.length + MIN_STRING_BYTES, 0);
+  checkLimits(count, leastBytes);
   const areAllIntegers = strings.length === 0 && count > 0;
   for (const form of forms ?? (areAllIntegers ? INTEGER_FORMS : [])) {
     /** @type {number[]} */
@@ -102,6 +101,9 @@ export function encodeLabels(list, forms) {
   }
   return { form: 'U8', count, labels: encodeText(jsonOf(list)), isStringified: true };
 }
+
+/** The option `labels`, encoded. @param {unknown} given @param {number} rows */
+export const labelsForRows = (given, rows) => encodeLabels(checkCount(readLabels(given, 'labels'), rows));
 
 /** Making these takes longer than a lookup does. @type {ArrayBuffer | undefined} */
 let buffer;
@@ -116,16 +118,14 @@ let text;
  * @param {number[]} misfits gets the positions among them of those that no label of the form can equal
  */
 function wantedKeys(list, first, form, misfits) {
-  buffer ??= new ArrayBuffer(MAX_WANTED_BYTES);
-  for (let count = Math.min(list.length - first, MAX_WANTED); ; count >>= 1) {
+  buffer ??= new ArrayBuffer(abi.MAX_WANTED_BYTES);
+  for (let count = Math.min(list.length - first, abi.MAX_WANTED); ; count >>= 1) {
     const part = count < list.length ? list.slice(first, first + count) : list;
     if (form !== 'U8') {
       const type = INTEGER_ARRAYS[form];
+      /** @type {any} */
       const integers = part instanceof type ? part : fillIntegers(part, new type(buffer, 0, count), misfits);
-      return {
-        wanted: hostArray(form === 'I64' ? Type.I64 : Type.U64, count, /** @type {BigInt64Array} */ (integers)),
-        count,
-      };
+      return { wanted: hostArray(form === 'I64' ? Type.I64 : Type.U64, count, integers), count };
     }
     text ??= { encoder: new (needGlobal('TextEncoder'))(), bytes: new Uint8Array(buffer) };
     const json = jsonOf(part);
@@ -179,6 +179,10 @@ function layOut(base) {
 /** @param {number} count @param {number} keyBytes */
 export const labelsSize = (count, keyBytes) => layOut(count).keys + Math.ceil(keyBytes * OVERFILL) + SLACK_BYTES;
 
+/** @param {Uint8Array} json a list of strings from a file @param {number} count how many it must have */
+const parseList = (json, count) =>
+  within('the file', () => checkCount(checkStrings(parseJson(json, 'labels'), 'labels'), count), 'EMBAG_FORMAT');
+
 /**
  * The strings of some ids. They are parsed as one array, since each call of the parser costs more than a string does.
  * @param {Uint8Array} all the JSON of every label
@@ -198,8 +202,7 @@ function parseStrings(all, starts, ids) {
     json[at++] = COMMA;
   }
   [json[0], json[at - 1]] = [OPENING_BRACKET, CLOSING_BRACKET];
-  const read = () => checkCount(checkStrings(parseJson(json, 'labels'), 'labels'), ids.length);
-  return within('the file', read, 'EMBAG_FORMAT');
+  return parseList(json, ids.length);
 }
 
 export class Labels {
@@ -220,12 +223,8 @@ export class Labels {
    * @param {number} base how many labels to make room for
    * @param {number} keyRoom and how many bytes of them
    */
-  static from(
-    { form, count, labels, forgotten = new Uint8Array(), index, isStringified },
-    memoryOptions,
-    base = count,
-    keyRoom = labels.length,
-  ) {
+  static from(parts, memoryOptions, base = parts.count, keyRoom = parts.labels.length) {
+    const { form, count, labels, forgotten = new Uint8Array(), index, isStringified } = parts;
     checkLimits(count, labels.length);
     const [block] = heap.allocate([labelsSize(base, keyRoom)], memoryOptions);
     const made = new Labels({ form, count, keyBytes: labels.length, base, isStringified }, block);
@@ -236,6 +235,8 @@ export class Labels {
       made.state.isIndexed = made.#checksum() === made.#view(0, Int32Array)[CHECKSUM];
       made.state.isStringified ||= made.state.isIndexed;
     }
+    // Threads that share them must find the index made.
+    if (block.arena.isShared) made.index();
     return made;
   }
 
@@ -445,8 +446,7 @@ export class Labels {
     const { labels, count } = this.#parts;
     checkJsonSize(labels, 'labels', Math.max(count, MAX_JSON_VALUES));
     // A page decodes no shared bytes.
-    const read = () => checkCount(checkStrings(parseJson(labels.slice(), 'labels'), 'labels'), count);
-    return within('the file', read, 'EMBAG_FORMAT');
+    return parseList(labels.slice(), count);
   }
 
   /** Indexes the labels from `first` on, unless their JSON may not be canonical. @param {number} first */

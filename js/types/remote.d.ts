@@ -74,7 +74,7 @@ export interface RemoteLabels {
   fieldsOf(ids: Ids | Keys, names?: readonly string[], options?: SignalOption): Promise<ReturnType<Table['fieldsOf']>>;
 }
 
-/** The fields describe the version of the file that was read last. */
+/** The properties describe the version of the file that was read last. */
 export interface RemoteTable
   extends RemoteLabels,
     Pick<Table, 'rows' | 'dim' | 'bits' | 'byteLength' | 'pooling' | 'paddingIndex' | 'features' | 'weighted'> {
@@ -120,7 +120,7 @@ export interface RemoteSearchOptions extends Omit<SearchOptions, 'rerank'>, Sign
 
 export type IndexFields = Pick<Index, 'rows' | 'dim' | 'bits' | 'metric' | 'lists' | 'probes' | 'recall'>;
 
-/** The fields describe the version of the file that was read last. */
+/** The properties describe the version of the file that was read last. */
 export interface RemoteIndex extends RemoteLabels, IndexFields, Pick<RemoteModel, 'dispose' | typeof Symbol.dispose> {
   /**
    * `Index.topK`, with the same score for each row. It reads the lists that it scans in a few rounds, and may stop at

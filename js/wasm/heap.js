@@ -6,7 +6,7 @@
 //
 //   dedicated   for one allocation of over 4 MiB, and used again only for one of at least half its size
 //   small       8 MiB, for any blocks that fit
-//   large       160 MiB, for any blocks of up to half that. Only in JavaScriptCore, where a new memory can cost a collection
+//   large       160 MiB, for blocks of up to half that. Only in JavaScriptCore, where a memory can cost a collection
 //   oversized   64 MiB or more, for any blocks, while the engine is close to its limit on the number of memories
 //
 // The last three are general. When an arena has become sparse, its last blocks are moved out so that it can be
@@ -215,8 +215,7 @@ class Heap {
 
   /** @param {(arena: Arena) => boolean} isDue */
   #registerBlocksOf(isDue) {
-    // A new Map, since optimized code may keep an old iterator, which would hold every block that passed through its
-    // Map.
+    // A new Map, since optimized code may keep an old iterator, and with it every block that passed through the old.
     const waiting = this.#unregistered;
     this.#unregistered = new Map();
     for (const [place, block] of waiting) {
@@ -285,8 +284,7 @@ class Heap {
   #remember(arena) {
     this.#recent.delete(arena);
     this.#recent.add(arena);
-    // An empty arena saves the next table its page faults, but one that is not small is kept only until the next
-    // collection.
+    // An empty arena saves the next table its page faults. Unless it is small, it is kept only until a collection.
     if (arena.room > SMALL_ROOM) this.#whenCollected?.register({}, this.#dropIdle);
     if (this.#recent.size <= RECENT_ARENAS) return;
     const [oldest] = this.#recent;
@@ -305,8 +303,7 @@ class Heap {
   /**
    * A recent arena that has room, or else a new one.
    * @param {number} size
-   * @param {boolean} mayBeLarge false for the last blocks of a sparse arena, which would only leave a large one as
-   *   sparse
+   * @param {boolean} mayBeLarge false for the last blocks of a sparse arena, which would leave a large one as sparse
    */
   #arenaFor(size, mayBeLarge = size <= LARGE_ROOM / 2) {
     if (this.#oversizedRoom > 0) this.#collectIfDue(size);

@@ -13,8 +13,7 @@ import { EmbagError } from '../errors.js';
  * @property {number} type
  * @property {number} length
  * @property {TensorData | undefined} data its elements, in any array whose `set` converts them to the type. For a
- *   result
- *   that has none, it is made when the kernel first writes
+ *   result that has none, it is made when the kernel first writes
  * @property {number} address where the elements lie in the kernel's memory instead, or 0
  */
 
