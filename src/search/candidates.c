@@ -1,6 +1,5 @@
 #include "candidates.h"
 
-#include "../tables/pieces.h"
 #include "select.h"
 
 enum { EMPTY_SLOT = -1, FIRST_SCORED = 32 };
@@ -11,6 +10,8 @@ static int32_t *slot_of(candidates *all, int32_t id) {
   while (all->slots[at & all->slot_mask] != id && all->slots[at & all->slot_mask] != EMPTY_SLOT) at++;
   return all->slots + (at & all->slot_mask);
 }
+
+INLINE bool is_excluded(candidates *all, int32_t id) { return *slot_of(all, id) != EMPTY_SLOT; }
 
 INLINE uint32_t length_of(const embag_array *array) { return is_present(array) ? array->length : 0; }
 
@@ -107,9 +108,9 @@ static NOINLINE void score_above(candidates *all, float limit) {
   uint32_t count = 0;
   for (uint32_t i = 0; i < all->count; i++) {
     places[count] = i;
-    // Written with negations, so that a bound of NaN is due.
-    const bool is_due = !(all->bounds[i] <= limit) && !(all->bounds[i] < all->best.threshold);
-    count += is_due && *slot_of(all, all->ids[i]) == EMPTY_SLOT;
+    // Written with negations, so that a bound of NaN is scored.
+    const bool may_enter = !(all->bounds[i] <= limit) && !(all->bounds[i] < all->best.threshold);
+    count += may_enter && !is_excluded(all, all->ids[i]);
   }
   score_places(all, places, count);
 

@@ -62,7 +62,7 @@ static NOINLINE void compare(neighbours *const two[2], const uint8_t *tile, uint
       at += 16;
     } while (at < size);
 
-    // A point starts as an 8-bit row ends: with a float.
+    // This loads each point's first float, its length, as it would an 8-bit row's scale.
     const v128_t lengths = load_affines(8, four, 0).scale;
     const v128_t shares = wasm_f32x4_mul(lengths, wasm_f32x4_splat(by->square_share));
     UNROLL for (uint32_t s = 0; s < 2; s++) {

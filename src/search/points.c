@@ -66,9 +66,8 @@ COMPACT embag_status rotate_row(const embag_space *space, const embag_array *val
                                 float *length) {
   const uint32_t dim = space->dim;
   __builtin_memset(direction + dim, 0, (space->width - dim) * sizeof(float));
-  read_array(values, first, dim, direction);
-  const uint32_t finite = first_not_finite(direction, dim);
-  if (finite < dim) return fault(EMBAG_NOT_FINITE, values, first + finite);
+  const embag_status status = read_finite(values, first, dim, direction);
+  if (status) return status;
   const double own_length = normalize(direction, space->width);
   *length = (float)__builtin_wasm_min_f64((space->cosine ? own_length > 0 : own_length) * space->unit, FLT_MAX);
   for (uint32_t round = 0; round < ROUNDS; round++) {
@@ -90,10 +89,6 @@ COMPACT void rotate_back(const embag_space *space, float *row) {
 }
 
 // ---- Points
-
-NOINLINE int32_t integer_at(window *view, uint32_t position) {
-  return *(const int32_t *)read_window_inline(view, position, 1, view->array->length);
-}
 
 NOINLINE void write_point(const embag_array *points, uint32_t number, const float *direction, uint32_t width,
                           float length) {

@@ -2,7 +2,7 @@
 #ifndef EMBAG_POINTS_H
 #define EMBAG_POINTS_H
 
-#include "../tables/rows.h"
+#include "../tables/pieces.h"
 #include "search.h"
 
 // Reads the row at `first`, and gives its direction and its length in the space.
@@ -21,9 +21,6 @@ typedef struct {
 } point;
 
 INLINE uint32_t point_bytes(uint32_t width) { return sizeof(embag_point) + 2 * width; }
-
-// Reads an array of integers in order.
-int32_t integer_at(window *view, uint32_t position);
 
 // Writes point `number` of an array.
 void write_point(const embag_array *points, uint32_t number, const float *direction, uint32_t width, float length);

@@ -63,8 +63,9 @@ static NOINLINE void tabulate_signed_sums(query *asked, uint32_t width) {
                                       multiply_add(wasm_f32x4_splat(four[1]), high_bit_signs, middle));
     const float backs[4] = {four[2] + four[3], four[3] - four[2], four[2] - four[3], -four[2] - four[3]};
     v128_t sums[4];
-    UNROLL for (uint32_t j = 0; j < 4; j++) sums[j] =
-        round_by(shifter, wasm_f32x4_add(front, wasm_f32x4_splat(backs[j])));
+    UNROLL for (uint32_t j = 0; j < 4; j++) {
+      sums[j] = round_by(shifter, wasm_f32x4_add(front, wasm_f32x4_splat(backs[j])));
+    }
     const v128_t bytes =
         wasm_u8x16_narrow_i16x8(wasm_i16x8_narrow_i32x4(sums[0], sums[1]), wasm_i16x8_narrow_i32x4(sums[2], sums[3]));
     asked->signed_sums[i / 4] = wasm_u8x16_min(bytes, largest);

@@ -2,7 +2,7 @@
 
 #include <float.h>
 
-#include "../tables/rows.h"
+#include "../tables/pieces.h"
 #include "search.h"
 
 static uint32_t count_above(const float *values, uint32_t count, float limit) {
@@ -90,11 +90,8 @@ EXPORT("shortlist") COMPACT embag_status embag_shortlist(embag_shortlisting *job
   for (uint32_t first = 0; first < job->id_count; first += PIECE) {
     const uint32_t count = min_u32(job->id_count - first, PIECE);
     if (is_present(&job->mask)) read_array(&job->mask, first, count, mask);
-    if (is_present(&job->bias)) {
-      read_array(&job->bias, first, count, biases);
-      const uint32_t finite = first_not_finite(biases, count);
-      if (finite < count) return fault(EMBAG_NOT_FINITE, &job->bias, first + finite);
-    }
+    const embag_status status = is_present(&job->bias) ? read_finite(&job->bias, first, count, biases) : EMBAG_OK;
+    if (status) return status;
     job->unmasked += add_piece(&held, mask, biases, first, count);
     if (held.count > 2 * job->most) shorten(&held, job->most);
   }

@@ -4,11 +4,12 @@
 
 #include "../simd.h"
 
-// A bit for each of 16 values that is not at or below a limit. NaN is not.
+// A bit for each of 16 values that is above a limit, or NaN.
 INLINE uint32_t lanes_above(const float *values, float limit) {
   v128_t low[4];
-  UNROLL for (uint32_t i = 0; i < 4; i++) low[i] =
-      wasm_f32x4_le(wasm_v128_load(values + 4 * i), wasm_f32x4_splat(limit));
+  UNROLL for (uint32_t i = 0; i < 4; i++) {
+    low[i] = wasm_f32x4_le(wasm_v128_load(values + 4 * i), wasm_f32x4_splat(limit));
+  }
   const v128_t bytes =
       wasm_i8x16_narrow_i16x8(wasm_i16x8_narrow_i32x4(low[0], low[1]), wasm_i16x8_narrow_i32x4(low[2], low[3]));
   return wasm_i8x16_bitmask(bytes) ^ 0xffff;

@@ -32,7 +32,7 @@ EXPORT("change") COMPACT embag_status embag_change_rows(embag_change *job) {
   const bool removes = !is_present(&job->rows);
   if (job->counts_users) count_users(job);
   for (uint32_t i = 0; i < job->ids.length; i++) {
-    const uint32_t id = *(const uint32_t *)read_window(&ids, i, 1, job->ids.length);
+    const uint32_t id = integer_at(&ids, i);
     const bool is_new = id == table->rows;
     table->rows += is_new;
     int32_t row = (int32_t)id;

@@ -69,8 +69,9 @@ INLINE bool match_list(const test *wanted, const int32_t *items, span list) {
   const uint32_t count = wanted->count;
   uint32_t lanes = 0;
   int32_t at = list.start;
-  for (; list.end - at > 4; at += 4)
+  for (; list.end - at > 4; at += 4) {
     lanes |= wasm_i32x4_bitmask(match_codes(wanted, count, wasm_v128_load(items + at)));
+  }
   lanes |= wasm_i32x4_bitmask(match_codes(wanted, count, wasm_v128_load(items + at))) & ((1U << (list.end - at)) - 1);
   return lanes | (list.start >> 31 & wasm_i32x4_extract_lane(wanted->takes_null, 0));
 }
@@ -209,7 +210,7 @@ EXPORT("signLists") COMPACT embag_status embag_sign_lists(const embag_signing *j
   open_window(&ids, &job->ids);
   const uint32_t count = is_present(&job->ids) ? job->ids.length : field->rows;
   for (uint32_t i = 0; i < count; i++) {
-    const uint32_t id = is_present(&job->ids) ? *(const uint32_t *)read_window(&ids, i, 1, count) : i;
+    const uint32_t id = is_present(&job->ids) ? (uint32_t)integer_at(&ids, i) : i;
     const span list = ((const span *)field->values)[id];
     uint32_t signature = list.start < 0 ? 1U << NULL_BIT : 0;
     for (int32_t at = list.start; at < list.end; at++) signature |= 1U << (uint32_t)field->items[at] % NULL_BIT;

@@ -116,6 +116,7 @@ static bool find_starts(embag_indexing *job) {
     text[starts[id] + length] = text[at];
     starts[id + 1] = starts[id] + length + 1;
   }
+  // The text must end with the list, whose brackets take 2 bytes if it is empty.
   if (!(is_canonical || job->is_stringified) || (labels->count ? at : 2) != end) return false;
   if (labels->count) labels->key_bytes = starts[labels->count];
   return true;

@@ -195,12 +195,6 @@ EXPORT("pack") COMPACT embag_status embag_pack(const embag_packing *job) {
 
 // From codes
 
-static embag_status read_finite(const embag_array *array, const piece *rows, float *to) {
-  read_array(array, rows->first, rows->count, to);
-  const uint32_t finite = first_not_finite(to, rows->count);
-  return finite < rows->count ? fault(EMBAG_NOT_FINITE, array, rows->first + finite) : EMBAG_OK;
-}
-
 static NOINLINE embag_status copy_codes(const embag_array *given, const piece *rows) {
   embag_table *table = rows->table;
   const uint32_t first = rows->first;
@@ -222,8 +216,8 @@ static NOINLINE embag_status copy_codes(const embag_array *given, const piece *r
 
 static COMPACT embag_status pack_codes(const void *given, piece *rows) {
   const embag_code_packing *job = given;
-  embag_status status = read_finite(&job->scales, rows, rows->scales);
-  if (!status) status = read_finite(&job->biases, rows, rows->biases);
+  embag_status status = read_finite(&job->scales, rows->first, rows->count, rows->scales);
+  if (!status) status = read_finite(&job->biases, rows->first, rows->count, rows->biases);
   if (!status) status = copy_codes(&job->codes, rows);
   if (status) return status;
   for (uint32_t i = 0; job->zero_points && i < rows->count; i++) rows->biases[i] *= -rows->scales[i];

@@ -4,8 +4,9 @@ NOINLINE uint32_t piece_rows(uint32_t dim) { return min_u32(divide_up(PIECE_FLOA
 
 NOINLINE void count_from(uint32_t first, uint32_t count, int32_t *ids) {
   v128_t four = wasm_i32x4_add(wasm_u32x4_splat(first), wasm_i32x4_make(0, 1, 2, 3));
-  for (uint32_t i = 0; i < count; i += 4, four = wasm_i32x4_add(four, wasm_i32x4_splat(4)))
+  for (uint32_t i = 0; i < count; i += 4, four = wasm_i32x4_add(four, wasm_i32x4_splat(4))) {
     wasm_v128_store(ids + i, four);
+  }
 }
 
 NOINLINE embag_status choose_rows(const embag_table *table, window *listed, uint32_t first, uint32_t count,
@@ -36,6 +37,16 @@ NOINLINE embag_status check_ids(window *ids, uint32_t first, uint32_t limit, int
     }
   }
   return EMBAG_OK;
+}
+
+NOINLINE int32_t integer_at(window *view, uint32_t position) {
+  return *(const int32_t *)read_window_inline(view, position, 1, view->array->length);
+}
+
+NOINLINE embag_status read_finite(const embag_array *array, uint32_t first, uint32_t count, float *to) {
+  read_array(array, first, count, to);
+  const uint32_t finite = first_not_finite(to, count);
+  return finite < count ? fault(EMBAG_NOT_FINITE, array, first + finite) : EMBAG_OK;
 }
 
 INLINE v128_t widen_four(embag_type type, const uint8_t *from) {

@@ -29,6 +29,12 @@ void count_from(uint32_t first, uint32_t count, int32_t *ids);
 // Checks that the integers from position `first` to `limit` are at least `least` and below `end`.
 embag_status check_ids(window *ids, uint32_t first, uint32_t limit, int32_t least, uint32_t end);
 
+// One element of an array of integers that is being read in order.
+int32_t integer_at(window *view, uint32_t position);
+
+// Reads `count` floats, and refuses one that is NaN or infinite. There must be room for whole vectors.
+embag_status read_finite(const embag_array *array, uint32_t first, uint32_t count, float *to);
+
 // What embag_admit does, in storage.c.
 embag_status admit_rows(embag_table *table, uint32_t first, uint32_t count);
 

@@ -85,8 +85,9 @@ static NOINLINE embag_status pool_long_bag(pooler *state, uint32_t start, uint32
   if (state->job->normalize) {
     // Only the direction matters, and this way no total overflows on its way to float32.
     divisor = __DBL_MIN__;
-    for (uint32_t column = 0; column < dim; column++)
+    for (uint32_t column = 0; column < dim; column++) {
       divisor = __builtin_wasm_max_f64(divisor, __builtin_fabs(totals[column]));
+    }
   }
   for (uint32_t column = 0; column < dim; column += 2) {
     const v128_t two = wasm_f64x2_div(wasm_v128_load(totals + column), wasm_f64x2_splat(divisor));

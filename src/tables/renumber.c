@@ -1,7 +1,7 @@
 // Pruned tables: the plan of one, and the ids that it has left.
 #include "pieces.h"
 
-// Sets each kept id's entry of `mapping` to something, and the others to 0.
+// Makes an id's entry of `mapping` 0 unless it is kept. If no ids are listed, all are kept.
 static embag_status mark_kept(window *keep, int32_t *mapping, uint32_t rows) {
   __builtin_memset(mapping, !is_present(keep->array), rows * sizeof(int32_t));
   for (uint32_t first = 0; is_present(keep->array) && first < keep->array->length; first += WINDOW) {
@@ -27,7 +27,7 @@ EXPORT("renumber") COMPACT embag_status embag_renumber(embag_renumbering *job) {
   __builtin_memset(new_rows, 0, stored_rows * sizeof(int32_t));
   open_window(&view, &job->mapping);
   for (uint32_t id = 0; id < rows; id++) {
-    const int32_t row = is_present(&job->mapping) ? *(const int32_t *)read_window(&view, id, 1, rows) : (int32_t)id;
+    const int32_t row = is_present(&job->mapping) ? integer_at(&view, id) : (int32_t)id;
     mapping[id] = mapping[id] ? row : -1;
     if (mapping[id] >= 0) new_rows[row] = 1;
   }

@@ -191,8 +191,8 @@ INLINE void decode_group(uint32_t bits, row_pointer row, uint32_t column, const 
   }
 }
 
-// Finds the rows of `count` ids, and puts the zero row in the 4 places after them. Returns how
-// many ids are valid before the first that is not; `rows` means nothing unless that is all of them.
+// Finds the rows of `count` ids, and puts the zero row in the 4 places after them. Returns how many ids are valid
+// before the first that is not; `rows` means nothing unless that is all of them.
 uint32_t locate_rows(const embag_table *table, const int32_t *ids, uint32_t count, row_pointer *rows);
 
 // wasm has no prefetch instruction. A load whose value nothing waits for is the nearest thing.

@@ -32,9 +32,8 @@ COMPACT embag_status open_scorer(scorer *by, const embag_question *question, boo
   by->question = question;
   by->table = question->table;
   open_window(&by->ids, &question->ids);
-  read_array(&question->query, 0, dim, values);
-  const uint32_t finite = first_not_finite(values, dim);
-  if (finite < dim) return fault(EMBAG_NOT_FINITE, &question->query, finite);
+  const embag_status status = read_finite(&question->query, 0, dim, values);
+  if (status) return status;
   __builtin_memset(values + dim, 0, GROUP * sizeof(float));
 
   const double norm = norm_of(values, dim);
@@ -191,6 +190,7 @@ EXPORT("scores") COMPACT embag_status embag_scores(const embag_scoring *job) {
   const uint32_t total = chosen_count(question->table, &question->ids);
   const uint32_t step = is_present(&question->ids) ? piece_rows(question->table->dim) : BLOCK;
   embag_status status = open_scorer(&by, question, true);
+  // A caller's `out` is safe only once the blocks after the first are checked too.
   for (uint32_t first = step; !status && job->keeps_out && first < total; first += step) {
     status = read_block(&by, first, min_u32(total - first, step), &some);
   }

@@ -6,10 +6,10 @@
 
 enum { BLOCK = 2048 };  // the most ids that are scored at once
 
-// Main memory serves four distant sequences of rows far sooner than one. So the scans take their four rows at a time
-// from the four quarters of a list, which must be followed by three more rows.
-
 // Some of a question's ids, and what is known of each. Kernels work on whole fours, so the lists have room for that.
+//
+// Main memory serves four distant sequences of rows far sooner than one. So the scans take their four rows at a time
+// from the four quarters of `rows`, which must be followed by three more.
 typedef struct {
   uint32_t count;
   _Alignas(16) int32_t ids[BLOCK + 4];

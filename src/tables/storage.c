@@ -1,7 +1,7 @@
 // Rows on their way between PyTorch's layout and the table's own.
 #include "pieces.h"
 
-// Flips the top bit of each word of codes, to or from the table's own form, and clears the bits after the last code.
+// Flips the top bit of each word of codes, to or from the table's own form.
 static NOINLINE void flip_codes(const embag_table *table, uint8_t *row, uint32_t count) {
   const uint32_t bytes = code_bytes(table->bits, table->dim);
   const uint32_t last = (bytes - 1) & ~15U;
@@ -25,8 +25,9 @@ static NOINLINE uint32_t count_sound_affines(const embag_table *table, row_point
   const uint32_t bits = table->bits;
   for (uint32_t i = 0; i < count; i += 4) {
     row_pointer rows[4];
-    UNROLL for (uint32_t lane = 0; lane < 4; lane++) rows[lane] =
-        first + min_u32(i + lane, count - 1) * table->row_bytes;
+    UNROLL for (uint32_t lane = 0; lane < 4; lane++) {
+      rows[lane] = first + min_u32(i + lane, count - 1) * table->row_bytes;
+    }
     const affine four = load_affines(bits, rows, code_bytes(bits, table->dim));
     const v128_t unsound = bits == 8 ? not_finite(multiply_add(four.scale, wasm_f32x4_splat(255), four.bias))
                                      : wasm_v128_or(beyond_half(four.scale), beyond_half(four.bias));
@@ -83,8 +84,9 @@ EXPORT("exportRows") COMPACT embag_status embag_export_rows(const embag_export *
     const uint32_t rows = min_u32(count - done, step);
     if (is_present(&job->listed)) {
       const uint32_t *numbers = read_window(&listed, done, rows, count);
-      for (uint32_t i = 0; i < rows; i++)
+      for (uint32_t i = 0; i < rows; i++) {
         __builtin_memcpy(stage + i * row_bytes, stored_row(table, numbers[i]), row_bytes);
+      }
     } else {
       __builtin_memcpy(stage, stored_row(table, job->first + done), rows * row_bytes);
     }

@@ -118,8 +118,9 @@ static NOINLINE void plan_bags(const run *restrict bags, sum_plan *restrict plan
     measure_bags_as(4, bags, plan);
   }
   // The lanes after the last bag are worked on too, and whatever the stack held could be subnormal, which is slow.
-  for (uint32_t bag = bags->bags; bag % 4; bag++)
+  for (uint32_t bag = bags->bags; bag % 4; bag++) {
     plan->peaks[bag] = plan->sizes[bag] = plan->biases[bag] = wasm_f32x4_splat(0);
+  }
   for (uint32_t bag = 0; bag < bags->bags; bag += 4) plan->troubles[bag / 4] = plan_four_bags(bags, plan, bag);
 }
 
@@ -190,8 +191,9 @@ INLINE void sum_tile(uint32_t bits, uint32_t width, const row_pointer *rows, con
     rows += 2;
     pair += 2;
   } while (rows < end);
-  UNROLL for (uint32_t quad = 0; quad < quads; quad++)
-      store_quad(bits, sums + quad * shifts, bag, out + 4 * quad * shifts);
+  UNROLL for (uint32_t quad = 0; quad < quads; quad++) {
+    store_quad(bits, sums + quad * shifts, bag, out + 4 * quad * shifts);
+  }
 }
 
 INLINE void sum_bags_as(uint32_t bits, const run *bags, sum_plan *plan, uint32_t first, uint32_t last, float *out) {

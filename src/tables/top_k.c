@@ -215,7 +215,7 @@ static NOINLINE embag_status choose_long_rows(search *state, uint32_t first, uin
     kept = count;
   }
   some->count = kept;
-  // The caller then goes through read_block, which names the bias.
+  // After a failure the caller goes through read_block, which names the faulty bias.
   return wasm_v128_any_true(not_finite_biases) ? EMBAG_NOT_FINITE : EMBAG_OK;
 }
 
