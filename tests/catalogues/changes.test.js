@@ -6,7 +6,6 @@ import { buildIndex } from 'embag/search';
 import fc from 'fast-check';
 import { storeOf } from '../../js/tables/table.js';
 import { embagError, refuses } from '../support/errors.js';
-import { withoutThreads } from '../support/needs.js';
 import { check, seeds } from '../support/properties.js';
 import { seeded, times } from '../support/random.js';
 import { assertClose, norm } from '../support/reference.js';
@@ -225,13 +224,6 @@ test('a label that several rows have is no key to upsert by, until only one has 
   items.remove([0]);
   assert.deepEqual([...items.upsert(['a'], [3])], [1]);
   refuses(() => quantize([1], { dim: 1 }).upsert(['a'], [3]), 'NAME', 'upsert needs a table with labels');
-});
-
-test('a shared table refuses a change of fields', { skip: withoutThreads() }, async () => {
-  const items = quantize([1], { dim: 1, labels: ['a'], fields: { n: [1] } });
-  const shared = (await load(save({ items }), { shared: true })).table();
-  refuses(() => shared.setFields([0], { n: [2] }), 'OPTION', 'shared');
-  refuses(() => shared.upsert(['a'], [2]), 'OPTION', 'shared');
 });
 
 test('a change of fields ends a stream that is saving them', async () => {

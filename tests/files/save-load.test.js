@@ -327,14 +327,6 @@ describe('load names what is wrong with', () => {
     await rejects(bytes, { tables: { 4: { dim: 8 } } }, 'OPTION', 'already packed');
   });
 
-  test('labels, when they are first used', async () => {
-    for (const text of ['["a"', '["a", "b"]', '[1]']) {
-      const file = makeFile({ a: row, l: ['U8', [text.length], Buffer.from(text)] }, [{ ...entry, labels: 'l' }]);
-      const table = (await load(file)).table();
-      refuses(() => table.labels, 'FORMAT', 'labels');
-    }
-  });
-
   test('its options', async () => {
     for (const options of [{ bit: 4 }, { bits: 3 }, { range: 'x' }, { signal: {} }, { onProgress: 1 }]) {
       await rejects(bytes, options, 'OPTION', Object.keys(options)[0]);

@@ -1,15 +1,12 @@
 // Spoiled filters, as a request may send them, and spoiled files with fields. Each is refused, or means what it says.
 import assert from 'node:assert/strict';
-import { test } from 'node:test';
 import { load, quantize, save } from 'embag';
 import { open } from 'embag/remote';
-import fc from 'fast-check';
 import { itemAt, passes, randomFields, randomWhere } from '../catalogues/reference.js';
-import { check, seeds } from '../support/properties.js';
 import { seeded, times } from '../support/random.js';
 import { parseFile, rawFile } from '../support/safetensors.js';
 import { jsonValues, spoil } from './hostile.js';
-import { assertRefusal, attempt, pick } from './oracle.js';
+import { assertRefusal, attempt, fuzzBothWays, pick } from './oracle.js';
 
 const IDS = [...Array(37).keys()];
 const FIELDS = randomFields(seeded(1), IDS.length);
@@ -22,19 +19,7 @@ const KEYS = ['$and', '$or', '$in', '$gt', '$eq', '$', 'price', 'tags', '__proto
 
 const passing = (fields, where) => IDS.filter((id) => passes(itemAt(fields, id), where));
 
-/** `judge` tells whether its input was accepted. Both outcomes must occur, or the test would prove little. */
-function fuzz(name, runs, judge) {
-  test(name, async () => {
-    const outcomes = new Set();
-    await check(
-      fc.asyncProperty(seeds, async (seed) => void outcomes.add(await judge(seeded(seed)))),
-      runs,
-    );
-    assert.equal(outcomes.size, 2);
-  });
-}
-
-fuzz('a spoiled where', 3000, (random) => {
+fuzzBothWays('a spoiled where', 3000, (random) => {
   const value = () => pick(random, jsonValues());
   const holder = [randomWhere(random)];
   for (let faults = 1 + random.below(2); faults > 0; faults--) {
@@ -66,7 +51,7 @@ async function judgeFile(random, bytes) {
   }
 }
 
-fuzz('spoiled bytes of a field', 400, (random) => {
+fuzzBothWays('spoiled bytes of a field', 400, (random) => {
   const { header, start } = parseFile(FILE);
   const names = Object.keys(header).filter((name) => name.includes('.fields.'));
   const [first, end] = header[pick(random, names)].data_offsets;
@@ -74,7 +59,7 @@ fuzz('spoiled bytes of a field', 400, (random) => {
   return judgeFile(random, FILE.with(start + first + random.below(end - first), byte));
 });
 
-fuzz('a spoiled list of fields', 400, (random) => {
+fuzzBothWays('a spoiled list of fields', 400, (random) => {
   const { header, start } = parseFile(FILE);
   const manifest = JSON.parse(header.__metadata__.embag);
   const others = [...Object.keys(header), 'number', 'boolean', 'string', 'list', 'null', 1, 7];

@@ -1,15 +1,12 @@
 // `load` on spoiled copies of valid files. What it accepts must be what a bare reader finds there, and must work.
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
-import { test } from 'node:test';
 import { load, quantize, save } from 'embag';
-import fc from 'fast-check';
-import { check, seeds } from '../support/properties.js';
 import { seeded, times } from '../support/random.js';
 import { ALL_BITS, decodeRows, fromHalf } from '../support/reference.js';
 import { makeFile, parseFile, rawFile } from '../support/safetensors.js';
 import { anyValue, jsonValues, spoil } from './hostile.js';
-import { assertQuantized, assertRefusal, attempt, pick } from './oracle.js';
+import { assertQuantized, assertRefusal, attempt, fuzzBothWays, pick } from './oracle.js';
 import { workOut } from './workout.js';
 
 const weights = seeded(1).rows(4, 5);
@@ -92,18 +89,8 @@ async function judge(random, bytes, options) {
   return true;
 }
 
-/** `spoiled(random)` gives `[bytes, options]`. Both outcomes must occur, or the test would prove little. */
-function fuzz(name, spoiled) {
-  test(name, async () => {
-    const outcomes = new Set();
-    const property = fc.asyncProperty(seeds, async (seed) => {
-      const random = seeded(seed);
-      outcomes.add(await judge(random, ...spoiled(random)));
-    });
-    await check(property, 500);
-    assert.equal(outcomes.size, 2);
-  });
-}
+/** `spoiled(random)` gives `[bytes, options]`. */
+const fuzz = (name, spoiled) => fuzzBothWays(name, 500, (random) => judge(random, ...spoiled(random)));
 
 function spoilSome(random, structure, makeValue = () => pick(random, jsonValues())) {
   for (let faults = pick(random, [1, 1, 1, 2, 4]); faults > 0; faults--) spoil(random, structure, makeValue);

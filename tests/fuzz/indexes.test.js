@@ -1,14 +1,12 @@
 // Index files are untrusted: a spoiled one is refused, or gives an index that works.
 import assert from 'node:assert/strict';
-import { test } from 'node:test';
 import { openIndex } from 'embag/remote';
-import { buildIndex, EmbagError, loadIndex } from 'embag/search';
-import fc from 'fast-check';
+import { buildIndex, loadIndex } from 'embag/search';
 import { asVersion2 } from '../search/reference.js';
-import { check, seeds } from '../support/properties.js';
 import { seeded } from '../support/random.js';
 import { CODE_BITS } from '../support/reference.js';
 import { parseFile, rawFile } from '../support/safetensors.js';
+import { assertRefusal, attempt, fuzzBothWays } from './oracle.js';
 
 const FILES = [];
 for (const [i, bits] of CODE_BITS.entries()) {
@@ -44,50 +42,34 @@ function spoil(random, bytes) {
   return rawFile(header, data);
 }
 
-/** Extreme numbers may be refused when they are used. */
-function unlessRefused(action) {
-  try {
-    return action();
-  } catch (error) {
-    assert.ok(error instanceof EmbagError, error.stack);
-  }
-}
-
-test('spoiled index files', async () => {
-  const outcomes = new Set();
-  await check(
-    fc.asyncProperty(seeds, async (seed) => {
-      const random = seeded(seed);
-      let bytes = FILES[random.below(FILES.length)];
-      for (let left = random.below(3); left >= 0; left--) bytes = spoil(random, bytes);
-      await openIndex(new Blob([bytes]))
-        .then(async (remote) => {
-          const query = random.normals(remote.dim);
-          await remote.topK(query, 30, { probes: 1, exclude: [0] });
-          await remote.topK(query, 3, { candidates: [1, 7, 20] });
-        })
-        .catch((error) => assert.ok(error instanceof EmbagError, error.stack));
-      const index = await loadIndex(bytes).catch((error) => assert.ok(error instanceof EmbagError, error.stack));
-      outcomes.add(!index);
-      if (!index) return;
-      const query = random.normals(index.dim);
-      const { ids } = index.topK(query, Infinity);
-      assert.deepEqual([ids.length, new Set(ids).size, ids.every((id) => id >= 0 && id < index.rows)], [39, 39, true]);
-      index.topK(query, 3, { mask: new Uint8Array(index.rows).fill(1), exclude: [0] });
-      assert.ok(index.topK(query, 30, { probes: 1 }).ids.every((id) => ids.includes(id)));
-      index.scores(query);
-      index.unpack();
-      unlessRefused(() => index.labelsOf(ids));
-      unlessRefused(() => index.set(random.ids(200, 40), random.rows(200, index.dim)));
-      unlessRefused(() => index.add(query));
-      unlessRefused(() => index.add(query, { labels: ['new'] }));
-      unlessRefused(() => index.remove(ids.subarray(0, 9)));
-      const copy = await unlessRefused(() => loadIndex(index.save()));
-      if (copy) assert.deepEqual(copy.topK(query, 5), index.topK(query, 5));
-      index.dispose();
-      copy?.dispose();
-    }),
-    600,
-  );
-  assert.equal(outcomes.size, 2);
+fuzzBothWays('spoiled index files', 600, async (random) => {
+  let bytes = FILES[random.below(FILES.length)];
+  for (let left = random.below(3); left >= 0; left--) bytes = spoil(random, bytes);
+  await openIndex(new Blob([bytes]))
+    .then(async (remote) => {
+      const query = random.normals(remote.dim);
+      await remote.topK(query, 30, { probes: 1, exclude: [0] });
+      await remote.topK(query, 3, { candidates: [1, 7, 20] });
+    })
+    .catch(assertRefusal);
+  const index = await loadIndex(bytes).catch(assertRefusal);
+  if (!index) return false;
+  const query = random.normals(index.dim);
+  const { ids } = index.topK(query, Infinity);
+  assert.deepEqual([ids.length, new Set(ids).size, ids.every((id) => id >= 0 && id < index.rows)], [39, 39, true]);
+  index.topK(query, 3, { mask: new Uint8Array(index.rows).fill(1), exclude: [0] });
+  assert.ok(index.topK(query, 30, { probes: 1 }).ids.every((id) => ids.includes(id)));
+  index.scores(query);
+  index.unpack();
+  // Extreme numbers may be refused when they are used.
+  attempt(() => index.labelsOf(ids));
+  attempt(() => index.set(random.ids(200, 40), random.rows(200, index.dim)));
+  attempt(() => index.add(query));
+  attempt(() => index.add(query, { labels: ['new'] }));
+  attempt(() => index.remove(ids.subarray(0, 9)));
+  const copy = await attempt(() => loadIndex(index.save())).result;
+  if (copy) assert.deepEqual(copy.topK(query, 5), index.topK(query, 5));
+  index.dispose();
+  copy?.dispose();
+  return true;
 });

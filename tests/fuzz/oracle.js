@@ -1,7 +1,10 @@
 // Judges results against the float64 reference, over the whole range of float32.
 import assert from 'node:assert/strict';
+import { test } from 'node:test';
 import { EmbagError } from 'embag';
-import { times } from '../support/random.js';
+import fc from 'fast-check';
+import { check, seeds } from '../support/properties.js';
+import { seeded, times } from '../support/random.js';
 import { asUnpacked, norm, pool, score } from '../support/reference.js';
 
 export const LARGEST_FLOAT = 3.4028234663852886e38;
@@ -25,6 +28,16 @@ export function attempt(action) {
     assertRefusal(error);
     return { error };
   }
+}
+
+/** `judge(random)` tells whether its input was accepted. Both outcomes must occur, or the test would prove little. */
+export function fuzzBothWays(name, runs, judge) {
+  test(name, async () => {
+    const outcomes = new Set();
+    const property = fc.asyncProperty(seeds, async (seed) => void outcomes.add(await judge(seeded(seed))));
+    await check(property, runs);
+    assert.equal(outcomes.size, 2);
+  });
 }
 
 /** Infinity is right only for what lies beyond float32, and NaN never is. */

@@ -2,20 +2,15 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { load, save } from 'embag';
-import { EmbagError, open } from 'embag/remote';
+import { open } from 'embag/remote';
 import fc from 'fast-check';
 import { assertSameBits, rangeReply, recording, sample } from '../remote/support.js';
 import { check, seeds } from '../support/properties.js';
 import { seeded } from '../support/random.js';
+import { assertRefusal } from './oracle.js';
 
 /** The result, or undefined for an EmbagError. */
-async function outcome(action) {
-  try {
-    return await action();
-  } catch (error) {
-    if (!(error instanceof EmbagError)) throw error;
-  }
-}
+const outcome = (action) => Promise.resolve().then(action).catch(assertRefusal);
 
 test('any arguments are taken or refused as the local table does', async () => {
   const { table, bytes } = sample(1, 6, 3, { paddingIndex: 2 });

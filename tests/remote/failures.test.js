@@ -7,11 +7,10 @@ import { open } from 'embag/remote';
 import { embagError } from '../support/errors.js';
 import { seeded } from '../support/random.js';
 import { serve } from '../support/server.js';
-import { assertSameBits, rangeReply, ranges, readsDuring, recording, sample } from './support.js';
+import { assertSameBits, rangeReply, ranges, readsDuring, recording, sample, spread } from './support.js';
 
 const { table: local, bytes } = sample(1, 20_000);
 const next = sample(2, 20_000);
-const spread = (count, first = 0) => Array.from({ length: count }, (_, i) => first + 200 * i);
 
 /** A server whose `handler` can be replaced, and which keeps its `requests`. */
 async function startHost(t, handler = ranges(bytes)) {

@@ -8,10 +8,9 @@ import { embagError } from '../support/errors.js';
 import { check, seeds } from '../support/properties.js';
 import { seeded } from '../support/random.js';
 import { parseFile } from '../support/safetensors.js';
-import { readsDuring, recording, sample } from './support.js';
+import { openTable, readsDuring, recording, sample } from './support.js';
 
 const labelled = (labels) => quantize(new Float32Array(labels.length), { dim: 1, labels });
-const openTable = async (file, options) => (await open(recording(file), options)).table();
 
 test('any labels give the ids that their list does, and back', () => {
   const kinds = [fc.string({ unit: 'binary' }), fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n), fc.bigInt(0n, 2n ** 64n - 1n)];

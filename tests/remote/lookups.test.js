@@ -6,12 +6,11 @@ import fc from 'fast-check';
 import { embagError, refuses } from '../support/errors.js';
 import { check, FLOAT_FORMS, ID_FORMS, seeds } from '../support/properties.js';
 import { seeded } from '../support/random.js';
-import { ALL_BITS, assertVectors, pool, rowsOf } from '../support/reference.js';
+import { ALL_BITS } from '../support/reference.js';
 import { makeFile, parseFile, rawFile } from '../support/safetensors.js';
-import { assertSameBits, recording, sample } from './support.js';
+import { assertSameBits, openTable, recording, sample } from './support.js';
 
 const { table: local, bytes } = sample(1);
-const openTable = async (file, options) => (await open(recording(file), options)).table();
 
 function randomTable(random) {
   const choose = (list) => list[random.below(list.length)];
@@ -58,12 +57,6 @@ test('any call gives the bits of the local table, whatever the cache holds', () 
     }),
     150,
   ));
-
-test('a bag is within the bound of the float64 reference', async () => {
-  const ids = [1999, 0, 7, 7, 1024];
-  const actual = await (await openTable(bytes)).bag(ids, { mode: 'mean' });
-  assertVectors(actual, [pool(rowsOf(local), 64, ids, { mode: 'mean' })], 64);
-});
 
 test('takes Sets and out, and copies its inputs before it waits', async () => {
   const remote = await openTable(bytes);

@@ -7,12 +7,11 @@ import { EmbagError, open } from 'embag/remote';
 import { embagError } from '../support/errors.js';
 import { parseFile } from '../support/safetensors.js';
 import { runModule } from '../support/scripts.js';
-import { assertSameBits, recording, sample } from './support.js';
+import { assertSameBits, recording, sample, spread } from './support.js';
 
 const ROW = 72;
 const { table: local, bytes } = sample(1, 20_000);
 const { start } = parseFile(bytes);
-const spread = (count, first = 0) => Array.from({ length: count }, (_, i) => first + 200 * i);
 
 /** The table, and a function that gives the reads that a call makes. */
 async function watch(file, options) {

@@ -1,12 +1,16 @@
 import assert from 'node:assert/strict';
 import { quantize, save } from 'embag';
-import { seeded } from '../support/random.js';
+import { open } from 'embag/remote';
+import { seeded, times } from '../support/random.js';
 
 /** A seeded table, and a file that holds it as "items". */
 export function sample(seed, rows = 2000, dim = 64, options = {}) {
   const table = quantize(seeded(seed).rows(rows, dim), { dim, ...options });
   return { table, bytes: save({ items: table }) };
 }
+
+/** Ids whose rows in a sample lie too far apart to share a request. */
+export const spread = (count, first = 0) => times(count, (i) => first + 200 * i);
 
 export function assertSameBits(actual, expected) {
   assert.ok(actual instanceof Float32Array);
@@ -23,6 +27,8 @@ export function recording(bytes) {
     },
   };
 }
+
+export const openTable = async (file, options) => (await open(recording(file), options)).table();
 
 /** What a sound server answers to a Range header: `{ status, headers, body }`. */
 export function rangeReply(bytes, range, etag = '"one"') {

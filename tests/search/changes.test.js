@@ -147,33 +147,11 @@ test('removed rows take no room in a file', async () => {
 test('a change that fails changes nothing', async () => {
   const index = await buildIndex(seeded(3).rows(100, 2), { dim: 2, labels: [...Array(100).keys()] });
   const before = index.save();
+  const addBeside = (row) => index.add([[900, 900], row], { labels: [101, 102] });
   refuses(() => index.add([[900, 900]]), 'OPTION', 'labels');
   refuses(() => index.add([[900, 900]], { labels: [1, 2] }), 'ARGUMENT', 'one label');
-  refuses(
-    () =>
-      index.add(
-        [
-          [900, 900],
-          [1, NaN],
-        ],
-        { labels: [101, 102] },
-      ),
-    'NOT_FINITE',
-    'row 1 of rows',
-  );
-  refuses(
-    () =>
-      index.add(
-        [
-          [900, 900],
-          [1e20, 1],
-        ],
-        { labels: [101, 102] },
-      ),
-    'NOT_FINITE',
-    'row 1',
-    'longer',
-  );
+  refuses(() => addBeside([1, NaN]), 'NOT_FINITE', 'row 1 of rows');
+  refuses(() => addBeside([1e20, 1]), 'NOT_FINITE', 'row 1', 'longer');
   refuses(() => index.add([1, 2, 3], { labels: [1] }), 'ARGUMENT', 'multiple of 2');
   const crowd = [...rowsIn(seeded(4).rows(2000, 2), 2), [1e20, 1]];
   refuses(() => index.add(crowd, { labels: crowd.map((_, i) => 100 + i) }), 'NOT_FINITE', 'row 2000', 'longer');

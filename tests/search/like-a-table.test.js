@@ -18,7 +18,7 @@ const KINDS = {
 };
 
 const DIM = 20;
-const labelsFor = (count, first = 0) => Array.from({ length: count }, (_, i) => `row ${first + i}`);
+const labelsFor = (count) => Array.from({ length: count }, (_, i) => `row ${i}`);
 const maybe = (...values) => fc.constantFrom(undefined, ...values);
 
 /** At 8 bits. */
@@ -138,16 +138,6 @@ for (const [kind, make] of Object.entries(KINDS)) {
         }),
         15,
       ));
-
-    test('labels follow their rows', async () => {
-      const subject = await sample(3);
-      subject.add(QUERY, { labels: ['new'] });
-      subject.remove([1]);
-      subject.set([2], QUERY);
-      assert.deepEqual(subject.labels, ['row 0', '', 'row 2', 'new']);
-      assert.deepEqual([...subject.idsOf(['new', 'row 1'], { missing: 'skip' })], [3]);
-      assert.deepEqual(subject.labelsOf(subject.topK(QUERY, 2).ids).sort(), ['new', 'row 2']);
-    });
 
     test('bad arguments are named, and change nothing', async () => {
       const subject = await sample();

@@ -12,11 +12,17 @@ const MIN_SHARE = 0.95;
 
 /** A row that ties with the last of the best counts as one of them. `searched` is the index, or a copy of it. */
 async function assertFindsMost(index, query, ks, optionsFor = () => ({}), searched = index) {
+  // The best rows for the greatest k start with those for every other, so one scan of all rows serves each query.
+  const trials = times(60, (i) => {
+    const asked = query();
+    const options = optionsFor(asked);
+    const own = i < 12 ? ks : ks.filter((k) => k <= 10);
+    return { asked, options, own, ranking: index.topK(asked, Math.max(...own), { ...options, probes: Infinity }) };
+  });
   for (const k of ks) {
     let [found, wanted] = [0, 0];
-    for (const asked of times(k > 10 ? 12 : 60, query)) {
-      const options = optionsFor(asked);
-      const { scores: best } = index.topK(asked, k, { ...options, probes: Infinity });
+    for (const { asked, options, ranking } of trials.filter(({ own }) => own.includes(k))) {
+      const best = ranking.scores.subarray(0, k);
       const { scores } = await searched.topK(asked, k, options);
       found += scores.filter((score) => score >= best.at(-1)).length;
       wanted += best.length;

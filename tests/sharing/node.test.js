@@ -94,6 +94,8 @@ test('shared tables refuse changes, but may be pruned and put in other models', 
   for (const change of [() => table.set([0], [3]), () => table.add([3], { labels: [7] }), () => table.remove([0])]) {
     refuses(change, 'OPTION', 'shared');
   }
+  refuses(() => table.upsert([5], [3]), 'OPTION', 'shared');
+  refuses(() => table.setFields([0], { n: [2] }), 'OPTION', 'shared');
   const pruned = table.prune([1]);
   pruned.add([3], { labels: [7] });
   const mixed = new Model({ table, pruned, other: quantize([[4]]) });

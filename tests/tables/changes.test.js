@@ -38,8 +38,9 @@ class Expected {
       table.labelsOf([...this.labels.keys()]),
       this.labels.map((label) => `${label ?? ''}`),
     );
+    const numbers = this.labels.map(Number);
     for (let label = 0; label < 40; label++) {
-      const holders = [...this.labels.keys()].filter((id) => `${this.labels[id]}` === `${label}`);
+      const holders = [...numbers.keys()].filter((id) => numbers[id] === label);
       if (holders.length > 1) refuses(() => table.idsOf([label]), 'NAME', 'ambiguous');
       else assert.deepEqual([...table.idsOf([label], { missing: 'skip' })], holders);
     }
@@ -73,9 +74,8 @@ test('after any sequence of changes, a table is as one made afresh', async () =>
       const ids = random.ids(table.rows && random.below(6), table.rows).filter(isSettable);
       const range = random.below(4) ? undefined : 'mse';
       const drawn = draw(step === 'add' ? random.below(20) : ids.length, range);
-      const unused = [...Array(600).keys()].filter(
-        (label) => !expected.labels?.some((held) => `${held}` === `${label}`),
-      );
+      const held = new Set(expected.labels?.map(Number));
+      const unused = [...Array(600).keys()].filter((label) => !held.has(label));
       const labels = asLabel && unused.slice(0, drawn.rows.length).map(asLabel);
       if (step === 'set') {
         table.set(ids, drawn.values, { range });

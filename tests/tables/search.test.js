@@ -3,6 +3,7 @@ import { describe, test } from 'node:test';
 import { fromCodes, fromPacked, fromTorchRec, quantize } from 'embag';
 import fc from 'fast-check';
 import { storeOf } from '../../js/tables/table.js';
+import { rowsIn } from '../search/reference.js';
 import { refuses } from '../support/errors.js';
 import { check, FLOAT_FORMS, ID_FORMS, seeds } from '../support/properties.js';
 import { seeded } from '../support/random.js';
@@ -13,12 +14,10 @@ const METRICS = ['dot', 'cosine'];
 /** Checks `scores` and `topK` against a float64 scan of the unpacked table. */
 function assertSearches(table, query, k, { metric, exclude, candidates, pruned = [] }) {
   const unpacked = table.unpack();
-  const rows = Array.from({ length: table.rows }, (_, id) =>
-    Array.from(unpacked.subarray(id * table.dim, (id + 1) * table.dim)),
-  );
-  const exact = rows.map((row) => score(row, [...query], metric));
+  const [rows, asked] = [rowsIn(unpacked, table.dim), Array.from(query)];
+  const exact = rows.map((row) => score(row, asked, metric));
   const bound =
-    metric === 'cosine' ? 1e-5 : 1e-5 * norm([...query]) * rows.reduce((most, row) => Math.max(most, norm(row)), 0);
+    metric === 'cosine' ? 1e-5 : 1e-5 * norm(asked) * rows.reduce((most, row) => Math.max(most, norm(row)), 0);
   const all = table.scores(query, { metric });
   assertClose(all, exact, bound, 'score');
 
@@ -268,7 +267,7 @@ describe("topK's shortcuts lose no row", () => {
       [16, 150, 'none'],
     ]) {
       const [sample, query] = [random.normals(100_003), random.normals(dim)];
-      const weights = new Float32Array(28_001 * dim).map((_, i) => sample[i % sample.length]);
+      const weights = new Float32Array(Buffer.alloc(4 * 28_001 * dim, new Uint8Array(sample.buffer)).buffer);
       TRAPS[trap](weights, query);
       const table = quantize(weights, { dim, bits });
       assert.ok(table.byteLength > 8 << 20);
