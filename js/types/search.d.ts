@@ -78,7 +78,7 @@ export class Index {
   readonly probes: number;
   /** The share of the true top ten that those searches found. Undefined if there were too few rows to measure it. */
   readonly recall: number | undefined;
-  /** Its size in a file, without labels. */
+  /** Its size in a file, without labels or fields. */
   readonly byteLength: number;
   readonly labels: Table['labels'];
   readonly fieldNames: string[];
