@@ -156,7 +156,7 @@ export function upsampleNearest2d(q, options) {
 // ---- conv2d and linear, called alone: each is a graph of one node, planned again when its input changes form
 
 /** @type {any} */
-const PLAIN_REQUEST = { isShared: () => false };
+const PLAIN_REQUEST = { formOf: () => ({ isShared: false }) };
 
 /**
  * @param {Codes} a

@@ -7,7 +7,7 @@ import { unreshaped } from './ir.js';
 
 /** @import { Step } from '../program.js' */
 /** @import { StaticData } from '../workspace.js' */
-/** @import { Node } from './ir.js' */
+/** @import { InputForm, Node } from './ir.js' */
 
 /**
  * Offsets and strides count elements. `sample` is the stride from one sample, or one value of a list, to the next.
@@ -151,12 +151,9 @@ function mappingOf(target, operands) {
 }
 
 /**
- * What a plan must know of a request. `isJoined` says that a key comes in one array with the others of its input.
  * `packed` caches a layer's packed weights under a key, so that plans share them.
  * @typedef {object} PlanOptions
- * @property {(input: Node) => boolean} isShared
- * @property {(key: Node) => boolean} hasWeights
- * @property {(key: Node) => boolean} isJoined
+ * @property {(input: Node) => InputForm} formOf
  * @property {(layer: object, key: string, pack: () => StaticData) => StaticData} packed
  * @property {() => unknown} arena the memory that the program is linked in
  * @property {boolean} inFloat32
@@ -250,7 +247,7 @@ export class Emitter {
     const { list: source } = node;
     if (source === undefined) return undefined;
     if (!this.lists.has(source)) {
-      const group = node.op === 'key' && this.options.isJoined(node) ? node.jagged : source;
+      const group = node.op === 'key' && node.isJoined ? node.jagged : source;
       const reader = this.#readers.get(group) ?? newReader();
       this.#readers.set(group, reader);
       this.lists.set(source, new List(reader, source, Boolean(node.isShared)));

@@ -26,9 +26,19 @@ import { staticDataOf } from '../workspace.js';
  */
 
 /**
- * A rewrite rule. It returns the node's replacement, or the node, and modifies nothing. `isReadOnce` tells whether an
- * input has no other reader, so that fusing it saves its work. `old` is the node as it was before this pass.
- * @typedef {(node: Node, isReadOnce: (input: Node) => boolean, old: Node) => Node} Rule
+ * What a plan must know of how a request gives an input: whether one sample stands for all and, for a key, whether it
+ * has weights and comes in one array with the other keys.
+ * @typedef {{ isShared: boolean, hasWeights?: boolean, isJoined?: boolean }} InputForm
+ */
+
+/**
+ * A rewrite rule. It returns the node's replacement, or the node, and modifies nothing.
+ * @callback Rule
+ * @param {Node} node with its inputs already replaced
+ * @param {(input: Node) => boolean} isReadOnce whether it has no other reader, so that fusing it saves its work
+ * @param {Node} old the node as it was before this pass
+ * @param {(old: Node) => Node} replacementOf an earlier node
+ * @returns {Node}
  */
 
 /**
@@ -122,44 +132,49 @@ export function liveNodes({ nodes, outputs }) {
   return nodes.filter((node) => needed.has(node));
 }
 
+/** How often each node's values are read, in any shape. @param {Node[]} live @param {Node[]} outputs */
+function countReads(live, outputs) {
+  /** @type {Map<Node, number>} */
+  const reads = new Map();
+  const count = (/** @type {Node} */ node, more = 1) => reads.set(node, (reads.get(node) ?? 0) + more);
+  for (const output of outputs) count(output);
+  for (const node of [...live].reverse()) {
+    for (const input of node.inputs) count(input, node.op === 'reshape' ? reads.get(node) : 1);
+  }
+  return reads;
+}
+
 /**
- * Applies a rule to each live node in order, and gives a new subgraph. The rule sees the node with its inputs already
- * replaced.
+ * Applies a rule to each live node in order, and gives a new subgraph.
  * @param {Subgraph} subgraph
  * @param {Rule} rule
  * @returns {Subgraph}
  */
 export function rewrite(subgraph, rule) {
   const live = liveNodes(subgraph);
-  /** How often each node's values are read, in any shape. @type {Map<Node, number>} */
-  const reads = new Map();
-  const count = (/** @type {Node} */ node, more = 1) => reads.set(node, (reads.get(node) ?? 0) + more);
-  for (const output of subgraph.outputs) count(output);
-  for (const node of [...live].reverse()) {
-    for (const input of node.inputs) count(input, node.op === 'reshape' ? reads.get(node) : 1);
-  }
-
+  const reads = countReads(live, subgraph.outputs);
+  const isReadOnce = (/** @type {Node} */ node) => (reads.get(unreshaped(node)) ?? 1) === 1;
+  /** @type {Map<Node, Node>} */
+  const replacements = new Map();
+  const replacementOf = (/** @type {Node} */ old) => /** @type {Node} */ (replacements.get(old));
   /** @type {Set<Node>} */
   const nodes = new Set();
-  /** @param {Node} node */
+  /** Adds a node, after any that the rule made for it to read. @param {Node} node */
   function add(node) {
     if (nodes.has(node)) return;
     node.inputs.forEach(add);
     nodes.add(node);
   }
-  /** @type {Map<Node, Node>} */
-  const changed = new Map();
-  const changeOf = (/** @type {Node} */ node) => /** @type {Node} */ (changed.get(node));
-  const isReadOnce = (/** @type {Node} */ node) => (reads.get(unreshaped(node)) ?? 1) === 1;
+
   for (const old of live) {
-    const node = rule({ ...old, inputs: old.inputs.map(changeOf) }, isReadOnce, old);
+    const node = rule({ ...old, inputs: old.inputs.map(replacementOf) }, isReadOnce, old, replacementOf);
     if (old.op !== 'reshape') {
       // The replacement inherits the old node's readers.
       const source = unreshaped(node);
       reads.set(source, Math.max(reads.get(source) ?? 0, Number(reads.get(old))));
     }
-    changed.set(old, node);
+    replacements.set(old, node);
     add(node);
   }
-  return { nodes: [...nodes], outputs: subgraph.outputs.map(changeOf) };
+  return { nodes: [...nodes], outputs: subgraph.outputs.map(replacementOf) };
 }

@@ -201,11 +201,11 @@ function readRows(emitter, node, width) {
 
 /** Some columns of a linear layer, added to the product before them or else to the biases. @type {Lowering} */
 function product(emitter, node) {
-  const { layer, form, width: inputs, columns, folded, relu = false } = node;
+  const { layer, form, width: inputs, ranges, folded, relu = false } = node;
   const [rows, outputs] = node.shape;
   const { packed } = emitter.options;
-  const weights = packed(layer, `${folded} ${form} ${JSON.stringify(columns)}`, () =>
-    layer.pack(form, columns, node.scales),
+  const weights = packed(layer, `${folded} ${form} ${JSON.stringify(ranges)}`, () =>
+    layer.pack(form, ranges, node.scales),
   );
   const from = readRows(emitter, node.inputs[0], inputs);
   const before = node.inputs[1] && expand(emitter.read(node.inputs[1]), node.shape);
@@ -285,9 +285,7 @@ function operandsOf(emitter, node) {
   const [ids, weights] = node.inputs;
   if (ids.op === 'key') {
     const table = { weighted: node.table.weighted, pooling: node.pooling };
-    const isWeighted = within(`${ids.subject}: ${node.tableTitle}`, () =>
-      takesWeights(table, emitter.options.hasWeights(ids)),
-    );
+    const isWeighted = within(`${ids.subject}: ${node.tableTitle}`, () => takesWeights(table, ids.hasWeights));
     return isWeighted ? [readKey(emitter, ids, false), readKey(emitter, ids, true)] : [readKey(emitter, ids, false)];
   }
   const wide = emitter.whole(ids, node.isShared);

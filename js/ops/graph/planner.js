@@ -11,17 +11,16 @@ import { countOf } from '../tensors.js';
 import { Workspace } from '../workspace.js';
 import { Emitter } from './emitter.js';
 import { liveNodes, rewrite } from './ir.js';
+import { foldConstants, splitLayers } from './layers.js';
 import { elementwise, LOWERINGS } from './lowering.js';
 import { INT8_LOWERINGS, readCodes } from './lowering-int8.js';
 import { pushDownPicks } from './pushdown.js';
 import {
   annotate,
-  foldConstants,
   fuseMultiplyAdds,
   fuseRelus,
   outerProductToMul,
   simplifyViews,
-  splitLayers,
   sumToBag,
   sumToMatmul,
   unpackSmallTables,
@@ -50,13 +49,22 @@ function lower(emitter, node) {
  * @param {Subgraph} subgraph
  * @param {PlanOptions} options
  */
-function optimize(subgraph, { isShared, inFloat32 }) {
-  const simplifying = [annotate(isShared), simplifyViews];
-  const products = [outerProductToMul, sumToMatmul, sumToBag, unpackSmallTables];
-  const layers = [foldConstants, annotate(isShared), splitLayers(inFloat32)];
-  const fusions = [fuseRelus, fuseMultiplyAdds];
-  const narrowed = pushDownPicks(simplifying.reduce(rewrite, subgraph));
-  return [...simplifying, ...products, ...layers, ...fusions].reduce(rewrite, narrowed);
+function optimize(subgraph, { formOf, inFloat32 }) {
+  const beforePushDown = [annotate(formOf), simplifyViews];
+  const afterPushDown = [
+    annotate(formOf),
+    simplifyViews,
+    outerProductToMul,
+    sumToMatmul,
+    sumToBag,
+    unpackSmallTables,
+    foldConstants,
+    annotate(formOf),
+    splitLayers(inFloat32),
+    fuseRelus,
+    fuseMultiplyAdds,
+  ];
+  return afterPushDown.reduce(rewrite, pushDownPicks(beforePushDown.reduce(rewrite, subgraph)));
 }
 
 /**
@@ -198,12 +206,11 @@ export class Plans {
     while (this.#isFull()) this.#evictOne();
 
     const { nodes, outputs, arrayCount } = this.#graph;
-    /** @param {Node} input */
-    const flagsOf = ({ list, array }) => form[list === undefined ? array : arrayCount + list];
     const made = plan({ nodes, outputs: outputs.map(({ node }) => node) }, arrayCount, {
-      isShared: (input) => (flagsOf(input) & SHARED) !== 0,
-      hasWeights: (key) => (flagsOf(key) & WEIGHTED) !== 0,
-      isJoined: (key) => (flagsOf(key) & JOINED) !== 0,
+      formOf({ list, array }) {
+        const flags = form[list === undefined ? array : arrayCount + list];
+        return { isShared: (flags & SHARED) > 0, hasWeights: (flags & WEIGHTED) > 0, isJoined: (flags & JOINED) > 0 };
+      },
       packed: (layer, key, pack) => this.#packOnce(layer, key, pack),
       arena: () => this.workspace.arena,
       inFloat32: this.#inFloat32,

@@ -11,20 +11,23 @@ import { expanded, liveNodes, newNode, reshaped, rewrite, withSize } from './ir.
  * @typedef {{ picker: Node, axis: number }} Demand
  */
 
-/** @param {Node} picker */
+/** Each position on their other axes is computed apart. */
+const OPS_ALONG_AN_AXIS = ['softmax', 'normalize', 'sum', 'max', 'concat', 'slice'];
+
+/** How many positions it keeps. @param {Node} picker */
 const picksOf = ({ shape, axis }) => shape[axis];
 
-/** The indices of a take, if they are only broadcast along its other axes. @param {Node} take @param {Node} given */
-function indicesOf(take, given) {
-  const source = given.op === 'expand' ? given.inputs[0] : given;
-  const ownSize = source.shape.at(take.axis - take.shape.length) ?? 1;
-  return ownSize === picksOf(take) && countOf(source.shape) === ownSize ? source : undefined;
-}
+/** The indices of a take before they were broadcast along its other axes. @param {Node} take */
+const indicesOf = ({ inputs: [, indices] }) => (indices.op === 'expand' ? indices.inputs[0] : indices);
 
-/** @param {Node} node */
+/** Whether a node keeps only some positions of one axis, and the same ones all along the others. @param {Node} node */
 function isPicker(node) {
-  const picksAlike = node.op === 'slice' || (node.op === 'take' && indicesOf(node, node.inputs[1]));
-  return picksAlike && picksOf(node) < node.inputs[0].shape[node.axis];
+  const { op, inputs, shape, axis } = node;
+  if ((op !== 'slice' && op !== 'take') || picksOf(node) >= inputs[0].shape[axis]) return false;
+  if (op === 'slice') return true;
+  const indices = indicesOf(node);
+  const sizeOnAxis = indices.shape.at(axis - shape.length) ?? 1;
+  return sizeOnAxis === picksOf(node) && countOf(indices.shape) === sizeOnAxis;
 }
 
 /**
@@ -49,8 +52,7 @@ function sourceAxes(node, axis) {
     const found = own.findIndex((size, i) => size === shape[axis] && countOf(own.slice(0, i)) === before);
     return found < 0 ? undefined : [found];
   }
-  const isAlongOne = ['softmax', 'normalize', 'sum', 'max', 'concat', 'slice'].includes(op);
-  return isAlongOne && node.axis !== axis ? inputs.map(() => axis) : undefined;
+  return OPS_ALONG_AN_AXIS.includes(op) && node.axis !== axis ? inputs.map(() => axis) : undefined;
 }
 
 /**
@@ -114,45 +116,35 @@ function withIndicesFirst({ nodes, outputs }, demands) {
   return { nodes: ordered, outputs };
 }
 
+/**
+ * The positions that a picker keeps, on an axis of another node.
+ * @param {Node} source
+ * @param {Demand} demand
+ * @param {(old: Node) => Node} replacementOf
+ */
+function picked(source, { picker, axis }, replacementOf) {
+  const { start, step, owner } = picker;
+  const shape = withSize(source.shape, axis, picksOf(picker));
+  if (picker.op === 'slice') return newNode('slice', [source], shape, { axis, start, step });
+  const indexShape = shape.map((size, i) => (i === axis ? size : 1));
+  const indices = reshaped(replacementOf(indicesOf(picker)), indexShape);
+  return newNode('take', [source, expanded(indices, shape)], shape, { axis, owner });
+}
+
 /** @param {Subgraph} subgraph */
 export function pushDownPicks(subgraph) {
   const demands = findDemands(subgraph);
-  /** @type {Map<Node, Node>} */
-  const changed = new Map();
-
-  /**
-   * Applies a picker to an axis of another node.
-   * @param {Node} source
-   * @param {Node} picker
-   * @param {number} axis
-   */
-  function pick(source, picker, axis) {
-    const shape = withSize(source.shape, axis, picksOf(picker));
-    const { start, step, owner } = picker;
-    if (picker.op === 'slice') return newNode('slice', [source], shape, { axis, start, step });
-    const indices = /** @type {Node} */ (changed.get(/** @type {Node} */ (indicesOf(picker, picker.inputs[1]))));
-    const indexShape = shape.map((size, i) => (i === axis ? size : 1));
-    return newNode('take', [source, expanded(reshaped(indices, indexShape), shape)], shape, { axis, owner });
-  }
-
-  /** @param {Node} node @param {Node} old */
-  function narrowed(node, old) {
+  return rewrite(withIndicesFirst(subgraph, demands), (node, _, old, replacementOf) => {
+    const isNarrowed = (/** @type {number} */ input) => Boolean(demands.get(old.inputs[input]));
     const demand = demands.get(old);
-    if (!demand) {
-      // A picker whose input was narrowed has nothing left to do.
-      return demands.get(old.inputs[0]) ? node.inputs[0] : node;
-    }
-    const { picker, axis } = demand;
-    const axes = /** @type {number[]} */ (sourceAxes(old, axis));
-    const inputs = node.inputs.map((input, i) =>
-      axes[i] < 0 || demands.get(old.inputs[i]) ? input : pick(input, picker, axes[i]),
-    );
-    return { ...node, inputs, shape: withSize(node.shape, axis, picksOf(picker)) };
-  }
+    // A picker whose input was narrowed has nothing left to do.
+    if (!demand) return isNarrowed(0) ? node.inputs[0] : node;
 
-  return rewrite(withIndicesFirst(subgraph, demands), (node, _, old) => {
-    const replacement = narrowed(node, old);
-    changed.set(old, replacement);
-    return replacement;
+    const { picker } = demand;
+    const axes = /** @type {number[]} */ (sourceAxes(old, demand.axis));
+    const inputs = node.inputs.map((input, i) =>
+      axes[i] < 0 || isNarrowed(i) ? input : picked(input, { picker, axis: axes[i] }, replacementOf),
+    );
+    return { ...node, inputs, shape: withSize(node.shape, demand.axis, picksOf(picker)) };
   });
 }

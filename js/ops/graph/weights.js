@@ -116,9 +116,8 @@ const MAX_INPUT_CODE = 127;
 const floatArray = (data) => hostArray(Type.F32, data.length, data);
 
 /**
- * Neighbouring inputs of a product, whose weights are a signed sum of ranges of the layer's columns. `sources` has the
- * first column and the sign of each range.
- * @typedef {{ width: number, sources: number[][] }} ColumnRange
+ * Neighbouring inputs of a product, whose weights are a signed sum of ranges of the layer's columns.
+ * @typedef {{ width: number, sources: { start: number, sign: number }[] }} ColumnRange
  */
 
 /** As WeightPacking takes them. @param {ColumnRange[]} ranges */
@@ -126,7 +125,7 @@ function columnsOf(ranges) {
   const columns = [];
   let input = 0;
   for (const { width, sources } of ranges) {
-    for (const [start, sign] of sources) for (let i = 0; i < width; i++) columns.push(start + i, input + i, sign);
+    for (const { start, sign } of sources) for (let i = 0; i < width; i++) columns.push(start + i, input + i, sign);
     input += width;
   }
   return Int32Array.from(columns);
