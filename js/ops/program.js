@@ -7,8 +7,8 @@ import { kernelsAt } from './kernels.js';
 import { addressIn, PIECE_BYTES, sum } from './workspace.js';
 
 /** @import { Bags as BagsInput } from '../tables/lookups.js' */
-/** @import { KernelArray } from '../wasm/instance.js' */
-/** @import { Fault, Instance, Writer } from '../wasm/instance.js' */
+/** @import { Fault, Instance, KernelArray, Writer } from '../wasm/instance.js' */
+/** @import { Node } from './graph/ir.js' */
 /** @import { LayerResult, Resize } from './operators.js' */
 /** @import { Encoding } from './tensors.js' */
 /** @import { StaticData, Workspace } from './workspace.js' */
@@ -58,8 +58,9 @@ export class List {
 export const newReader = () => new Buffer(Bags.SIZE + abi.READER_BYTES, false);
 
 /**
- * `uses` lists all that the job's fields point into.
- * @typedef {{ kernel: number, write: Writer<any>, job: object, uses: (Buffer | StaticData)[], list?: List }} Step
+ * `uses` lists all that the job's fields point into. In a graph, `node` is the one that errors name.
+ * @typedef {{ kernel: number, write: Writer<any>, job: object, uses: (Buffer | StaticData)[], list?: List,
+ *   node?: Node }} Step
  */
 
 /** @typedef {{ bags: BagsInput, key: number }} ListSource */

@@ -1,19 +1,16 @@
-// Where each value lies while nodes are lowered. Reshaping, permuting, slicing and expanding only make a new view of
-// it.
+// Where each value lies while nodes are lowered, and the steps so far.
 import * as abi from '../../../generated/ops.js';
+import { isRecord } from '../../arguments.js';
 import { Buffer, List, newReader, step } from '../program.js';
 import { countOf } from '../tensors.js';
 import { unreshaped } from './ir.js';
 
+/** @import { Writer } from '../../wasm/instance.js' */
 /** @import { Step } from '../program.js' */
-/** @import { StaticData } from '../workspace.js' */
+/** @import { StaticData, Workspace } from '../workspace.js' */
 /** @import { InputForm, Node } from './ir.js' */
 
-/**
- * Offsets and strides count elements. `sample` is the stride from one sample, or one value of a list, to the next.
- * @typedef {{ storage: Buffer | StaticData, offset: number, sample: number, shape: number[], strides: number[],
- *   dtype: Node['dtype'], isShared: boolean, list?: List }} View
- */
+// ---- Views. Reshaping, permuting, slicing and expanding only make a new one.
 
 /** @param {Node['dtype']} dtype */
 export function bytesOf(dtype) {
@@ -22,14 +19,7 @@ export function bytesOf(dtype) {
 }
 
 /** The strides of a contiguous tensor. @param {number[]} shape */
-export const stridesOf = (shape) => shape.map((_, axis) => countOf(shape.slice(axis + 1)));
-
-/** In a job, the address of a view's first element. @param {View} view */
-export function addressOf({ storage, offset, dtype }) {
-  return {
-    valueOf: () => ('blocks' in storage ? storage.blocks[0].address : storage.address) + offset * bytesOf(dtype),
-  };
-}
+const stridesOf = (shape) => shape.map((_, axis) => countOf(shape.slice(axis + 1)));
 
 /**
  * The stride that steps through some axes as if they were one, if there is any.
@@ -43,86 +33,99 @@ export function coalescedStride(shape, strides) {
   return axes.length > 0 ? strides[axes[axes.length - 1]] : 1;
 }
 
-/** Whether each sample is contiguous. @param {View} view */
-export const isContiguous = ({ shape, strides }) => coalescedStride(shape, strides) === 1;
-
 /**
- * A contiguous view in another shape.
- * @param {View} view
- * @param {number[]} shape
- * @returns {View}
+ * Offsets and strides count elements. `sample` is the stride from one sample, or one value of a list, to the next.
+ * @typedef {{ storage: Buffer | StaticData, offset?: number, sample?: number, shape: number[], strides?: number[],
+ *   dtype?: Node['dtype'], isShared?: boolean, list?: List }} ViewFields
  */
-export const reshape = (view, shape) => ({ ...view, shape, strides: stridesOf(shape) });
 
-/**
- * PyTorch's `view`: the same elements in another shape, or nothing if no strides could give that.
- * @param {View} view
- * @param {number[]} shape
- * @returns {View | undefined}
- */
-export function viewAs(view, shape) {
-  const own = view.shape.flatMap((size, axis) => (size > 1 ? [{ size, stride: view.strides[axis] }] : []));
-  const strides = [];
-  // From the last, each new axis takes its size out of a run of evenly spaced elements. Old axes join the run as
-  // needed.
-  let run = { size: 1, stride: 1 };
-  for (let axis = shape.length - 1; axis >= 0; axis--) {
-    while (run.size % shape[axis]) {
-      const next = /** @type {typeof run} */ (own.pop());
-      if (run.size > 1 && next.stride !== run.size * run.stride) return undefined;
-      run = run.size > 1 ? { size: run.size * next.size, stride: run.stride } : next;
-    }
-    strides[axis] = run.stride;
-    run = { size: run.size / shape[axis], stride: run.stride * shape[axis] };
+/** In a job, a view stands for the address of its first element. */
+export class View {
+  /** The defaults are those of constant floats. @param {ViewFields} fields */
+  constructor({ storage, offset = 0, sample = 0, shape, strides, dtype = 'float32', isShared = true, list }) {
+    this.storage = storage;
+    this.offset = offset;
+    this.sample = sample;
+    this.shape = shape;
+    this.strides = strides ?? stridesOf(shape);
+    this.dtype = dtype;
+    this.isShared = isShared;
+    this.list = list;
   }
-  return { ...view, shape, strides };
+
+  valueOf() {
+    const { address } = this.storage instanceof Buffer ? this.storage : this.storage.blocks[0];
+    return address + this.offset * bytesOf(this.dtype);
+  }
+
+  /** Whether each sample is contiguous. */
+  get isContiguous() {
+    return coalescedStride(this.shape, this.strides) === 1;
+  }
+
+  /** As a job's Tensor, if it is contiguous. */
+  asTensor() {
+    return { data: this, stride: this.sample };
+  }
+
+  /** As a job's FloatRows. @param {number} row the stride from one to the next */
+  asRows(row) {
+    return { data: this, sample: this.sample, row };
+  }
+
+  /**
+   * The same storage in another shape, which is contiguous unless it has strides.
+   * @param {number[]} shape
+   * @param {number[]} [strides]
+   */
+  withShape(shape, strides, offset = this.offset) {
+    return new View({ ...this, shape, strides, offset });
+  }
+
+  /** PyTorch's `view`: the same elements in another shape, or nothing if no strides give that. @param {number[]} shape */
+  viewAs(shape) {
+    const own = this.shape.flatMap((size, axis) => (size > 1 ? [{ size, stride: this.strides[axis] }] : []));
+    const strides = [];
+    // From the last, each new axis takes its size out of a run of evenly spaced elements, which old axes join as needed.
+    let run = { size: 1, stride: 1 };
+    for (let axis = shape.length - 1; axis >= 0; axis--) {
+      while (run.size % shape[axis]) {
+        const next = /** @type {typeof run} */ (own.pop());
+        if (run.size > 1 && next.stride !== run.size * run.stride) return undefined;
+        run = run.size > 1 ? { size: run.size * next.size, stride: run.stride } : next;
+      }
+      strides[axis] = run.stride;
+      run = { size: run.size / shape[axis], stride: run.stride * shape[axis] };
+    }
+    return this.withShape(shape, strides);
+  }
+
+  /** @param {number[]} shape */
+  expand(shape) {
+    const added = shape.length - this.shape.length;
+    const strides = shape.map((_, axis) => (this.shape[axis - added] > 1 ? this.strides[axis - added] : 0));
+    return this.withShape(shape, strides);
+  }
+
+  /** @param {number[]} axes */
+  permute(axes) {
+    const inOrder = (/** @type {number[]} */ list) => axes.map((axis) => list[axis]);
+    return this.withShape(inOrder(this.shape), inOrder(this.strides));
+  }
+
+  /** @param {{ shape: number[], axis?: number, start?: number, step?: number }} part */
+  slice({ shape, axis = 0, start = 0, step = 1 }) {
+    const strides = this.strides.map((stride, i) => (i === axis && shape[i] > 1 ? stride * step : stride));
+    return this.withShape(shape, strides, this.offset + start * this.strides[axis]);
+  }
 }
 
-/**
- * Broadcasts a view to a shape.
- * @param {View} view
- * @param {number[]} shape
- * @returns {View}
- */
-export function expand(view, shape) {
-  const added = shape.length - view.shape.length;
-  const strides = shape.map((_, axis) => (view.shape[axis - added] > 1 ? view.strides[axis - added] : 0));
-  return { ...view, shape, strides };
-}
+// ---- Steps
 
-/**
- * The axes in another order.
- * @param {View} view
- * @param {number[]} axes
- * @returns {View}
- */
-export function permute(view, axes) {
-  return { ...view, shape: axes.map((axis) => view.shape[axis]), strides: axes.map((axis) => view.strides[axis]) };
-}
-
-/**
- * A part of one axis, whose size the new shape gives.
- * @param {View} view
- * @param {number} axis
- * @param {number} start
- * @param {number[]} shape
- * @returns {View}
- */
-export function slice(view, axis, start, shape, step = 1) {
-  const strides = view.strides.map((stride, i) => (i === axis && shape[i] > 1 ? stride * step : stride));
-  return { ...view, offset: view.offset + start * view.strides[axis], shape, strides };
-}
-
-/**
- * Windows along an axis, with a new last axis that runs through each.
- * @param {View} view
- * @param {number} axis
- * @param {number[]} shape
- * @param {number} step
- * @returns {View}
- */
-export function unfold(view, axis, shape, step) {
-  return { ...view, shape, strides: [...slice(view, axis, 0, shape, step).strides, view.strides[axis]] };
+/** All that the views in a job lie in. @param {unknown} field @returns {Step['uses']} */
+function storagesIn(field) {
+  if (field instanceof View) return [field.storage];
+  return isRecord(field) ? Object.values(field).flatMap(storagesIn) : [];
 }
 
 /**
@@ -131,7 +134,7 @@ export function unfold(view, axis, shape, step) {
  * @param {View[]} operands
  */
 function mappingOf(target, operands) {
-  const views = [target, ...operands.map((view) => expand(view, target.shape))];
+  const views = [target, ...operands.map((view) => view.expand(target.shape))];
   const sizes = [1];
   const strides = views.map(({ sample }) => [sample]);
   const hasOneSample = target.isShared && !target.list;
@@ -145,17 +148,16 @@ function mappingOf(target, operands) {
     for (const [i, view] of views.entries()) strides[i][sizes.length - 1] = view.strides[axis];
   }
   const [result, a, b = a, c = a] = views.map((view, i) => {
-    return { data: addressOf(view), strides: strides[i].map((stride) => stride * bytesOf(view.dtype)) };
+    return { data: view, strides: strides[i].map((stride) => stride * bytesOf(view.dtype)) };
   });
   return { rank: sizes.length, sizes, target: result, a, b, c };
 }
 
 /**
- * `packed` caches a layer's packed weights under a key, so that plans share them.
  * @typedef {object} PlanOptions
  * @property {(input: Node) => InputForm} formOf
- * @property {(layer: object, key: string, pack: () => StaticData) => StaticData} packed
- * @property {() => unknown} arena the memory that the program is linked in
+ * @property {Map<string, StaticData>} packed the weights and biases of products, which a graph's plans share
+ * @property {Workspace} workspace the one that the program is linked in
  * @property {boolean} inFloat32
  * @property {boolean} allowsNan
  */
@@ -171,9 +173,9 @@ function copyFormula(dtype) {
 
 /** What the lowerings of all nodes share. It knows where each value lies, and collects the steps. */
 export class Emitter {
-  /** @type {(Step & { node: Node })[]} */
+  /** @type {Step[]} */
   shared = [];
-  /** @type {(Step & { node: Node })[]} */
+  /** @type {Step[]} */
   each = [];
   /** By their numbers in a request. @type {Map<number, List>} */
   lists = new Map();
@@ -213,23 +215,15 @@ export class Emitter {
     return view;
   }
 
-  /**
-   * A new buffer for values of this form.
-   * @param {Pick<View, 'shape' | 'dtype' | 'list'> & { isShared?: boolean }} form
-   * @returns {View}
-   */
-  newView({ shape, dtype, isShared = false, list }) {
+  /** A new buffer for values of this form. @param {Pick<ViewFields, 'shape' | 'dtype' | 'isShared' | 'list'>} form */
+  newView({ shape, dtype = 'float32', isShared = false, list }) {
     const count = countOf(shape);
     const storage = new Buffer(bytesOf(dtype) * (list ? abi.MAX_LIST_VALUES : count), !isShared && !list);
     const sample = isShared && !list ? 0 : count;
-    return { storage, offset: 0, sample, shape, strides: stridesOf(shape), dtype, isShared, list };
+    return new View({ storage, sample, shape, dtype, isShared, list });
   }
 
-  /**
-   * Where a node's step is to write: its part of a concatenation, or else a new buffer.
-   * @param {Node} node
-   * @returns {View}
-   */
+  /** Where a node's step is to write: its part of a concatenation, or else a new buffer. @param {Node} node */
   target(node) {
     // A chain of concatenations may be too long for recursion.
     let [root, offset] = [node, 0];
@@ -239,7 +233,7 @@ export class Emitter {
     }
     const whole = this.#targets.get(root) ?? this.newView({ ...root, list: this.listOf(root) });
     this.#targets.set(root, whole);
-    return reshape({ ...whole, offset }, node.shape);
+    return whole.withShape(node.shape, undefined, offset);
   }
 
   /** The list that divides a node's values, if it has one. @param {Node} node */
@@ -267,6 +261,19 @@ export class Emitter {
   }
 
   /**
+   * Adds the step of a job that has views for its addresses, and returns its target.
+   * @template {object} Job
+   * @param {Node} node
+   * @param {View} target
+   * @param {number} kernel
+   * @param {Writer<Job>} write
+   * @param {Job} job
+   */
+  emit(node, target, kernel, write, job) {
+    return this.add(node, target, step(kernel, write, job, storagesIn(job)));
+  }
+
+  /**
    * Adds an element-wise step.
    * @param {Node} node
    * @param {number} formula
@@ -274,9 +281,7 @@ export class Emitter {
    * @param {View[]} operands
    */
   map(node, formula, target, operands) {
-    const uses = [target, ...operands].map(({ storage }) => storage);
-    const job = { formula, ...mappingOf(target, operands) };
-    return this.add(node, target, step(abi.Kernel.MAP, abi.writeMapping, job, uses));
+    return this.emit(node, target, abi.Kernel.MAP, abi.writeMapping, { formula, ...mappingOf(target, operands) });
   }
 
   /**
@@ -290,7 +295,7 @@ export class Emitter {
 
   /** The node with each sample contiguous, which may take a copy. @param {Node} node */
   contiguous(node, view = this.read(node)) {
-    return isContiguous(view) ? view : this.copy(node, view);
+    return view.isContiguous ? view : this.copy(node, view);
   }
 
   /**
@@ -301,7 +306,7 @@ export class Emitter {
    */
   whole(node, isShared = node.isShared, view = this.read(node)) {
     const hasWantedStride = view.isShared ? isShared : view.sample === countOf(view.shape);
-    const isWhole = hasWantedStride && view.offset === 0 && view.storage instanceof Buffer && isContiguous(view);
+    const isWhole = hasWantedStride && view.offset === 0 && view.storage instanceof Buffer && view.isContiguous;
     return /** @type {any} */ (isWhole ? view : this.copy(node, view, this.newView({ ...view, isShared })));
   }
 

@@ -3,12 +3,17 @@
 import { addition, conversion, convolution, upsampling } from '../program.js';
 import { countOf } from '../tensors.js';
 
+/** @import { LayerResult } from '../operators.js' */
 /** @import { Buffer, Conversion, Step } from '../program.js' */
 /** @import { Encoding } from '../tensors.js' */
 /** @import { Emitter, View } from './emitter.js' */
 /** @import { Node } from './ir.js' */
 
 /** @typedef {'nchw' | 'nhwc'} Layout */
+/**
+ * The layouts that a step reads and writes, which are the same by default. Its inputs are its node's by default.
+ * @typedef {{ from: Layout, to?: Layout, inputs?: Node[] }} Route
+ */
 
 /** @param {Node} node */
 const encodingOf = (node) => /** @type {Encoding} */ (node.encoding);
@@ -19,40 +24,43 @@ const hasLayouts = ({ shape }) => shape.length === 3 && shape[0] > 1 && shape[1]
 /**
  * What is already in NHWC is most likely on its way to another convolution.
  * @param {Emitter} emitter
- * @param {Node[]} nodes
+ * @param {Node} node
+ * @returns {Layout}
  */
-const bestLayout = (emitter, nodes) => (nodes.some((node) => emitter.channelsLast.has(node)) ? 'nhwc' : 'nchw');
+const bestLayout = ({ channelsLast }, { inputs }) =>
+  inputs.some((input) => channelsLast.has(input)) ? 'nhwc' : 'nchw';
 
 /**
- * Adds the step that writes a node in a layout.
+ * Adds the step that writes a node. `make` is given a buffer for each input, and then the result's.
  * @param {Emitter} emitter
  * @param {Node} node
- * @param {Layout} layout
- * @param {Buffer[]} sources
+ * @param {Route} route
  * @param {(buffers: Buffer[]) => Step} make
  */
-function emit(emitter, node, layout, sources, make) {
-  const target = emitter.newView({ shape: node.shape, dtype: node.dtype, isShared: node.isShared });
-  (layout === 'nhwc' && hasLayouts(node) ? emitter.channelsLast : emitter.views).set(node, target);
+function emit(emitter, node, { from, to = from, inputs = node.inputs }, make) {
+  const { shape, dtype, isShared } = node;
+  const read = (/** @type {Node} */ input) => (input.encoding ? readCodes(emitter, input, from) : emitter.read(input));
+  const sources = inputs.map((input) => emitter.whole(input, isShared, read(input)).storage);
+  const target = emitter.newView({ shape, dtype, isShared });
+  (to === 'nhwc' && hasLayouts(node) ? emitter.channelsLast : emitter.views).set(node, target);
   return emitter.add(node, target, make([...sources, /** @type {Buffer} */ (target.storage)]));
 }
 
 /**
- * Adds the step that converts a node's input from one layout to another.
+ * Adds a step that converts each value, and may change the layout as it does.
  * @param {Emitter} emitter
- * @param {Conversion} kind
  * @param {Node} node
- * @param {[Node, Layout]} source
- * @param {Layout} layout
+ * @param {Route} route
+ * @param {Conversion} kind
  * @param {Encoding} encoding
  */
-function convert(emitter, kind, node, [input, from], layout, encoding) {
+function convert(emitter, node, route, kind, encoding) {
+  const { from, to = from } = route;
   const count = countOf(node.shape);
   // The kernel transposes a matrix: [channels][pixels] or [pixels][channels]. With one row, it keeps the order.
   let rows = 1;
-  if (from !== layout && hasLayouts(node)) rows = from === 'nchw' ? node.shape[0] : count / node.shape[0];
-  const sources = [bufferOf(emitter, input, from, node)];
-  return emit(emitter, node, layout, sources, (buffers) => conversion(kind, buffers, rows, count / rows, encoding));
+  if (from !== to && hasLayouts(node)) rows = from === 'nchw' ? node.shape[0] : count / node.shape[0];
+  return emit(emitter, node, route, (buffers) => conversion(kind, buffers, rows, count / rows, encoding));
 }
 
 /**
@@ -63,70 +71,40 @@ function convert(emitter, kind, node, [input, from], layout, encoding) {
  * @returns {View}
  */
 export function readCodes(emitter, node, layout) {
-  const wanted = hasLayouts(node) ? layout : 'nchw';
-  const found = (wanted === 'nhwc' ? emitter.channelsLast : emitter.views).get(node);
+  const to = hasLayouts(node) ? layout : 'nchw';
+  const [inNchw, inNhwc] = [emitter.views.get(node), emitter.channelsLast.get(node)];
+  const found = to === 'nchw' ? inNchw : inNhwc;
   if (found) return found;
-  const other = wanted === 'nhwc' ? 'nchw' : 'nhwc';
   // A quantize node is lowered for its first reader, so that it writes the layout which that wants.
-  if (node.op === 'quantize' && !emitter.views.has(node) && !emitter.channelsLast.has(node)) {
-    return convert(emitter, 'quantize', node, [node.inputs[0], 'nchw'], wanted, encodingOf(node));
+  if (node.op === 'quantize' && !inNchw && !inNhwc) {
+    return convert(emitter, node, { from: 'nchw', to }, 'quantize', encodingOf(node));
   }
-  if (wanted === 'nchw' && !emitter.channelsLast.has(node)) return emitter.read(node);
-  return convert(emitter, 'rearrange', node, [node, other], wanted, { ...encodingOf(node), relu: false });
-}
-
-/**
- * A buffer that holds just this node, for one that reads it.
- * @param {Emitter} emitter
- * @param {Node} node
- * @param {Layout} layout
- * @param {Node} reader
- */
-function bufferOf(emitter, node, layout, reader) {
-  return emitter.whole(node, reader.isShared, node.encoding ? readCodes(emitter, node, layout) : emitter.read(node))
-    .storage;
-}
-
-/**
- * Adds a step whose inputs and result have one layout.
- * @param {Emitter} emitter
- * @param {Node} node
- * @param {Layout} layout
- * @param {(buffers: Buffer[]) => Step} make
- */
-function apply(emitter, node, layout, make) {
-  const sources = node.inputs.map((input) => bufferOf(emitter, input, layout, node));
-  emit(emitter, node, layout, sources, make);
+  if (to === 'nchw' && !inNhwc) return emitter.read(node);
+  const from = to === 'nchw' ? 'nhwc' : 'nchw';
+  return convert(emitter, node, { from, to, inputs: [node] }, 'rearrange', { ...encodingOf(node), relu: false });
 }
 
 /** @param {Emitter} emitter @param {Node} node */
 function layer(emitter, node) {
-  const result = /** @type {any} */ (node);
-  apply(emitter, node, node.op === 'conv2d' ? 'nhwc' : 'nchw', (buffers) =>
-    convolution(buffers, encodingOf(node.inputs[0]), result),
-  );
+  const from = node.op === 'conv2d' ? 'nhwc' : 'nchw';
+  const result = /** @type {Node & LayerResult} */ (node);
+  emit(emitter, node, { from }, (buffers) => convolution(buffers, encodingOf(node.inputs[0]), result));
 }
 
 /** @type {Record<string, (emitter: Emitter, node: Node) => void>} */
 export const INT8_LOWERINGS = {
-  dequantize(emitter, node) {
-    const [input] = node.inputs;
-    convert(emitter, 'dequantize', node, [input, bestLayout(emitter, node.inputs)], 'nchw', encodingOf(input));
-  },
-  relu(emitter, node) {
-    const layout = bestLayout(emitter, node.inputs);
-    convert(emitter, 'rearrange', node, [node.inputs[0], layout], layout, encodingOf(node));
-  },
+  dequantize: (emitter, node) =>
+    convert(emitter, node, { from: bestLayout(emitter, node), to: 'nchw' }, 'dequantize', encodingOf(node.inputs[0])),
+  relu: (emitter, node) => convert(emitter, node, { from: bestLayout(emitter, node) }, 'rearrange', encodingOf(node)),
   add(emitter, node) {
     const encodings = [...node.inputs, node].map(encodingOf);
-    apply(emitter, node, bestLayout(emitter, node.inputs), (buffers) =>
-      addition(buffers, countOf(node.shape), encodings),
-    );
+    const from = bestLayout(emitter, node);
+    emit(emitter, node, { from }, (buffers) => addition(buffers, countOf(node.shape), encodings));
   },
   upsampleNearest2d(emitter, node) {
-    const layout = bestLayout(emitter, node.inputs);
-    const [planes, channels] = layout === 'nchw' ? [node.shape[0], 1] : [1, node.shape[0]];
-    apply(emitter, node, layout, (buffers) => upsampling(buffers, planes, channels, node.resizes));
+    const from = bestLayout(emitter, node);
+    const [planes, channels] = from === 'nchw' ? [node.shape[0], 1] : [1, node.shape[0]];
+    emit(emitter, node, { from }, (buffers) => upsampling(buffers, planes, channels, node.resizes));
   },
   conv2d: layer,
   linear: layer,

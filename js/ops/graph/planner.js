@@ -1,17 +1,13 @@
 // Turns checked nodes into a Program for each form of request, and keeps those. docs/architecture.md tells how.
-import { ArrayStruct, Type } from '../../../generated/bridge.js';
-import { Service } from '../../../generated/ops.js';
-import { Bags, Feature, Listing, Pooling, Question, Scoring, writeScoring } from '../../../generated/tables.js';
-import { writePoolingJob } from '../../tables/lookups.js';
 import { tablesEpoch } from '../../tables/store.js';
 import { storeOf } from '../../tables/table.js';
-import { ARRAY_OF, hostArray } from '../../wasm/instance.js';
 import { Program, writing } from '../program.js';
 import { countOf } from '../tensors.js';
 import { Workspace } from '../workspace.js';
 import { Emitter } from './emitter.js';
 import { liveNodes, rewrite } from './ir.js';
 import { foldConstants, splitLayers } from './layers.js';
+import { serverOf } from './lookups.js';
 import { elementwise, LOWERINGS } from './lowering.js';
 import { INT8_LOWERINGS, readCodes } from './lowering-int8.js';
 import { pushDownPicks } from './pushdown.js';
@@ -26,9 +22,7 @@ import {
   unpackSmallTables,
 } from './rewrites.js';
 
-/** @import { Store } from '../../tables/store.js' */
-/** @import { KernelArray } from '../../wasm/instance.js' */
-/** @import { Instance } from '../../wasm/instance.js' */
+/** @import { Instance, KernelArray } from '../../wasm/instance.js' */
 /** @import { StaticData } from '../workspace.js' */
 /** @import { PlanOptions } from './emitter.js' */
 /** @import { Node, Subgraph } from './ir.js' */
@@ -93,9 +87,7 @@ export function plan(subgraph, firstOutput, options) {
 // ---- A graph's plans
 
 const MAX_PLANS = 256;
-/**
- * Each form of request may split a layer in its own way. Past this many bytes of weights, only a few plans are kept.
- */
+/** Each form of request may split a layer in its own way. Past this many bytes of weights, only a few plans are kept. */
 const MAX_PACKED_BYTES = 256 << 20;
 const MIN_PLANS = 8;
 /** A request's form has these flags for each of its arrays, and then for each of its lists. */
@@ -103,9 +95,7 @@ const SHARED = 1;
 const WEIGHTED = 2;
 const JOINED = 4;
 
-/**
- * @typedef {ReturnType<typeof plan> & { form: Uint8Array, epoch?: number, serve?: ReturnType<typeof serverOf> }} Plan
- */
+/** @typedef {ReturnType<typeof plan> & { form: Uint8Array, epoch?: number, serve?: Instance['serve'] }} Plan */
 
 /** Which inputs have one sample decides what is computed once, so each form of request has a plan of its own. */
 export class Plans {
@@ -113,7 +103,7 @@ export class Plans {
   #inFloat32;
   /** @type {Plan[]} */
   #plans = [];
-  /** By layer. Plans share these. @type {Map<object, Map<string, StaticData>>} */
+  /** @type {Map<string, StaticData>} */
   #packed = new Map();
   #form;
 
@@ -164,7 +154,7 @@ export class Plans {
    */
   run(chosen, { samples, arrays, sources }, results) {
     if (chosen.epoch !== tablesEpoch()) {
-      chosen.serve = serverOf(chosen.tables.map(({ table, tableTitle }) => storeOf(table, tableTitle)));
+      chosen.serve = serverOf(chosen.tables);
       chosen.epoch = tablesEpoch();
     }
     const { program, serve } = chosen;
@@ -182,17 +172,7 @@ export class Plans {
     this.#plans.splice(Math.floor(Math.random() * this.#plans.length), 1);
     const used = new Set(this.#plans.flatMap(({ program }) => program.statics));
     this.workspace.keepOnly(used);
-    for (const byKey of this.#packed.values()) {
-      for (const [key, staticData] of byKey) if (!used.has(staticData)) byKey.delete(key);
-    }
-  }
-
-  /** @type {PlanOptions['packed']} */
-  #packOnce(layer, key, pack) {
-    const byKey = this.#packed.get(layer) ?? new Map();
-    this.#packed.set(layer, byKey);
-    if (!byKey.has(key)) byKey.set(key, pack());
-    return byKey.get(key);
+    for (const [key, staticData] of this.#packed) if (!used.has(staticData)) this.#packed.delete(key);
   }
 
   /** The plan for the current form, which is made if it is new. */
@@ -211,8 +191,8 @@ export class Plans {
         const flags = form[list === undefined ? array : arrayCount + list];
         return { isShared: (flags & SHARED) > 0, hasWeights: (flags & WEIGHTED) > 0, isJoined: (flags & JOINED) > 0 };
       },
-      packed: (layer, key, pack) => this.#packOnce(layer, key, pack),
-      arena: () => this.workspace.arena,
+      packed: this.#packed,
+      workspace: this.workspace,
       inFloat32: this.#inFloat32,
       allowsNan: this.allowsNan,
     });
@@ -220,62 +200,3 @@ export class Plans {
     return this.#plans[0];
   }
 }
-
-// ---- Serves the executor's calls on tables
-
-/**
- * A table in another memory than the graph's is called as JavaScript would call it, with views of the graph's buffers.
- * @param {Int32Array} words the graph's memory
- * @param {number} service
- * @param {Store} store
- * @param {number} job
- */
-function callAcross(words, service, { kernels, address: table }, job) {
-  const field = (/** @type {number} */ offset) => words[(job + offset) >>> 2];
-  /** @param {number} at */
-  function array(at) {
-    const [type, length, data] = [ArrayStruct.type, ArrayStruct.length, ArrayStruct.data].map(
-      (offset) => field(at + offset) >>> 0,
-    );
-    return type === Type.ABSENT ? undefined : hostArray(type, length, new ARRAY_OF[type](words.buffer, data, length));
-  }
-  if (service === Service.SCORING) {
-    const question = {
-      table,
-      query: array(Scoring.question + Question.query),
-      cosine: false,
-      listing: Listing.GIVEN_IDS,
-      isRough: false,
-    };
-    return kernels.call('scores', writeScoring, { question, out: array(Scoring.out), keepsOut: false });
-  }
-  const [ids, bounds, weights] = [Bags.ids, Bags.bounds, Bags.weights].map((offset) => array(Pooling.bags + offset));
-  const [mode, padding] = [Feature.mode, Feature.padding].map((offset) => field(Pooling.features + offset));
-  return kernels.call('pool', writePoolingJob, {
-    bags: {
-      ids,
-      bounds,
-      weights,
-      layout: field(Pooling.bags + Bags.layout),
-      keys: 1,
-      batch: field(Pooling.bags + Bags.batch),
-      faultFeature: 0,
-    },
-    out: array(Pooling.out),
-    precise: field(Pooling.precise),
-    keepsOut: false,
-    outStride: field(Pooling.outStride),
-    outColumn: 0,
-    normalize: false,
-    featureCount: 1,
-    features: [{ table, key: 0, mode, padding, weighted: weights !== undefined }],
-  });
-}
-
-/** @param {Store[]} stores by the numbers that a program's jobs give them @returns {NonNullable<Instance['serve']>} */
-const serverOf = (stores) => (caller, service, number, job) => {
-  const store = stores[number];
-  const { kernels } = store;
-  if (kernels.memory !== caller.memory) return callAcross(caller.words, service, store, job);
-  return service === Service.POOLING ? kernels.exports.pool(job) : kernels.exports.scores(job);
-};

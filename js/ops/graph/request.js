@@ -268,7 +268,7 @@ function explainOperand({ status, first, index, value, listFirst }, { arrays, so
 export function explainFailure(failure, request) {
   const { step, status } = failure;
   if (!step) return explainList(failure, request);
-  const { node } = /** @type {{ node: Node }} */ (/** @type {unknown} */ (step));
+  const node = /** @type {Node} */ (step.node);
   const title = titleOf(node);
   if (step.kernel === Kernel.READ) return explainOperand(failure, request, node, '', 'a number');
   if (step.kernel === Kernel.TAKE || step.kernel === Kernel.SCATTER) {

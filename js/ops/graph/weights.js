@@ -133,7 +133,6 @@ function columnsOf(ranges) {
 
 /** The weights of a linear layer whose inputs and results are floats. */
 export class FloatLayer {
-  #owner;
   /** Gives them as [outputs][inputs]. Those of an int8 layer are its codes, and `units` has their scales. */
   #weights;
   /** @type {{ multipliers: Float64Array, units: Float64Array, least: number, greatest: number } | undefined} */
@@ -159,7 +158,8 @@ export class FloatLayer {
       throw mustBe(`${owner}: weight.data`, expected, data);
     }
     checkLength(data, shape, `${owner}: weight.data`);
-    this.#owner = owner;
+    /** The first node that has these weights. No other layer has that owner. */
+    this.owner = owner;
     const biases = bias === undefined ? this.outputs : checkEach(bias, this.outputs, `${owner}: bias`, checkBias);
     this.biases = allocate(Float32Array, /** @type {any} */ (biases));
 
@@ -221,7 +221,7 @@ export class FloatLayer {
       });
       if (!fault) return;
       const { position } = fault;
-      const subject = `${this.#owner}: weight.data[${position}]`;
+      const subject = `${this.owner}: weight.data[${position}]`;
       throw mustBe(subject, 'a finite float32', weights[position], 'EMBAG_NOT_FINITE', { position });
     };
     return { sizes: [bytes + GRAPH_SLACK], blocks: [], fill };
