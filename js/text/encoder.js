@@ -141,21 +141,12 @@ export async function loadEncoderFrom(place, given, openFile) {
   const folder = new Folder(place, signal, openFile);
   const parts = await importParts();
 
-  /** @template T @param {string} file @param {() => T | Promise<T>} action */
-  async function reading(file, action) {
-    try {
-      return await action();
-    } catch (error) {
-      throw folder.blame(file, error);
-    }
-  }
-
   try {
     const found = await findModel(folder, signal);
     const { tokenizerFile, tokenizerJson, modelFile, maxLength, normalize } = found;
-    const tokenizer = await reading(tokenizerFile, () => new Tokenizer(tokenizerJson, maxLength, parts));
-    await reading(modelFile, () => checkTensors(found, tokenizer.size));
-    const tables = await reading(modelFile, () => loadTables(found, { bits, signal, onProgress }));
+    const tokenizer = await folder.reading(tokenizerFile, () => new Tokenizer(tokenizerJson, maxLength, parts));
+    await folder.reading(modelFile, () => checkTensors(found, tokenizer.size));
+    const tables = await folder.reading(modelFile, () => loadTables(found, { bits, signal, onProgress }));
     return new Encoder({ tokenizer, ...tables, normalize });
   } finally {
     await folder.close();

@@ -115,7 +115,7 @@ export class Folder {
   async readJson(name) {
     const source = await this.open(name);
     if (!source) return undefined;
-    try {
+    return this.reading(name, async () => {
       const reader = new Reader(source, { signal: this.#signal });
       const pieces = [];
       do {
@@ -127,6 +127,18 @@ export class Folder {
       const json = parseJson(bytes, 'it');
       if (!isRecord(json)) throw mustBe('it', 'a JSON object', json, 'EMBAG_FORMAT');
       return json;
+    });
+  }
+
+  /**
+   * Runs `action`, and blames its errors on a file.
+   * @template T
+   * @param {string} name
+   * @param {() => T | Promise<T>} action
+   */
+  async reading(name, action) {
+    try {
+      return await action();
     } catch (error) {
       throw this.blame(name, error);
     }
@@ -205,9 +217,7 @@ export async function findModel(folder, signal) {
   for (const [i, modelFile] of modelFiles.entries()) {
     const opened = await folder.open(modelFile);
     if (!opened) continue;
-    const [header, source] = await peek(opened, signal, readHeader).catch((error) => {
-      throw folder.blame(modelFile, error);
-    });
+    const [header, source] = await folder.reading(modelFile, () => peek(opened, signal, readHeader));
     const table = TABLE_NAMES.map((name) => header.tensors.get(name)).find(Boolean);
     if (!table)
       throw isTransformer(config) ? transformerError(folder, config) : folder.blame(modelFile, noTable(header));
@@ -215,16 +225,8 @@ export async function findModel(folder, signal) {
     const tokenizerFile = `${SUBFOLDERS[i]}tokenizer.json`;
     const tokenizerJson = await folder.readJson(tokenizerFile);
     if (!tokenizerJson) throw missing(folder, [tokenizerFile]);
-    const [mapping, weights] = [header.tensors.get('mapping'), header.tensors.get('weights')];
-    return {
-      normalize,
-      maxLength,
-      modelFile,
-      source,
-      tensors: { table, mapping, weights },
-      tokenizerFile,
-      tokenizerJson,
-    };
+    const tensors = { table, mapping: header.tensors.get('mapping'), weights: header.tensors.get('weights') };
+    return { normalize, maxLength, modelFile, source, tensors, tokenizerFile, tokenizerJson };
   }
   throw isTransformer(config) ? transformerError(folder, config) : missing(folder, modelFiles);
 }

@@ -36,6 +36,7 @@ import {
  * @property {(config: Config) => Model} model
  */
 
+const PACKAGE = '@huggingface/tokenizers';
 const NO_STEPS = {
   added_tokens: [],
   normalizer: null,
@@ -55,9 +56,8 @@ export async function importParts() {
     const builder = (step) => (config) => new Tokenizer({ ...NO_STEPS, [step]: config }, {})[step];
     return { normalizer: builder('normalizer'), preTokenizer: builder('pre_tokenizer'), model: builder('model') };
   } catch (cause) {
-    const problem = 'embag/text needs the package @huggingface/tokenizers, and could not import it';
-    const remedy =
-      "In your project, or in embag's folder if npm linked to one, run: npm install @huggingface/tokenizers";
+    const problem = `embag/text needs the package ${PACKAGE}, and could not import it`;
+    const remedy = `In your project, or in embag's folder if npm linked to one, run: npm install ${PACKAGE}`;
     throw new EmbagError('EMBAG_ENGINE', `${problem}. ${remedy}`, { cause });
   }
 }
@@ -161,7 +161,8 @@ const MAX_WORD_LENGTH = 200_000;
 function typeOf(config) {
   if (config.type) return config.type;
   if (Array.isArray(config.vocab)) return 'Unigram';
-  return config.merges ? 'BPE' : 'continuing_subword_prefix' in config ? 'WordPiece' : 'WordLevel';
+  if (config.merges) return 'BPE';
+  return 'continuing_subword_prefix' in config ? 'WordPiece' : 'WordLevel';
 }
 
 /** @param {Model} model */
@@ -215,12 +216,8 @@ function unigram({ byte_fallback: fallsBackOnBytes }, model) {
 
 /** @param {Config} config @param {Model} model @returns {EncodeWord} */
 function bytePairs({ continuing_subword_prefix: prefix, byte_fallback: fallsBackOnBytes, fuse_unk: fuses }, model) {
-  if (prefix) {
-    throw new EmbagError(
-      'EMBAG_FORMAT',
-      '@huggingface/tokenizers cannot run a BPE model with a continuing_subword_prefix',
-    );
-  }
+  if (prefix)
+    throw new EmbagError('EMBAG_FORMAT', `${PACKAGE} cannot run a BPE model with a continuing_subword_prefix`);
   const [vocabulary, unknown] = [model.tokens_to_ids, unknownIdOf(model)];
   // With no token for it, Python drops an unknown character before merging, so that its neighbours can merge.
   const dropsUnknown = unknown === NO_ID && !fallsBackOnBytes;
@@ -339,9 +336,7 @@ export class Tokenizer {
     } catch (cause) {
       if (cause instanceof EmbagError) throw cause;
       const reason = show(/** @type {Error} */ (cause).message);
-      throw new EmbagError('EMBAG_FORMAT', `it is no tokenizer that @huggingface/tokenizers can run: ${reason}`, {
-        cause,
-      });
+      throw new EmbagError('EMBAG_FORMAT', `it is no tokenizer that ${PACKAGE} can run: ${reason}`, { cause });
     }
     this.size = this.#steps.size;
     this.#mostTokens = maxLength;

@@ -7,6 +7,7 @@ import { encodeText } from '../json.js';
 
 // ---- Strings as Python and Rust see them: a character is a code point, and white space is Unicode's
 
+const NOT_PRINTABLE_ASCII = /[^ -~]/;
 const SPACE = /\p{White_Space}/u;
 const LONG_RUN_OF_MARKS = /([\p{M}\p{Grapheme_Extend}]{256})/u;
 const MAX_REMEMBERED = 1 << 16;
@@ -123,14 +124,13 @@ function charsmapNormalizer(base64) {
   const ascii = Array.from({ length: 95 }, (_, i) => String.fromCharCode(32 + i));
   const keepsAscii = ascii.every((character) => replaceCharacter(character) === character);
   const clusters = new RegExp(keepsAscii ? `(?![ -~](?!${MARK}))(?:${CLUSTER})` : CLUSTER, 'gu');
-  return (text) => (keepsAscii && !/[^ -~]/.test(text) ? text : text.replace(clusters, replaceCluster));
+  return (text) => (keepsAscii && !NOT_PRINTABLE_ASCII.test(text) ? text : text.replace(clusters, replaceCluster));
 }
 
 // ---- Normalizers
 
 /** @typedef {(text: string) => string} Normalize */
 
-const NOT_PRINTABLE_ASCII = /[^ -~]/;
 const UNPRINTABLE = /(?![\t\n\r])[\p{Cc}\p{Cf}\p{Co}\p{Cs}\ufffd]/gu;
 const IDEOGRAPH =
   /[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\u{20000}-\u{2a6df}\u{2a700}-\u{2b81f}\u{2b920}-\u{2ceaf}\u{2f800}-\u{2fa1f}]/gu;
@@ -152,7 +152,10 @@ function bertNormalizer(config) {
     (config.strip_accents ?? config.lowercase) && ((text) => normalizeUnicode(text, 'NFD').replace(/\p{Mn}/gu, '')),
     config.lowercase && lowercase,
   ]);
-  return (text) => (NOT_PRINTABLE_ASCII.test(text) ? normalize(text) : config.lowercase ? text.toLowerCase() : text);
+  return (text) => {
+    if (NOT_PRINTABLE_ASCII.test(text)) return normalize(text);
+    return config.lowercase ? text.toLowerCase() : text;
+  };
 }
 
 /** @param {Config | null | undefined} config @param {Parts} parts @returns {Normalize} */
