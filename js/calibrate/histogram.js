@@ -169,11 +169,11 @@ function readJSON(json) {
   if (max < min) throw malformed('max', `at least min, ${min}`, max);
   const grid = gridFor(min, max, counts.length);
   const isCounted = (/** @type {number} */ value) => (value === 0 ? zeros : counts[binOf(grid, value)]) > 0;
-  const isPossible = (/** @type {number} */ bin) =>
-    bin >= binOf(grid, min) && bin <= binOf(grid, max) && (max !== 0 || bin < -grid.first);
-  const zeroIsInside = min <= 0 && max >= 0;
-  const hasStrayCounts = (zeros > 0 && !zeroIsInside) || counts.some((each, bin) => each > 0 && !isPossible(bin));
-  if (!isCounted(min) || !isCounted(max) || hasStrayCounts) {
+  // A zero is in no bin, so if it is the greatest value, the bin that starts there is empty.
+  const [firstBin, lastBin] = [binOf(grid, min), binOf(grid, max) - (max === 0 ? 1 : 0)];
+  const hasStrayZeros = zeros > 0 && (min > 0 || max < 0);
+  const hasStrayCounts = counts.some((each, bin) => each > 0 && (bin < firstBin || bin > lastBin));
+  if (!isCounted(min) || !isCounted(max) || hasStrayZeros || hasStrayCounts) {
     throw new EmbagError('EMBAG_FORMAT', `${FROM_JSON}: the counts do not fit values from ${min} to ${max}`);
   }
   return { counts, zeros, count, min, max };
@@ -197,7 +197,7 @@ export class Histogram {
     const { bins = DEFAULT_BINS } = checkOptions(options, ['bins'], 'Histogram');
     this.#counts = new Float64Array(checkInteger(bins, MIN_BINS, MAX_BINS, 'Histogram: bins'));
     this.#grid = gridFor(0, 0, bins);
-    // As Model is, so that no reactive framework wraps it in a Proxy.
+    // Frameworks such as Vue wrap any other object in a Proxy, through which private fields cannot be read.
     Object.freeze(this);
   }
 
@@ -248,17 +248,13 @@ export class Histogram {
       throw new EmbagError('EMBAG_ARGUMENT', 'Histogram.params: the histogram is empty. Add values first');
     }
     const { width, first } = this.#grid;
-    const min = this.#min;
-    const max = this.#max;
+    const [min, max] = [this.#min, this.#max];
     const bins = Array.from(this.#counts, (count, bin) => ({
       count,
       start: Math.max((first + bin) * width, min),
       end: Math.min((first + bin + 1) * width, max),
-    }));
-    return chooseParams(
-      { bins: bins.filter(({ count }) => count), width, zeros: this.#zeros, count: this.#count, min, max },
-      options,
-    );
+    })).filter(({ count }) => count > 0);
+    return chooseParams({ bins, width, zeros: this.#zeros, count: this.#count, min, max }, options);
   }
 
   /** @returns {Api.HistogramJSON} */

@@ -104,8 +104,7 @@ function leastSquaredError({ bins, min, max }, format) {
   }
 }
 
-// ---- The method 'kl': the range whose quantized histogram is nearest, by Kullback–Leibler divergence, to the clipped
-// one
+// ---- The method 'kl': the least Kullback–Leibler divergence between the clipped histogram and its quantized form
 
 /** From one threshold that is tried to the next. */
 const THRESHOLD_STEP = 0.99;
@@ -116,9 +115,9 @@ const THRESHOLD_STEP = 0.99;
  * clipping all but one bin would look perfect. The result is in proportion to the divergence.
  * @param {Bin[]} bins
  * @param {number} threshold
- * @param {Quantizer} quantizer
+ * @param {number} scale
  */
-function divergence(bins, threshold, { scale }) {
+function divergence(bins, threshold, scale) {
   const kept = bins.filter(({ start, end }) => start < threshold && end > -threshold);
   if (kept.length === 0) return Infinity;
   const p = kept.map(({ count }) => count);
@@ -148,7 +147,7 @@ function leastDivergence({ bins, width, min, max }, format) {
   for (let threshold = Math.max(-min, max); ; threshold *= THRESHOLD_STEP) {
     const quantizer = quantizerFor(Math.max(min, -threshold), Math.min(max, threshold), format);
     if (quantizer.scale < width || threshold < width) return best.quantizer;
-    const found = divergence(bins, threshold, quantizer);
+    const found = divergence(bins, threshold, quantizer.scale);
     if (found < best.divergence) best = { quantizer, divergence: found };
   }
 }
@@ -185,10 +184,8 @@ export function chooseParams(distribution, options) {
   const { method = 'l2', percentile = DEFAULT_PERCENTILE } = given;
   checkChoice(method, METHODS, `${OWNER}: method`);
   if (given.percentile !== undefined && method !== 'percentile') {
-    throw new EmbagError(
-      'EMBAG_OPTION',
-      `${OWNER}: percentile is an option of the method "percentile", not "${method}"`,
-    );
+    const problem = `percentile is an option of the method "percentile", not "${method}"`;
+    throw new EmbagError('EMBAG_OPTION', `${OWNER}: ${problem}`);
   }
   if (typeof percentile !== 'number' || !(percentile > 50 && percentile <= 100)) {
     throw mustBe(`${OWNER}: percentile`, 'a number above 50 and at most 100', percentile, 'EMBAG_OPTION');
@@ -211,10 +208,8 @@ export function chooseParams(distribution, options) {
   };
   const { scale, zero } = choose[method]();
   if (scale > MAX_SCALE) {
-    throw new EmbagError(
-      'EMBAG_LIMIT',
-      `${OWNER}: values from ${min} to ${max} need a scale over the limit, ${MAX_SCALE}`,
-    );
+    const problem = `values from ${min} to ${max} need a scale over the limit, ${MAX_SCALE}`;
+    throw new EmbagError('EMBAG_LIMIT', `${OWNER}: ${problem}`);
   }
   return { scale, zeroPoint: leastCode + zero };
 }

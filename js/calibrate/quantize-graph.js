@@ -4,9 +4,8 @@ import { EmbagError, mustBe, within } from '../errors.js';
 import { freeName } from '../models/contents.js';
 import { contentsOf, Model } from '../models/model.js';
 import { quantize } from '../ops/functions.js';
-import { compile, compileRead, graphOf } from '../ops/graph/compile.js';
-import { constantNode } from '../ops/graph/ir.js';
-import { readGraph } from '../ops/graph/read.js';
+import { compile, compileGraph, graphReader } from '../ops/graph/compile.js';
+import { constantNode, newNode } from '../ops/graph/ir.js';
 import { isScale, MIN_SCALE, sameShape } from '../ops/tensors.js';
 import { Histogram } from './histogram.js';
 import { METHODS } from './params.js';
@@ -19,8 +18,9 @@ import { METHODS } from './params.js';
 /** @import { GraphValues } from '../types/ops.js' */
 
 /**
- * @typedef {{ index: number, tensors: Record<'data' | 'scale' | 'gain', Tensor>, inputScale: number, inputZeroPoint:
- *   number }} Candidate
+ * A float layer as it would be in int8. `index` is its place among the graph's nodes.
+ * @typedef {{ index: number, tensors: Record<'data' | 'scale' | 'gain', Tensor>, inputScale: number,
+ *   inputZeroPoint: number }} Candidate
  */
 
 const OWNER = 'quantizeGraph';
@@ -50,7 +50,8 @@ const BALANCE = [
  * each row of what is left.
  * @param {FloatLayer} layer
  */
-function roundWeights({ weights, outputs, inputs }) {
+function roundWeights({ readWeights, outputs, inputs }) {
+  const weights = readWeights();
   const form = { weights: { shape: [1, outputs, inputs] } };
   const graph = compile({ inputs: form, nodes: BALANCE, outputs: ['lengths', 'balanced', 'peaks'] });
   try {
@@ -73,27 +74,17 @@ function roundWeights({ weights, outputs, inputs }) {
  * @param {(outputs: Float32Array[], request: number) => T} use
  */
 function runAll(graph, requests, use, inFloat32 = false) {
-  const compiled = compileRead(graph, inFloat32);
+  const compiled = compileGraph(() => graph, inFloat32);
   try {
-    return requests.map((request, i) =>
-      within(`${OWNER}: requests[${i}]`, () => {
-        const outputs = compiled.run(request);
-        return use(
-          graph.outputs.map(({ name }) => /** @type {Float32Array} */ (outputs[name])),
-          i,
-        );
-      }),
-    );
+    const run = (/** @type {number} */ i) => /** @type {Float32Array[]} */ (Object.values(compiled.run(requests[i])));
+    return requests.map((_, i) => within(`${OWNER}: requests[${i}]`, () => use(run(i), i)));
   } finally {
     compiled.dispose();
   }
 }
 
 /** @param {Model} model @param {string | undefined} name */
-function read(model, name) {
-  const { graph, state } = graphOf(model, name, OWNER);
-  return readGraph(graph, state);
-}
+const read = (model, name) => graphReader(model, name, OWNER)();
 
 /**
  * Each float layer as it would be in int8, with its inputs' range chosen from their histogram.
@@ -107,18 +98,17 @@ function calibrate(graph, requests, method) {
   if (layers.length === 0) return [];
   const rounded = layers.map(({ layer }) => roundWeights(layer));
   // Each layer's input, times its gains, becomes an output.
-  const probes = layers.flatMap(({ inputs: [input], owner }, i) => {
-    const { shape, dtype } = input;
-    const lengths = constantNode(rounded[i].lengths, owner);
-    return [lengths, { op: 'mul', isElementwise: true, inputs: [input, lengths], shape, dtype, owner }];
-  });
-  const outputs = layers.map((_, i) => ({ name: `${i}`, subject: OWNER, node: probes[2 * i + 1] }));
+  const gains = layers.map(({ owner }, i) => constantNode(rounded[i].lengths, owner));
+  const probes = layers.map(({ inputs: [input], owner }, i) =>
+    newNode('mul', [input, gains[i]], input.shape, { isElementwise: true, owner }),
+  );
+  const outputs = probes.map((node, i) => ({ name: `${i}`, subject: OWNER, node }));
   const histograms = layers.map(() => new Histogram());
   const collect = (/** @type {Float32Array[]} */ values) =>
     values.map((each, i) =>
-      within(`the input of ${layers[i].owner.replace(/^compile: /, '')}`, () => histograms[i].add(each).count),
+      within(`the input of ${layers[i].owner.replace(/^compile: /, '')}`, () => histograms[i].add(each)),
     );
-  runAll({ ...graph, nodes: [...graph.nodes, ...probes], outputs }, requests, collect, true);
+  runAll({ ...graph, nodes: [...graph.nodes, ...gains, ...probes], outputs }, requests, collect, true);
 
   return layers.flatMap(({ index, layer }, i) => {
     const { lengths, scale, data } = rounded[i];
@@ -198,12 +188,9 @@ function errorOf(graph, requests, expected) {
 
 /** @type {typeof Api.quantizeGraph} */
 export function quantizeGraph(model, given, options) {
+  const checked = checkOptions(options, ['graph', 'maxError', 'method'], OWNER);
   // The other methods clip the largest activations, which in a ranker often belong to the best candidates.
-  const {
-    maxError = 0.02,
-    method = 'minmax',
-    graph: named,
-  } = checkOptions(options, ['graph', 'maxError', 'method'], OWNER);
+  const { maxError = 0.02, method = 'minmax', graph: named } = checked;
   if (typeof maxError !== 'number' || !(maxError >= 0))
     throw mustBe(`${OWNER}: maxError`, 'a number from 0', maxError, 'EMBAG_OPTION');
   checkChoice(method, METHODS, `${OWNER}: method`);

@@ -1,5 +1,6 @@
 // The int8 operators, called alone.
-import { checkOptions } from '../arguments.js';
+import { checkOptions, DISPOSE } from '../arguments.js';
+import { mustBe } from '../errors.js';
 import { plan } from './graph/planner.js';
 import { checkAdd, checkUpsample, defineConv2d, defineLinear, OPTIONS } from './operators.js';
 import { addition, Buffer, conversion, Program, reading, upsampling, writing } from './program.js';
@@ -14,7 +15,6 @@ import {
   checkShape,
   checkTensor,
   countOf,
-  foundNaN,
   isList,
   newResult,
   sameEncoding,
@@ -22,7 +22,7 @@ import {
   showShape,
   tensorOf,
 } from './tensors.js';
-import { runner, scratchWorkspace, Workspace } from './workspace.js';
+import { scratchWorkspace, Workspace } from './workspace.js';
 
 /** @import * as Api from '../types/ops.js' */
 /** @import { Node } from './graph/ir.js' */
@@ -86,7 +86,7 @@ function convert(kernel, source, format, prefix) {
   /** @type {(encoding: Encoding, input: Data, output: Data) => void} */
   const run = (encoding, input, output) => {
     const isSound = runOnValues([input, output], kernel, (buffers) => conversion(kernel, buffers, 1, 1, encoding));
-    if (!isSound) throw foundNaN(source, 'quantize: x');
+    if (!isSound) throw mustBe(`quantize: x[${source.findIndex(Number.isNaN)}]`, 'a number', NaN, 'EMBAG_NOT_FINITE');
   };
 
   const target = newResult(kernel === 'quantize' ? dtype : 'float32', source.length, kernel);
@@ -158,10 +158,7 @@ export function upsampleNearest2d(q, options) {
 /** @type {any} */
 const PLAIN_REQUEST = { formOf: () => ({ isShared: false }) };
 
-/**
- * @param {Codes} a
- * @param {Codes} b
- */
+/** @param {Codes} a @param {Codes} b */
 const sameForm = (a, b) => sameShape(a.shape, b.shape) && sameEncoding(a.encoding, b.encoding);
 
 /**
@@ -186,9 +183,10 @@ function layer(op, { weights, apply }, batchAxes) {
 
   /** @type {ReturnType<typeof planFor> | undefined} */
   let latest;
-  return runner(workspace, op, (q, _, checkLive) => {
+  /** @type {Api.Layer['run']} */
+  function run(q) {
     const { data, shape, encoding } = checkTensor(q, `${op}: input`);
-    checkLive();
+    workspace.checkLive(op);
     const batch = shape.splice(0, batchAxes(shape));
     const form = { shape, encoding };
     if (!latest || !sameForm(latest.form, form)) latest = planFor(form);
@@ -197,7 +195,9 @@ function layer(op, { weights, apply }, batchAxes) {
     const codes = newResult(encoding.dtype, samples * countOf(result.shape), op);
     program.run(workspace, { samples, arrays: [arrayOf(data), arrayOf(codes)] }, op);
     return tensorOf(codes, batch.concat(result.shape), result.encoding);
-  });
+  }
+  const dispose = () => workspace.dispose();
+  return { run, dispose, [DISPOSE]: dispose };
 }
 
 /** @type {typeof Api.conv2d} */

@@ -144,23 +144,6 @@ export function checkUpsample(input, { size, scaleFactor }, owner) {
 }
 
 /**
- * A layer's output has the dtype of its input, which is known only later. Returns the encoding for an input.
- * @param {Options} options
- * @param {Weights} weights
- * @param {string} owner
- * @returns {(input: Encoding) => Encoding}
- */
-function checkOutput(options, weights, owner) {
-  const scale = checkScale(options.scale, `${owner}: scale`);
-  const zeroPoint = checkInteger(options.zeroPoint, -128, 255, `${owner}: zeroPoint`);
-  const relu = checkFlag(options.relu, `${owner}: relu`);
-  return (input) => {
-    weights.checkScales(input.scale, scale);
-    return checkEncoding({ scale, zeroPoint }, input.dtype, `${owner}: for a ${input.dtype} input, `, relu);
-  };
-}
-
-/**
  * @param {unknown} weight
  * @param {Options} options
  * @param {string} owner
@@ -173,8 +156,7 @@ export function defineConv2d(weight, options, owner) {
   const groups = options.groups === undefined ? 1 : checkInteger(options.groups, 1, MAX_CHANNELS, `${owner}: groups`);
   const axes = ['outputs', 'inputs / groups', 'height', 'width'];
   const evenStride = strides[0] === strides[1] && Math.max(...dilations) === 1 ? strides[0] : 0;
-  const weights = new Weights(weight, options.bias, { axes, groups, stride: evenStride }, owner);
-  const encodingFor = checkOutput(options, weights, owner);
+  const weights = new Weights(weight, options, { axes, groups, stride: evenStride }, owner);
 
   /** @param {Codes} input */
   function apply(input) {
@@ -192,7 +174,7 @@ export function defineConv2d(weight, options, owner) {
       return { from, to: Math.floor((from + 2 * padding - span) / stride) + 1, stride, padding, dilation };
     });
     const shape = checkImage([weights.outputs, convAxes[0].to, convAxes[1].to], `${owner}: the result`);
-    return { shape, encoding: encodingFor(input.encoding), weights, convAxes };
+    return { shape, encoding: weights.encodingFor(input.encoding), weights, convAxes };
   }
   return { weights, apply };
 }
@@ -204,8 +186,7 @@ export function defineConv2d(weight, options, owner) {
  * @returns {LayerDefinition}
  */
 export function defineLinear(weight, options, owner) {
-  const weights = new Weights(weight, options.bias, { axes: ['outputs', 'inputs'], groups: 1, stride: 1 }, owner);
-  const encodingFor = checkOutput(options, weights, owner);
+  const weights = new Weights(weight, options, { axes: ['outputs', 'inputs'], groups: 1, stride: 1 }, owner);
 
   /** @param {Codes} input */
   function apply(input) {
@@ -216,26 +197,27 @@ export function defineLinear(weight, options, owner) {
     const shape = checkSample([...rows, weights.outputs], `${owner}: the result`);
     // The kernel takes the rows as one line of pixels.
     const convAxes = [1, countOf(rows)].map((size) => ({ from: size, to: size, stride: 1, padding: 0, dilation: 1 }));
-    return { shape, encoding: encodingFor(input.encoding), weights, convAxes };
+    return { shape, encoding: weights.encodingFor(input.encoding), weights, convAxes };
   }
   return { weights, apply };
 }
 
 // ---- Weights
 
-/**
- * @typedef {{ data: Uint8Array | Int8Array, scales: Float64Array, zeroPoints: Float64Array, biases: Float64Array }}
- *   Unpacked
- */
+/** @typedef {Record<'scales' | 'zeroPoints' | 'biases', Float64Array> & { data: Uint8Array | Int8Array }} Unpacked */
 
 /** @type {(value: unknown, subject: string) => number} */
-export function checkBias(value, subject) {
+function checkBias(value, subject) {
   if (typeof value !== 'number') throw mustBe(subject, 'a number', value);
   if (!Number.isFinite(Math.fround(value))) throw mustBe(subject, 'a finite float32', value, 'EMBAG_NOT_FINITE');
   return value;
 }
 
-/** The weights and biases of a layer: checked when made, and copied into wasm memory by `fill`. */
+/** @type {(bias: unknown, outputs: number, owner: string) => Float64Array} */
+export const checkBiases = (bias, outputs, owner) =>
+  bias === undefined ? allocate(Float64Array, outputs) : checkEach(bias, outputs, `${owner}: bias`, checkBias);
+
+/** The weights, biases and scales of a layer on codes: checked when made, and copied into wasm memory by `fill`. */
 class Weights {
   /** The packed weights, their scales and the biases. @type {Block[]} */
   blocks = [];
@@ -244,14 +226,15 @@ class Weights {
   #unpacked;
   #belongsToModel;
   #scaleRange = [Infinity, 0];
+  #output;
 
   /**
    * @param {unknown} weight
-   * @param {unknown} bias
+   * @param {Options} options
    * @param {{ axes: string[], groups: number, stride: number }} form
    * @param {string} owner
    */
-  constructor(weight, bias, { axes, groups, stride }, owner) {
+  constructor(weight, options, { axes, groups, stride }, owner) {
     const tensor = checkCodes(weight, `${owner}: weight`);
     const { data, shape, dtype } = tensor;
     if (dtype !== 'qint8') throw mustBe(`${owner}: weight.data`, 'an Int8Array (qint8)', data);
@@ -263,8 +246,7 @@ class Weights {
     if (outputs % groups) throw mustBe(`${owner}: groups`, `a divisor of the ${outputs} output channels`, groups);
 
     const { scales, zeroPoints } = checkChannelParams(tensor, outputs, dtype, `${owner}: weight.`);
-    const biases =
-      bias === undefined ? allocate(Float64Array, outputs) : checkEach(bias, outputs, `${owner}: bias`, checkBias);
+    const biases = checkBiases(options.bias, outputs, owner);
     let largestWeight = 0;
     for (let i = 0; i < outputs; i++) {
       largestWeight = Math.max(largestWeight, 127 - zeroPoints[i], zeroPoints[i] + 128);
@@ -285,19 +267,23 @@ class Weights {
     this.scratchBytes = ask('scratchBytes');
     this.sizes = [ask('packedBytes'), 4 * outputs, 4 * outputs];
     checkBytes(sum(this.sizes), owner);
+    this.#output = {
+      scale: checkScale(options.scale, `${owner}: scale`),
+      zeroPoint: checkInteger(options.zeroPoint, -128, 255, `${owner}: zeroPoint`),
+      relu: checkFlag(options.relu, `${owner}: relu`),
+    };
   }
 
-  /**
-   * The kernel multiplies and divides the three scales, and what comes out must be a scale too.
-   * @param {number} inputScale
-   * @param {number} outputScale
-   */
-  checkScales(inputScale, outputScale) {
+  /** The result has the dtype of the input, which is known only now. @param {Encoding} input */
+  encodingFor({ dtype, scale: inputScale }) {
+    const { scale: outputScale, relu } = this.#output;
+    // The kernel multiplies and divides the three scales, and what comes out must be a scale too.
     for (const scale of this.#scaleRange) {
       if (isScale(inputScale * scale) && isScale((inputScale * scale) / outputScale)) continue;
       const rule = `input scale · weight.scale, and that ÷ scale, must be from ${MIN_SCALE} to ${MAX_SCALE}`;
       throw mismatch(this.#owner, `${rule}, got ${inputScale} · ${scale} ÷ ${outputScale}`);
     }
+    return checkEncoding(this.#output, dtype, `${this.#owner}: for a ${dtype} input, `, relu);
   }
 
   /**

@@ -130,10 +130,7 @@ function pieceOf(steps, bytes) {
   return Math.min(SAMPLE_GROUP, Math.ceil(largerRoom / bytes));
 }
 
-/**
- * @type {Writer<{ program: Program, job: abi.ExecutionFields, arrays: (KernelArray | undefined)[], sources:
- *   ListSource[] }>}
- */
+/** @type {Writer<{ program: Program, job: abi.ExecutionFields, arrays: KernelArray[], sources: ListSource[] }>} */
 function writeRun(to, at, { program, job, arrays, sources }) {
   abi.writeExecution(to, at, job);
   for (let i = 0; i < arrays.length; i++) to.bind(at + abi.Execution.arrays + i * ArrayStruct.SIZE, arrays[i]);
@@ -151,10 +148,7 @@ export class Program {
   #sharedCount;
   #slots;
   #buffers;
-  /**
-   * Set by linking.
-   * @type {{ epoch: number, kernels: Instance, start: number, job: abi.ExecutionFields } | undefined}
-   */
+  /** @type {{ epoch: number, kernels: Instance, start: number, job: abi.ExecutionFields } | undefined} */
   #link;
 
   /**
@@ -170,9 +164,7 @@ export class Program {
     const { slots, buffers } = assignSlots(this.steps, shared.length, readers);
     this.#slots = slots;
     this.#buffers = buffers;
-    this.statics = /** @type {StaticData[]} */ (
-      this.steps.flatMap(({ uses }) => uses.filter((used) => 'blocks' in used))
-    );
+    this.statics = this.steps.flatMap(({ uses }) => uses.filter((used) => 'blocks' in used));
 
     const bytes = sum(slots.map((slot) => (slot.isPerSample ? slot.bytes : 0))) || 1;
     const piece = pieceOf(each, bytes);
@@ -243,7 +235,7 @@ export class Program {
 
   /**
    * @param {Workspace} workspace
-   * @param {{ samples: number, arrays: (KernelArray | undefined)[], sources?: ListSource[] }} request
+   * @param {{ samples: number, arrays: KernelArray[], sources?: ListSource[] }} request
    * @param {string} owner
    * @param {Instance['serve']} [serve]
    * @returns {Failure | undefined}

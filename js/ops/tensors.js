@@ -1,17 +1,16 @@
-// Tensors: their limits, encodings, shapes and data, and the checks on those. A subject names an argument, as in "add:
-// a".
+// Tensors: their limits, encodings, shapes and data, and the checks on those.
+// A subject names an argument, as in "add: a".
 import { Type } from '../../generated/bridge.js';
-import { MAX_AXES } from '../../generated/ops.js';
+import { MAX_AXES, MAX_DENSE_INPUTS } from '../../generated/ops.js';
 import { allocate, checkChoice, checkInteger, checkLimit, isRecord, typedArrayName } from '../arguments.js';
 import { mustBe } from '../errors.js';
 import { hostArray } from '../wasm/instance.js';
 
 /** @import { QParams, QType } from '../types/ops.js' */
 
-// ---- docs/limits.md lists these. They keep every offset in a kernel within 32 bits, and every scale's products
-// normal.
+// ---- The limits of docs/limits.md. They keep a kernel's offsets within 32 bits, and products of scales normal.
 
-export { MAX_AXES, MAX_DENSE_INPUTS } from '../../generated/ops.js';
+export { MAX_AXES, MAX_DENSE_INPUTS };
 
 const MAX_VALUES = 2 ** 30;
 export const MAX_SAMPLE_VALUES = 2 ** 28;
@@ -185,7 +184,7 @@ export function checkShape(value, subject) {
 }
 
 /**
- * @param {Data} data
+ * @param {{ length: number }} data
  * @param {number[]} shape
  * @param {string} subject
  */
@@ -257,13 +256,4 @@ export function arrayOf(data) {
  */
 export function tensorOf(data, shape, { scale, zeroPoint }) {
   return { data: /** @type {Uint8Array | Int8Array} */ (data), shape, scale, zeroPoint };
-}
-
-/**
- * The error for floats that hold a NaN.
- * @param {Data} data
- * @param {string} subject
- */
-export function foundNaN(data, subject) {
-  return mustBe(`${subject}[${data.findIndex(Number.isNaN)}]`, 'a number', NaN, 'EMBAG_NOT_FINITE');
 }

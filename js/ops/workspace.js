@@ -1,6 +1,5 @@
 // The wasm memory of a layer or a compiled graph, and how long it lives.
 import { GRAPH_SLACK } from '../../generated/ops.js';
-import { DISPOSE } from '../arguments.js';
 import { EmbagError } from '../errors.js';
 import { heap } from '../wasm/heap.js';
 import { checkBytes, MAX_BYTES } from './tensors.js';
@@ -29,9 +28,7 @@ export function staticDataOf({ buffer, byteOffset, byteLength }) {
   return { sizes: [byteLength + GRAPH_SLACK], blocks: [], fill: ([block]) => block.bytes().set(bytes) };
 }
 
-/**
- * Buffers to work in, and the static data that is used with them. A kernel sees one memory, so all of these are in one.
- */
+/** Buffers to work in, and the static data that is used with them. A kernel sees one memory, so all are in one. */
 export class Workspace {
   /** @type {Block[]} */
   #buffers = [];
@@ -41,6 +38,7 @@ export class Workspace {
   #preferredArena;
   /** The program whose steps the buffers hold now. @type {object | undefined} */
   linked;
+  isDisposed = false;
 
   /** @param {() => Arena | undefined} preferredArena the memory to be in, if that has room */
   constructor(preferredArena = () => undefined) {
@@ -118,8 +116,14 @@ export class Workspace {
 
   /** Frees the buffers and the static data. */
   dispose() {
+    this.isDisposed = true;
     this.#freeBuffers();
     this.keepOnly(new Set());
+  }
+
+  /** A run checks this once it has read its arguments, since their getters can dispose of it. @param {string} owner */
+  checkLive(owner) {
+    if (this.isDisposed) throw new EmbagError('EMBAG_DISPOSED', `${owner}: run was called after dispose`);
   }
 
   #freeBuffers() {
@@ -130,25 +134,3 @@ export class Workspace {
 
 /** For the operators that have no weights, and for histograms. */
 export const scratchWorkspace = new Workspace();
-
-/**
- * What users hold of a layer or a compiled graph. Its functions need no `this`, so they can be passed around.
- * @template Input, Output
- * @param {Workspace} workspace
- * @param {string} owner
- * @param {(input: Input, options: unknown, checkLive: () => void) => Output} run it checks once it has read its
- *   arguments
- */
-export function runner(workspace, owner, run) {
-  let disposed = false;
-  const dispose = () => {
-    disposed = true;
-    workspace.dispose();
-  };
-  const checkLive = () => {
-    if (disposed) throw new EmbagError('EMBAG_DISPOSED', `${owner}: run was called after dispose`);
-  };
-  const runUnlessDisposed = (/** @type {Input} */ input, /** @type {unknown} */ options = undefined) =>
-    run(input, options, checkLive);
-  return { run: runUnlessDisposed, dispose, [DISPOSE]: dispose };
-}

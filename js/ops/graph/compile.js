@@ -6,7 +6,6 @@ import { contentsOf, Model } from '../../models/model.js';
 import { checkApart, checkOut } from '../../tables/arrays.js';
 import { checkApartFromBags } from '../../tables/lookups.js';
 import { arrayOf, countOf, newResult, tensorOf } from '../tensors.js';
-import { runner } from '../workspace.js';
 import { checkNumbers } from './inputs.js';
 import { Plans } from './planner.js';
 import { readGraph } from './read.js';
@@ -22,7 +21,7 @@ import { StateDict } from './weights.js';
 const PRECISIONS = ['int16', 'float32'];
 const RUN_OPTIONS = ['out'];
 
-const scorersOf = (/** @type {Graph} */ { nodes }) => nodes.filter(({ op }) => op === 'scores');
+/** Whether the table of a `scores` node has more rows than its result has room for. */
 const isOutgrown = (/** @type {Node} */ { shape, table }) => shape.at(-1) !== table.rows;
 
 /**
@@ -62,120 +61,101 @@ function checkOuts(given, outputs, { samples, arrays, sources }) {
   }
 }
 
+/** All that `run` needs of a graph. @param {Graph} graph @param {boolean} inFloat32 */
+const prepare = (graph, inFloat32) => ({
+  graph,
+  shapes: Object.fromEntries(graph.outputs.map(({ name, node }) => [name, [graph.batch, ...node.shape]])),
+  scorers: graph.nodes.filter(({ op }) => op === 'scores'),
+  readRequest: requestReader(graph),
+  plans: new Plans(graph, inFloat32),
+});
+
 /**
- * Compiles a graph that `readGraph` has checked.
- * @param {Graph} graph
+ * Scores one request.
+ * @param {ReturnType<typeof prepare>} prepared
+ * @param {unknown} values
+ * @param {unknown} options
+ */
+function run({ graph: { inputs, outputs }, scorers, readRequest, plans }, values, options) {
+  const given = readOut(options, outputs);
+  const request = readRequest(values);
+  if (plans.allowsNan) {
+    for (const { form, array } of inputs) if (form.dtype === 'float32') checkNumbers(request.arrays[array]);
+  }
+  plans.workspace.checkLive('compile');
+  checkOuts(given, outputs, request);
+  if (scorers.some(isOutgrown)) {
+    throw new EmbagError('EMBAG_CHANGED', 'run: a table grew while the call read its arguments');
+  }
+
+  const { samples } = request;
+  const chosen = plans.planFor(request);
+  // A run of several pieces can fail after it has written one, so it writes to new arrays, and is copied to `out`.
+  const isOnePiece = samples === 1 || (samples <= chosen.program.piece && chosen.program.lists.length === 0);
+  const results = outputs.map(({ node }, i) => {
+    if (isOnePiece && given[i]) return given[i];
+    return newResult(/** @type {any} */ (node.dtype), samples * countOf(node.shape), 'run');
+  });
+  const failure = plans.run(chosen, request, results.map(arrayOf));
+  if (failure) throw explainFailure(failure, request);
+  return Object.fromEntries(
+    outputs.map(({ name, node: { shape, encoding } }, i) => {
+      if (!isOnePiece) given[i]?.set(results[i]);
+      return [name, encoding ? tensorOf(results[i], [samples, ...shape], encoding) : (given[i] ?? results[i])];
+    }),
+  );
+}
+
+/**
+ * What users hold of a graph. Its functions need no `this`, so they can be passed around.
+ * @param {() => Graph} read it is called again when a table has grown, since a `scores` node has a value for each row
  * @param {boolean} inFloat32
  * @returns {Api.CompiledGraph}
  */
-export function compileRead(graph, inFloat32) {
-  const { inputs, outputs, batch } = graph;
-  const readRequest = requestReader(graph);
-  const plans = new Plans(graph, inFloat32);
-  const scorers = scorersOf(graph);
-
-  /**
-   * Scores one request.
-   * @param {unknown} values
-   * @param {unknown} options
-   * @param {() => void} checkLive
-   */
-  function run(values, options, checkLive) {
-    const given = readOut(options, outputs);
-    const request = readRequest(values);
-    if (plans.allowsNan) {
-      for (const { form, array } of inputs) if (form.dtype === 'float32') checkNumbers(request.arrays[array]);
+export function compileGraph(read, inFloat32) {
+  let prepared = prepare(read(), inFloat32);
+  function current() {
+    const { workspace } = prepared.plans;
+    if (!workspace.isDisposed && prepared.scorers.some(isOutgrown)) {
+      prepared = prepare(read(), inFloat32);
+      workspace.dispose();
     }
-    checkLive();
-    checkOuts(given, outputs, request);
-
-    const { samples } = request;
-    if (scorers.some(isOutgrown)) {
-      throw new EmbagError('EMBAG_CHANGED', 'run: a table grew while the call read its arguments');
-    }
-    const chosen = plans.planFor(request);
-    // A run of several pieces can fail after it has written one, so it writes to new arrays, and is copied to `out`.
-    const isOnePiece = samples === 1 || (samples <= chosen.program.piece && chosen.program.lists.length === 0);
-    const results = outputs.map(({ node }, i) => {
-      if (isOnePiece && given[i]) return given[i];
-      return newResult(/** @type {any} */ (node.dtype), samples * countOf(node.shape), 'run');
-    });
-    const failure = plans.run(chosen, request, results.map(arrayOf));
-    if (failure) throw explainFailure(failure, request);
-    return Object.fromEntries(
-      outputs.map(({ name, node: { shape, encoding } }, i) => {
-        if (!isOnePiece) given[i]?.set(results[i]);
-        return [name, encoding ? tensorOf(results[i], [samples, ...shape], encoding) : (given[i] ?? results[i])];
-      }),
-    );
+    return prepared;
   }
-
+  const dispose = () => prepared.plans.workspace.dispose();
   return {
-    inputs: Object.fromEntries(inputs.map(({ name, form }) => [name, JSON.parse(JSON.stringify(form))])),
-    shapes: Object.fromEntries(outputs.map(({ name, node }) => [name, [batch, ...node.shape]])),
-    ...runner(plans.workspace, 'compile', run),
+    inputs: Object.fromEntries(prepared.graph.inputs.map(({ name, form }) => [name, JSON.parse(JSON.stringify(form))])),
+    get shapes() {
+      return current().shapes;
+    },
+    run: (values, options) => run(current(), values, options),
+    dispose,
+    [DISPOSE]: dispose,
   };
 }
 
 /**
- * One of a model's graphs, and what its nodes may name.
+ * Gives a function that reads one of a model's graphs.
  * @param {Model} model
  * @param {string | undefined} name
  * @param {string} owner
  */
-export function graphOf(model, name, owner) {
+export function graphReader(model, name, owner) {
   const contents = contentsOf(model);
   if (contents.graphs.size === 0)
     throw new EmbagError('EMBAG_ARGUMENT', `${owner}: the model has no graph. Export it with example_inputs or graphs`);
-  const text = within(owner, () => pick(contents.graphs, name, 'graph'));
-  return { graph: JSON.parse(text), state: new StateDict(contents) };
+  const graph = JSON.parse(within(owner, () => pick(contents.graphs, name, 'graph')));
+  const state = new StateDict(contents);
+  return () => readGraph(graph, state);
 }
 
 /** @param {Public.Model | Api.Graph} source @param {Api.CompileOptions} [options] */
 export function compile(source, options) {
   const { precision = 'int16', graph: name } = checkOptions(options, ['graph', 'precision'], 'compile');
   const inFloat32 = checkChoice(precision, PRECISIONS, 'compile: precision') === 'float32';
+  if (source instanceof Model) return compileGraph(graphReader(source, name, 'compile'), inFloat32);
   if (typeof (/** @type {any} */ (source)?.then) === 'function')
     throw mustBe('compile: the model', 'awaited first', source);
-  if (name !== undefined && !(source instanceof Model))
-    throw mustBe('compile: graph', 'left out, unless a Model is compiled', name, 'EMBAG_OPTION');
-  const { graph, state } =
-    source instanceof Model ? graphOf(source, name, 'compile') : { graph: source, state: new StateDict() };
-  return followingTables(() => readGraph(graph, state), inFloat32);
-}
-
-/**
- * A node that scores a whole table has a value for each row, so its graph is compiled again when the table has grown.
- * @param {() => Graph} read
- * @param {boolean} inFloat32
- * @returns {Api.CompiledGraph}
- */
-function followingTables(read, inFloat32) {
-  const first = read();
-  let compiled = compileRead(first, inFloat32);
-  let scorers = scorersOf(first);
-  if (scorers.length === 0) return compiled;
-  let isDisposed = false;
-  function current() {
-    if (isDisposed || !scorers.some(isOutgrown)) return compiled;
-    const graph = read();
-    const stale = compiled;
-    compiled = compileRead(graph, inFloat32);
-    scorers = scorersOf(graph);
-    stale.dispose();
-    return compiled;
-  }
-  function dispose() {
-    isDisposed = true;
-    compiled.dispose();
-  }
-  return {
-    inputs: compiled.inputs,
-    get shapes() {
-      return current().shapes;
-    },
-    run: (values, options) => current().run(values, options),
-    dispose,
-    [DISPOSE]: dispose,
-  };
+  if (name !== undefined) throw mustBe('compile: graph', 'left out, unless a Model is compiled', name, 'EMBAG_OPTION');
+  return compileGraph(() => readGraph(source, new StateDict()), inFloat32);
 }

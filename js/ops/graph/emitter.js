@@ -82,11 +82,11 @@ export class View {
     return new View({ ...this, shape, strides, offset });
   }
 
-  /** PyTorch's `view`: the same elements in another shape, or nothing if no strides give that. @param {number[]} shape */
+  /** PyTorch's `view`: the same elements in another shape, unless no strides give that. @param {number[]} shape */
   viewAs(shape) {
     const own = this.shape.flatMap((size, axis) => (size > 1 ? [{ size, stride: this.strides[axis] }] : []));
     const strides = [];
-    // From the last, each new axis takes its size out of a run of evenly spaced elements, which old axes join as needed.
+    // From the last, each new axis takes its size out of a run of evenly spaced elements, which old axes lengthen.
     let run = { size: 1, stride: 1 };
     for (let axis = shape.length - 1; axis >= 0; axis--) {
       while (run.size % shape[axis]) {
@@ -113,7 +113,10 @@ export class View {
     return this.withShape(inOrder(this.shape), inOrder(this.strides));
   }
 
-  /** @param {{ shape: number[], axis?: number, start?: number, step?: number }} part */
+  /**
+   * A part of one axis, whose size the new shape gives.
+   * @param {{ shape: number[], axis?: number, start?: number, step?: number }} part
+   */
   slice({ shape, axis = 0, start = 0, step = 1 }) {
     const strides = this.strides.map((stride, i) => (i === axis && shape[i] > 1 ? stride * step : stride));
     return this.withShape(shape, strides, this.offset + start * this.strides[axis]);
@@ -173,9 +176,9 @@ function copyFormula(dtype) {
 
 /** What the lowerings of all nodes share. It knows where each value lies, and collects the steps. */
 export class Emitter {
-  /** @type {Step[]} */
+  /** The steps that run once. @type {Step[]} */
   shared = [];
-  /** @type {Step[]} */
+  /** Those that run on each piece of the batch. @type {Step[]} */
   each = [];
   /** By their numbers in a request. @type {Map<number, List>} */
   lists = new Map();
@@ -190,17 +193,16 @@ export class Emitter {
    * @type {Map<Node, { whole: Node, offset: number }>}
    */
   #places = new Map();
-  /** @type {Map<Node, View>} */
+  /** The buffers of nodes that are not placed in another. @type {Map<Node, View>} */
   #targets = new Map();
-  /** @type {Map<unknown, Buffer>} */
+  /** Keys that come in one array have one reader. @type {Map<unknown, Buffer>} */
   #readers = new Map();
   #lower;
 
   /**
    * @param {Node[]} nodes
    * @param {PlanOptions} options
-   * @param {(emitter: Emitter, node: Node) => View | undefined} lower emits a node's steps, and gives where it then
-   *   lies
+   * @param {(emitter: Emitter, node: Node) => View} lower emits a node's steps, and gives where it then lies
    */
   constructor(nodes, options, lower) {
     this.options = options;
@@ -210,7 +212,7 @@ export class Emitter {
 
   /** Where a node lies. It is lowered first, if it has not been. @param {Node} node @returns {View} */
   read(node) {
-    const view = this.views.get(node) ?? /** @type {View} */ (this.#lower(this, node));
+    const view = this.views.get(node) ?? this.#lower(this, node);
     this.views.set(node, view);
     return view;
   }
@@ -251,7 +253,7 @@ export class Emitter {
 
   /**
    * Adds a step, and returns its target.
-   * @param {Node} node the one that errors name
+   * @param {Node} node
    * @param {View} target
    * @param {Step} made
    */

@@ -28,12 +28,11 @@ export const isLists = (value) => isNested(value) || (Array.isArray(value) && va
  * @param {string} subject
  */
 function innermostLists(samples, shape, subject) {
-  /** @param {number} depth */
+  /** As in `x[2][0]`, for the list of that number among all at that depth. @param {number} depth */
   const namer = (depth) => (/** @type {number} */ list) => {
-    const inner = shape
-      .slice(0, depth)
-      .map((size, axis) => `[${Math.floor(list / countOf(shape.slice(axis + 1, depth))) % size}]`);
-    return `${subject}[${Math.floor(list / countOf(shape.slice(0, depth)))}]${inner.join('')}`;
+    const sizes = [samples.length, ...shape.slice(0, depth)];
+    const indices = sizes.map((size, axis) => Math.floor(list / countOf(sizes.slice(axis + 1))) % size);
+    return `${subject}[${indices.join('][')}]`;
   };
   let lists = samples;
   for (const [depth, size] of shape.entries()) {
@@ -156,7 +155,7 @@ function passedOn({ op, inputs }) {
 /**
  * The tables in which a graph looks up an input's own values, and whether another input has a value for each of those.
  * @param {Node} input
- * @param {Pick<Graph, 'inputs' | 'nodes'>} graph
+ * @param {Graph} graph
  * @returns {{ tables: NamedTable[], hasPartner: boolean }}
  */
 function findUses(input, { inputs, nodes }) {
@@ -179,15 +178,12 @@ function findUses(input, { inputs, nodes }) {
 function unclear(tables, problem) {
   const titles = tables.map(({ tableTitle }) => tableTitle).join(' and ');
   const where = titles ? `in ${titles}, ${problem}` : 'in no table, or changes it first';
-  return new EmbagError(
-    'EMBAG_NAME',
-    `the graph looks it up ${where}. Give the name of the one that is meant as table`,
-  );
+  const advice = 'Give the name of the one that is meant as table';
+  return new EmbagError('EMBAG_NAME', `the graph looks it up ${where}. ${advice}`);
 }
 
 /**
- * The store whose labels serve all these tables. One without labels, such as one of biases, need only have as many
- * rows.
+ * The store whose labels serve all these tables. One without labels, as of biases, need only have as many rows.
  * @param {NamedTable[]} tables
  */
 function labelledStore(tables) {
@@ -248,38 +244,37 @@ function padded(lists, length, side, id) {
   return filled;
 }
 
-/** Gives a function that turns what a request has for an input of ids into plain ids. @param {Graph} graph */
-export function idsReader(graph) {
-  /**
-   * @param {unknown} given
-   * @param {Node} input
-   * @param {boolean} isWhole false for the `values` of a jagged input, which its lengths divide
-   * @returns {unknown}
-   */
-  return (given, input, isWhole) => {
-    if (!isRecord(given)) return given;
-    const { labels, ids, missing, table, pad } = checkOptions(given, PROPERTIES, 'it');
-    if ((labels === undefined) === (ids === undefined) || (ids !== undefined && missing !== undefined)) {
-      throw new EmbagError('EMBAG_OPTION', 'it must have either labels, which may come with missing, or ids');
-    }
-    if (pad !== undefined) checkPadding(pad, labels ?? ids, input);
-    input.uses ??= findUses(input, graph);
-    const hasAnyLength = input.list !== undefined;
-    const maySkip = isWhole && !input.uses.hasPartner && (hasAnyLength || pad !== undefined) && isLists(labels);
-    if (missing === 'skip' && !maySkip) {
-      throw new EmbagError(
-        'EMBAG_OPTION',
-        "missing: 'skip' would drop a sample or shift values. It needs a list for each sample, no weights, and pad " +
-          'if the input has a fixed length. Give an id as missing, or leave unknown labels out first',
-      );
-    }
-    const tables = table === undefined ? input.uses.tables : [graph.state.table(table, 'table')];
-    let found = ids;
-    if (labels !== undefined) {
-      const lookup = readIdsOfCall(labels, { missing });
-      lookup.maySkip = maySkip;
-      found = idsOf(lookup, labelledStore(tables));
-    }
-    return pad === undefined || hasAnyLength ? found : padded(found, input.shape[0], pad, paddingId(tables));
-  };
+/**
+ * Turns what a request has for an input of ids into plain ids.
+ * @param {unknown} given
+ * @param {Node} input
+ * @param {Graph} graph
+ * @param {boolean} isWhole false for the `values` of a jagged input, which its lengths divide
+ * @returns {unknown}
+ */
+export function toIds(given, input, graph, isWhole = true) {
+  if (!isRecord(given)) return given;
+  const { labels, ids, missing, table, pad } = checkOptions(given, PROPERTIES, 'it');
+  if ((labels === undefined) === (ids === undefined) || (ids !== undefined && missing !== undefined)) {
+    throw new EmbagError('EMBAG_OPTION', 'it must have either labels, which may come with missing, or ids');
+  }
+  if (pad !== undefined) checkPadding(pad, labels ?? ids, input);
+  input.uses ??= findUses(input, graph);
+  const hasAnyLength = input.list !== undefined;
+  const maySkip = isWhole && !input.uses.hasPartner && (hasAnyLength || pad !== undefined) && isLists(labels);
+  if (missing === 'skip' && !maySkip) {
+    throw new EmbagError(
+      'EMBAG_OPTION',
+      "missing: 'skip' would drop a sample or shift values. It needs a list for each sample, no weights, and pad " +
+        'if the input has a fixed length. Give an id as missing, or leave unknown labels out first',
+    );
+  }
+  const tables = table === undefined ? input.uses.tables : [graph.state.table(table, 'table')];
+  let found = ids;
+  if (labels !== undefined) {
+    const lookup = readIdsOfCall(labels, { missing });
+    lookup.maySkip = maySkip;
+    found = idsOf(lookup, labelledStore(tables));
+  }
+  return pad === undefined || hasAnyLength ? found : padded(found, input.shape[0], pad, paddingId(tables));
 }

@@ -87,7 +87,7 @@ export function plan(subgraph, firstOutput, options) {
 // ---- A graph's plans
 
 const MAX_PLANS = 256;
-/** Each form of request may split a layer in its own way. Past this many bytes of weights, only a few plans are kept. */
+/** Each form of request may split a layer its own way. Past this many bytes of weights, few plans are kept. */
 const MAX_PACKED_BYTES = 256 << 20;
 const MIN_PLANS = 8;
 /** A request's form has these flags for each of its arrays, and then for each of its lists. */

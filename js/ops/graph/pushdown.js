@@ -20,7 +20,7 @@ const picksOf = ({ shape, axis }) => shape[axis];
 /** The indices of a take before they were broadcast along its other axes. @param {Node} take */
 const indicesOf = ({ inputs: [, indices] }) => (indices.op === 'expand' ? indices.inputs[0] : indices);
 
-/** Whether a node keeps only some positions of one axis, and the same ones all along the others. @param {Node} node */
+/** Whether a node keeps only some positions of one axis, the same ones all along the others. @param {Node} node */
 function isPicker(node) {
   const { op, inputs, shape, axis } = node;
   if ((op !== 'slice' && op !== 'take') || picksOf(node) >= inputs[0].shape[axis]) return false;

@@ -9,7 +9,7 @@ import {
   isRecord,
 } from '../../arguments.js';
 import { EmbagError, mustBe, show, showList } from '../../errors.js';
-import { checkSample } from '../operators.js';
+import { checkSample, mismatch } from '../operators.js';
 import {
   checkBytes,
   checkEncoding,
@@ -19,6 +19,7 @@ import {
   MAX_NODES,
   MAX_OPERANDS,
   QTYPES,
+  sameShape,
 } from '../tensors.js';
 import { INT8_SCHEMAS, SCHEMAS } from './schemas.js';
 
@@ -105,19 +106,18 @@ const hasLists = ({ offsets, lengths }) => offsets !== undefined || lengths !== 
 
 /** The input that divides another into lists. @param {Node} node @param {Map<unknown, Node>} byName */
 function findDivider({ form, owner }, byName) {
-  const field = form.offsets === undefined ? 'lengths' : 'offsets';
-  const divider = byName.get(form[field]);
-  if (field === 'offsets' && form.lengths !== undefined) {
+  const hasOffsets = form.offsets !== undefined;
+  if (hasOffsets && form.lengths !== undefined) {
     throw mustBe(`${owner}: lengths`, 'absent, since it has offsets', form.lengths);
   }
+  const [field, expected] = hasOffsets ? ['offsets', 'offsets'] : ['lengths', 'one int64 for each sample'];
+  const divider = byName.get(form[field]);
   const holdsLengths = divider?.dtype === 'int64' && divider.shape.length === 0 && !hasLists(divider.form);
-  if (!divider || (field === 'offsets' ? divider.dtype !== 'offsets' : !holdsLengths)) {
-    const expected = field === 'offsets' ? 'offsets' : 'one int64 for each sample';
+  const canDivide = hasOffsets ? divider?.dtype === 'offsets' : holdsLengths;
+  if (!divider || !canDivide) {
     throw mustBe(`${owner}: ${field}`, `the name of an input of ${expected}`, form[field], 'EMBAG_NAME');
   }
-  if (form.shape.length > 1 || form.shape[0] !== null) {
-    throw mustBe(`${owner}: shape`, `[null], since it has ${field}`, form.shape);
-  }
+  if (!sameShape(form.shape, [null])) throw mustBe(`${owner}: shape`, `[null], since it has ${field}`, form.shape);
   return divider;
 }
 
@@ -195,8 +195,9 @@ class Scope {
     if (most === 0) return [];
     if (most === 1) {
       const last = this.nodes[this.nodes.length - 1];
-      const ambiguous = last.op === 'input' && this.nodes.length > 1;
-      return [input === undefined && !ambiguous ? last : this.find(input, `${owner}: input`)];
+      // A first node must say which of several inputs it reads.
+      const isAmbiguous = last.op === 'input' && this.nodes.length > 1;
+      return [input === undefined && !isAmbiguous ? last : this.find(input, `${owner}: input`)];
     }
     if (!Array.isArray(inputs) || inputs.length < least || inputs.length > most) {
       throw mustBe(`${owner}: inputs`, `${OPERAND_COUNTS[`${least}-${most}`] ?? 'a list of'} names`, inputs);
@@ -213,15 +214,14 @@ class Scope {
  */
 function checkOperands({ takes, lists }, inputs, owner) {
   const [first] = inputs;
-  let problem;
   if (first && !takes.includes(first.dtype)) {
-    problem = `must be ${takes.join(' or ')}, got ${first.dtype}`;
-    if (first.dtype === 'float32' && takes[0] === 'quint8') problem = 'is float, and needs a quantize node first';
-    if (first.encoding) problem = 'is already quantized, and needs a dequantize node first';
-  } else if (!lists && inputs.some(({ list }) => list !== undefined)) {
-    problem = 'has lists, which only a bag and the element-wise nodes can read';
+    if (first.encoding) throw mismatch(owner, 'the input is already quantized, and needs a dequantize node first');
+    if (first.dtype === 'float32' && takes === QTYPES)
+      throw mismatch(owner, 'the input is float, and needs a quantize node first');
+    throw mismatch(owner, `the input must be ${takes.join(' or ')}, got ${first.dtype}`);
   }
-  if (problem) throw new EmbagError('EMBAG_ARGUMENT', `${owner}: the input ${problem}`);
+  if (!lists && inputs.some(({ list }) => list !== undefined))
+    throw mismatch(owner, 'the input has lists, which only a bag and the element-wise nodes can read');
 }
 
 /**

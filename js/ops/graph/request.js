@@ -10,7 +10,7 @@ import { explainBags } from '../../tables/kernels.js';
 import { flatBags, nestedBags } from '../../tables/lookups.js';
 import { showBatch } from '../operators.js';
 import { checkTensor, countOf, sameEncoding, sameShape, showShape } from '../tensors.js';
-import { idsReader, isLists, readValues, wrongElement } from './inputs.js';
+import { isLists, readValues, toIds, wrongElement } from './inputs.js';
 import { unreshaped, withAncestors } from './ir.js';
 
 /** @import { Bags } from '../../tables/lookups.js' */
@@ -21,15 +21,13 @@ import { unreshaped, withAncestors } from './ir.js';
 /** @import { Graph } from './read.js' */
 
 /**
- * `keys` is present if the bags are those of several.
+ * Where one of a request's lists comes from. If the bags are those of several `keys`, `key` is its number among them.
  * @typedef {{ bags: Bags, key: number, subject: string, listSubject?: string, keys?: readonly string[] }} Source
  */
 /**
  * `counts` is the number of samples of each array.
  * @typedef {{ samples: number, arrays: Input[], counts: number[], sources: Source[] }} Request
  */
-
-/** @typedef {ReturnType<typeof idsReader>} ToIds */
 
 const KEY_FIELDS = ['values', 'lengths', 'weights'];
 
@@ -44,13 +42,14 @@ const showEncoding = ({ dtype, scale, zeroPoint }) => `${dtype} with scale ${sca
  */
 function readCodes(value, { shape, subject }, encoding) {
   const tensor = checkTensor(value, subject);
-  let problem;
-  if (!sameEncoding(tensor.encoding, encoding))
-    problem = `be ${showEncoding(encoding)}, got ${showEncoding(tensor.encoding)}`;
   if (tensor.shape.length === 0 || !sameShape(tensor.shape.slice(1), shape)) {
-    problem = `have the shape ${showBatch(shape)}, got ${showShape(tensor.shape)}`;
+    const problem = `must have the shape ${showBatch(shape)}, got ${showShape(tensor.shape)}`;
+    throw new EmbagError('EMBAG_ARGUMENT', `${subject} ${problem}`);
   }
-  if (problem) throw new EmbagError('EMBAG_ARGUMENT', `${subject} must ${problem}`);
+  if (!sameEncoding(tensor.encoding, encoding)) {
+    const problem = `must be ${showEncoding(encoding)}, got ${showEncoding(tensor.encoding)}`;
+    throw new EmbagError('EMBAG_ARGUMENT', `${subject} ${problem}`);
+  }
   return input(encoding.dtype === 'qint8' ? Type.I8 : Type.U8, tensor.data, subject);
 }
 
@@ -58,18 +57,18 @@ function readCodes(value, { shape, subject }, encoding) {
  * The bags of one key of an object.
  * @param {unknown} given
  * @param {Node} key
- * @param {ToIds} toIds
+ * @param {Graph} graph
  */
-function readKey(given, key, toIds) {
+function readKey(given, key, graph) {
   let value = given;
   if (isRecord(given) && ('labels' in given || 'ids' in given)) {
-    const ids = toIds(given, key, true);
+    const ids = toIds(given, key, graph);
     value = isLists(ids) ? ids : { values: ids };
   }
   if (isLists(value)) return nestedBags(nested(Type.I32, value, 'ids'), undefined);
   if (!isRecord(value)) throw mustBe('it', 'a list of ids for each sample, or { values } with one id for each', value);
   const { values, lengths, weights } = checkOptions(value, KEY_FIELDS, 'it');
-  const bags = flatBags(integers(toIds(values, key, false), 'values'), undefined, lengths, weights, false);
+  const bags = flatBags(integers(toIds(values, key, graph, false), 'values'), undefined, lengths, weights, false);
   if (lengths === undefined) [bags.layout, bags.batch] = [Layout.ONE_ID_EACH, bags.ids.length];
   return bags;
 }
@@ -79,16 +78,17 @@ function readKey(given, key, toIds) {
  * @param {unknown} value
  * @param {Node} declared
  * @param {Source[]} sources
- * @param {ToIds} toIds
+ * @param {Graph} graph
  */
-function readKeys(value, declared, sources, toIds) {
+function readKeys(value, declared, sources, graph) {
+  // An error is put in the context of the key that is being read, or else of the input.
   let { subject } = declared;
   try {
     if (!isRecord(value))
       throw mustBe('it', `an object with ${showList(declared.form.keys)}, or { keys, values, lengths }`, value);
     const { keys: listed, values } = value;
     const isJoined = Array.isArray(listed) && !isNested(listed);
-    const plain = isJoined && isRecord(values) ? { ...value, values: toIds(values, declared, false) } : value;
+    const plain = isJoined && isRecord(values) ? { ...value, values: toIds(values, declared, graph, false) } : value;
     const joined = isJoined ? readJagged(/** @type {any} */ (plain), BAG_FIELDS, 'run') : undefined;
     // Requests nearly always list the same keys.
     if (joined && !(declared.lastKeys && sameShape(declared.lastKeys, joined.keys))) {
@@ -97,18 +97,12 @@ function readKeys(value, declared, sources, toIds) {
     for (const [name, node] of declared.keys) {
       const key = joined ? declared.numbers.get(name) : 0;
       if (key === undefined || !(joined || Object.hasOwn(value, name))) {
-        throw new EmbagError(
-          'EMBAG_NAME',
-          `it must have the key ${show(name)}, got ${showList(joined?.keys ?? Object.keys(value))}`,
-        );
+        const given = showList(joined?.keys ?? Object.keys(value));
+        throw new EmbagError('EMBAG_NAME', `it must have the key ${show(name)}, got ${given}`);
       }
       subject = node.subject;
-      sources[node.list] = {
-        bags: joined?.bags ?? readKey(value[name], node, toIds),
-        key,
-        subject,
-        keys: joined?.keys,
-      };
+      const bags = joined?.bags ?? readKey(value[name], node, graph);
+      sources[node.list] = { bags, key, subject, keys: joined?.keys };
       subject = declared.subject;
     }
   } catch (error) {
@@ -133,10 +127,10 @@ function readBags(value, { lists, subject, form }, arrays) {
   if (lengths && value !== undefined) throw mustBe(subject, 'left out, since its lists are nested', value);
   if (!lengths && value === undefined && ids.length > 0)
     throw mustBe(subject, 'given, unless its lists are nested', value);
-  const bags =
-    lengths || form.dtype !== 'offsets'
-      ? flatBags(ids, undefined, lengths ?? value ?? [], undefined, false)
-      : flatBags(ids, value ?? [], undefined, undefined, form.includeLastOffset === true);
+  const hasOffsets = form.dtype === 'offsets' && !lengths;
+  const bags = hasOffsets
+    ? flatBags(ids, value ?? [], undefined, undefined, form.includeLastOffset === true)
+    : flatBags(ids, undefined, lengths ?? value ?? [], undefined, false);
   return { bags, key: 0, subject, listSubject: ids.name };
 }
 
@@ -159,7 +153,6 @@ function find(values, name) {
 /** Gives the function that reads the inputs of `run`. @param {Graph} graph */
 export function requestReader(graph) {
   const { inputs, batch } = graph;
-  const toIds = idsReader(graph);
   const names = inputs.map(({ name }) => name);
   const known = new Set([...names, ...names.map((name) => name.split('.')[0])]);
   const tensors = inputs.filter(({ array, list }) => array !== undefined && list === undefined);
@@ -177,10 +170,10 @@ export function requestReader(graph) {
     const { arrays, counts, sources } = request;
     for (const node of inputs) {
       const { name, array, encoding, list, shape } = node;
-      if (node.keys) readKeys(find(values, name), node, sources, toIds);
+      if (node.keys) readKeys(find(values, name), node, sources, graph);
       if (array === undefined || node.lists) continue;
       let value = find(values, name);
-      if (node.dtype === 'int64' && isRecord(value)) value = within(node.subject, () => toIds(value, node, true));
+      if (node.dtype === 'int64' && isRecord(value)) value = within(node.subject, () => toIds(value, node, graph));
       arrays[array] = encoding
         ? readCodes(value, node, encoding)
         : readValues(value, node.form.dtype, list === undefined ? shape : undefined, node.subject);
@@ -212,12 +205,9 @@ export function requestReader(graph) {
   };
 }
 
-// ---- Puts a failed run into words: which input, key and position, as far as the value is still one of the request's
+// ---- Explaining a failed run: which input, key and position, if the value at fault is one of the request's
 
-/** @param {Node} node */
-const titleOf = ({ owner }) => owner.replace(/^compile/, 'run');
-
-/** @param {Node} node */
+/** Names the inputs that a node depends on. @param {Node} node */
 function originOf(node) {
   const names = [...withAncestors([node])].filter(({ op }) => op === 'input').map(({ name }) => name);
   return names.length > 0 ? `, computed from ${names.length > 1 ? 'inputs' : 'input'} ${showList(names)},` : '';
@@ -269,7 +259,7 @@ export function explainFailure(failure, request) {
   const { step, status } = failure;
   if (!step) return explainList(failure, request);
   const node = /** @type {Node} */ (step.node);
-  const title = titleOf(node);
+  const title = node.owner.replace(/^compile/, 'run');
   if (step.kernel === Kernel.READ) return explainOperand(failure, request, node, '', 'a number');
   if (step.kernel === Kernel.TAKE || step.kernel === Kernel.SCATTER) {
     const size = node.inputs[0].shape[node.axis];

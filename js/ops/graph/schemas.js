@@ -30,21 +30,19 @@ import { FloatLayer } from './weights.js';
  */
 
 const FLOAT = ['float32'];
+/** @type {('float32' | 'int64')[]} */
 const NUMBERS = ['float32', 'int64'];
-/**
- * A node that shares another's weights may still keep this many floats for each output, once constants are folded in.
- */
+/** A node that shares another's weights may still keep this many floats for each output, from folded constants. */
 const SHARED_LAYER_FLOATS = 8;
-const ONE = [1, 1];
-const TWO = [2, 2];
 
 /** @param {Node[]} nodes */
 const showShapes = (nodes) => nodes.map(({ shape }) => showBatch(shape)).join(' and ');
 
-/** @param {Node[]} nodes @param {string} owner */
+/** Returns that type. @param {Node[]} nodes @param {string} owner */
 function checkOneType([first, ...others], owner) {
   const other = others.find(({ dtype }) => dtype !== first.dtype);
   if (other) throw mismatch(owner, `the operands must have one type, got ${first.dtype} and ${other.dtype}`);
+  return first.dtype;
 }
 
 /**
@@ -87,34 +85,32 @@ function broadcast(nodes, owner) {
   return { shape };
 }
 
+/** @typedef {(takes: string[], fields: string[], check: Schema['check']) => Schema} MakeSchema */
+
+/** @param {number} count @returns {MakeSchema} */
+const withOperands = (count) => (takes, fields, check) => ({ operands: [count, count], takes, fields, check });
+const [nullary, unary, binary, ternary] = [0, 1, 2, 3].map(withOperands);
+
 /**
  * The schema of an element-wise node.
- * @param {number} count
+ * @param {MakeSchema} arity
  * @param {string[]} takes
- * @param {Node['dtype']} [gives]
+ * @param {(inputs: Node[], owner: string, options: Options) => Node['dtype']} checkTypes gives the result's type
+ * @param {string[]} fields
  * @returns {Schema}
  */
-const elementwise = (count, takes, gives) => ({
-  operands: [count, count],
-  takes,
-  lists: true,
-  fields: [],
-  check(inputs, _, owner) {
-    checkOneType(inputs, owner);
-    return { ...broadcast(inputs, owner), dtype: gives ?? inputs[0].dtype, isElementwise: true };
-  },
+function elementwise(arity, takes, checkTypes = checkOneType, fields = []) {
+  const schema = arity(takes, fields, (inputs, options, owner) => {
+    return { dtype: checkTypes(inputs, owner, options), ...broadcast(inputs, owner), isElementwise: true };
+  });
+  return { ...schema, lists: true };
+}
+
+const comparison = elementwise(binary, NUMBERS, (inputs, owner) => {
+  checkOneType(inputs, owner);
+  return 'float32';
 });
 
-/**
- * The schema of a node with one operand.
- * @param {string[]} takes
- * @param {string[]} fields
- * @param {Schema['check']} check
- * @returns {Schema}
- */
-const unary = (takes, fields, check) => ({ operands: ONE, takes, fields, check });
-
-/** @type {Schema} */
 const reduction = unary(NUMBERS, ['axis'], ([input], options, owner) => {
   const axis = checkAxis(options.axis, input, owner);
   return { axis, shape: withSize(input.shape, axis, 1) };
@@ -197,15 +193,10 @@ const codeLayer = (define, fields) =>
 export const INT8_SCHEMAS = {
   dequantize: unary(QTYPES, [], () => ({ dtype: 'float32' })),
   relu: unary(QTYPES, [], ([{ encoding }]) => ({ encoding: { ...encoding, relu: true } })),
-  add: {
-    operands: TWO,
-    takes: QTYPES,
-    fields: OPTIONS.add,
-    check([a, b], options, owner) {
-      if (!b.encoding) throw mismatch(owner, 'the input is float, and needs a quantize node first');
-      return checkAdd(a, b, options, owner, showBatch);
-    },
-  },
+  add: binary(QTYPES, OPTIONS.add, ([a, b], options, owner) => {
+    if (!b.encoding) throw mismatch(owner, 'the input is float, and needs a quantize node first');
+    return checkAdd(a, b, options, owner, showBatch);
+  }),
   upsampleNearest2d: unary(QTYPES, OPTIONS.upsampleNearest2d, ([input], options, owner) =>
     checkUpsample(input, options, owner),
   ),
@@ -232,75 +223,47 @@ export const SCHEMAS = {
   scores: unary(FLOAT, ['table'], ([input], options, owner, state) => {
     const { table, tableTitle } = state.table(options.table, owner);
     if (input.shape.at(-1) !== table.dim || table.rows === 0) {
-      throw mismatch(
-        owner,
-        `${tableTitle} has ${table.rows} rows of dim ${table.dim}, and the input is ${showBatch(input.shape)}`,
-      );
+      const held = `${table.rows} rows of dim ${table.dim}`;
+      throw mismatch(owner, `${tableTitle} has ${held}, and the input is ${showBatch(input.shape)}`);
     }
     return { table, tableTitle, shape: [...input.shape.slice(0, -1), table.rows] };
   }),
 
   linear: unary(FLOAT, ['weight', 'bias', 'inputScale', 'inputZeroPoint', 'inputGain'], checkFloatLinear),
-  matmul: {
-    operands: TWO,
-    takes: FLOAT,
-    fields: [],
-    check([a, b], _, owner) {
-      checkOneType([a, b], owner);
-      const fit = a.shape.length >= 2 && sameShape([...a.shape.slice(0, -2), a.shape.at(-1)], b.shape.slice(0, -1));
-      if (!fit) throw mismatch(owner, `${showShapes([a, b])} are not [N, ..., m, k] and [N, ..., k, n]`);
-      return { shape: [...a.shape.slice(0, -1), b.shape.at(-1)] };
-    },
-  },
+  matmul: binary(FLOAT, [], ([a, b], _, owner) => {
+    checkOneType([a, b], owner);
+    const fit = a.shape.length >= 2 && sameShape([...a.shape.slice(0, -2), a.shape.at(-1)], b.shape.slice(0, -1));
+    if (!fit) throw mismatch(owner, `${showShapes([a, b])} are not [N, ..., m, k] and [N, ..., k, n]`);
+    return { shape: [...a.shape.slice(0, -1), b.shape.at(-1)] };
+  }),
 
-  ...each('relu sigmoid tanh exp log sqrt erf abs floor sin cos', elementwise(1, FLOAT)),
-  ...each('add sub mul div maximum minimum', elementwise(2, NUMBERS)),
-  atan2: elementwise(2, FLOAT),
-  ...each('remainder xor', elementwise(2, ['int64'])),
-  ...each('less equal', elementwise(2, NUMBERS, 'float32')),
-  where: {
-    ...elementwise(3, FLOAT),
-    check(inputs, _, owner) {
-      checkOneType(inputs.slice(1), owner);
-      if (!NUMBERS.includes(inputs[1].dtype)) throw mismatch(owner, `it cannot choose between ${inputs[1].dtype}`);
-      return { ...broadcast(inputs, owner), dtype: inputs[1].dtype, isElementwise: true };
-    },
-  },
-  cast: {
-    ...elementwise(1, NUMBERS),
-    fields: ['dtype'],
-    check: ([{ list }], { dtype }, owner) => ({
-      list,
-      dtype: /** @type {any} */ (checkChoice(dtype, NUMBERS, `${owner}: dtype`)),
-      isElementwise: true,
-    }),
-  },
+  ...each('relu sigmoid tanh exp log sqrt erf abs floor sin cos', elementwise(unary, FLOAT)),
+  ...each('add sub mul div maximum minimum', elementwise(binary, NUMBERS)),
+  atan2: elementwise(binary, FLOAT),
+  ...each('remainder xor', elementwise(binary, ['int64'])),
+  ...each('less equal', comparison),
+  where: elementwise(ternary, FLOAT, ([, ...choices], owner) => {
+    const dtype = checkOneType(choices, owner);
+    if (dtype === 'float32' || dtype === 'int64') return dtype;
+    throw mismatch(owner, `it cannot choose between ${dtype}`);
+  }),
+  cast: elementwise(unary, NUMBERS, (_, owner, { dtype }) => checkChoice(dtype, NUMBERS, `${owner}: dtype`), ['dtype']),
 
   ...each('sum max', reduction),
-  take: {
-    operands: TWO,
-    takes: NUMBERS,
-    fields: ['axis'],
-    check([source, indices], options, owner) {
-      const axis = checkAxis(options.axis, source, owner);
-      checkIndices(indices, source, axis, owner);
-      return { axis, shape: indices.shape };
-    },
-  },
-  scatter: {
-    operands: [3, 3],
-    takes: NUMBERS,
-    fields: ['axis', 'accumulate'],
-    check([base, indices, values], options, owner) {
-      const axis = checkAxis(options.axis, base, owner);
-      checkIndices(indices, base, axis, owner);
-      checkOneType([base, values], owner);
-      if (!sameShape(values.shape, indices.shape)) {
-        throw mismatch(owner, `the indices and the values must have one shape, got ${showShapes([indices, values])}`);
-      }
-      return { axis, accumulate: checkFlag(options.accumulate, `${owner}: accumulate`) };
-    },
-  },
+  take: binary(NUMBERS, ['axis'], ([source, indices], options, owner) => {
+    const axis = checkAxis(options.axis, source, owner);
+    checkIndices(indices, source, axis, owner);
+    return { axis, shape: indices.shape };
+  }),
+  scatter: ternary(NUMBERS, ['axis', 'accumulate'], ([base, indices, values], options, owner) => {
+    const axis = checkAxis(options.axis, base, owner);
+    checkIndices(indices, base, axis, owner);
+    checkOneType([base, values], owner);
+    if (!sameShape(values.shape, indices.shape)) {
+      throw mismatch(owner, `the indices and the values must have one shape, got ${showShapes([indices, values])}`);
+    }
+    return { axis, accumulate: checkFlag(options.accumulate, `${owner}: accumulate`) };
+  }),
   argsort: unary(NUMBERS, ['axis', 'count', 'descending'], ([input], options, owner) => {
     const axis = checkAxis(options.axis, input, owner);
     const size = input.shape[axis];
@@ -320,19 +283,12 @@ export const SCHEMAS = {
     return { axis: input.shape.length - 1, eps };
   }),
 
-  constant: {
-    operands: [0, 0],
-    takes: [],
-    fields: ['data', 'shape', 'dtype'],
-    check(_, options, owner, state) {
-      const wanted = /** @type {any} */ (
-        options.dtype === undefined ? undefined : checkChoice(options.dtype, NUMBERS, `${owner}: dtype`)
-      );
-      const { data, shape, dtype } = state.constant(options, wanted, owner);
-      checkLength(/** @type {any} */ (data), shape, `${owner}: data`);
-      return { shape, dtype, data, staticData: staticDataOf(data), keptBytes: data.byteLength };
-    },
-  },
+  constant: nullary([], ['data', 'shape', 'dtype'], (_, options, owner, state) => {
+    const wanted = options.dtype === undefined ? undefined : checkChoice(options.dtype, NUMBERS, `${owner}: dtype`);
+    const { data, shape, dtype } = state.constant(options, wanted, owner);
+    checkLength(data, shape, `${owner}: data`);
+    return { shape, dtype, data, staticData: staticDataOf(data), keptBytes: data.byteLength };
+  }),
   reshape: unary([...NUMBERS, ...QTYPES], ['shape'], ([input], options, owner) => {
     const shape = checkSampleShape(options.shape, owner);
     if (countOf(shape) !== countOf(input.shape))
@@ -390,8 +346,7 @@ export const SCHEMAS = {
       const odd = inputs.find(({ shape }) => !sameShape(withSize(shape, axis, 0), others));
       if (odd)
         throw mismatch(owner, `${showShapes([inputs[0], odd])} differ on another axis than ${show(options.axis)}`);
-      const size = inputs.reduce((total, { shape }) => total + shape[axis], 0);
-      return { axis, shape: withSize(others, axis, size) };
+      return { axis, shape: withSize(others, axis, sum(inputs.map(({ shape }) => shape[axis]))) };
     },
   },
 };

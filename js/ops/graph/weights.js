@@ -9,7 +9,7 @@ import { heap } from '../../wasm/heap.js';
 import { hostArray } from '../../wasm/instance.js';
 import { dequantize } from '../functions.js';
 import { kernelsAt } from '../kernels.js';
-import { checkBias } from '../operators.js';
+import { checkBiases } from '../operators.js';
 import {
   checkChannelParams,
   checkEach,
@@ -30,11 +30,8 @@ export class StateDict {
   #tables;
   #tensors;
   /** Each tensor is widened once, however many nodes name it. @type {Map<string, TensorData>} */
-  #data = new Map();
-  /**
-   * Linear layers by the fields that define them, so that nodes with the same weights share one.
-   * @type {Map<string, FloatLayer>}
-   */
+  #widened = new Map();
+  /** By the fields that define them, so that nodes with the same weights share one. @type {Map<string, FloatLayer>} */
   layers = new Map();
 
   /** @param {{ tables: ReadonlyMap<string, Table>, tensors: ReadonlyMap<string, Tensor> }} [contents] */
@@ -47,8 +44,10 @@ export class StateDict {
   table(name, owner) {
     if (typeof name !== 'string') throw mustBe(`${owner}: table`, 'the name of a table', name);
     const table = within(owner, () => pick(this.#tables, name, 'table'));
-    storeOf(table, `table ${show(name)}`);
-    return { table, tableTitle: `table ${show(name)}` };
+    const tableTitle = `table ${show(name)}`;
+    // This throws if the table has been disposed of.
+    storeOf(table, tableTitle);
+    return { table, tableTitle };
   }
 
   /**
@@ -59,10 +58,10 @@ export class StateDict {
   array(value, owner) {
     if (typeof value !== 'string') return value;
     const tensor = within(owner, () => pick(this.#tensors, value, 'tensor'));
-    const isFloat = !/^([IU]\d|BOOL|F32)/.test(tensor.dtype);
-    if (!this.#data.has(value))
-      this.#data.set(value, isFloat ? within(owner, () => widen(value, tensor)) : tensor.data);
-    return this.#data.get(value);
+    if (/^([IU]\d|BOOL|F32)/.test(tensor.dtype)) return tensor.data;
+    const widened = this.#widened.get(value) ?? within(owner, () => widen(value, tensor));
+    this.#widened.set(value, widened);
+    return widened;
   }
 
   /**
@@ -133,8 +132,11 @@ function columnsOf(ranges) {
 
 /** The weights of a linear layer whose inputs and results are floats. */
 export class FloatLayer {
-  /** Gives them as [outputs][inputs]. Those of an int8 layer are its codes, and `units` has their scales. */
-  #weights;
+  /**
+   * Gives the weights as floats, [outputs][inputs]. Those of an int8 layer are its codes, and `units` has their scales.
+   * @type {() => Float32Array}
+   */
+  readWeights;
   /** @type {{ multipliers: Float64Array, units: Float64Array, least: number, greatest: number } | undefined} */
   int8;
 
@@ -160,19 +162,19 @@ export class FloatLayer {
     checkLength(data, shape, `${owner}: weight.data`);
     /** The first node that has these weights. No other layer has that owner. */
     this.owner = owner;
-    const biases = bias === undefined ? this.outputs : checkEach(bias, this.outputs, `${owner}: bias`, checkBias);
-    this.biases = allocate(Float32Array, /** @type {any} */ (biases));
+    this.biases = allocate(Float32Array, /** @type {any} */ (checkBiases(bias, this.outputs, owner)));
 
     if (kind !== 'Int8Array') {
       // The layer is packed anew for requests of a new form, when the caller's array may have changed.
       const copy = weight.isOwn ? data : allocate(Float32Array, data);
-      this.#weights = () => copy;
+      this.readWeights = () => copy;
       return;
     }
     const { scale, zeroPoint = 0 } = weight;
     const { scales, zeroPoints } = checkChannelParams({ scale, zeroPoint }, this.outputs, 'qint8', `${owner}: weight.`);
     const codes = { data: weight.isOwn ? data : allocate(Int8Array, data), shape };
-    this.#weights = () => dequantize({ ...codes, scale: isInt8 ? 1 : scales, zeroPoint: Int32Array.from(zeroPoints) });
+    this.readWeights = () =>
+      dequantize({ ...codes, scale: isInt8 ? 1 : scales, zeroPoint: Int32Array.from(zeroPoints) });
     if (!isInt8) return;
     if (zeroPoints.some((point) => point !== 0)) {
       throw mustBe(`${owner}: weight.zeroPoint`, '0, since there is an inputScale', zeroPoint);
@@ -191,11 +193,6 @@ export class FloatLayer {
     };
   }
 
-  /** The weights as floats. Those of an int8 layer are in its units. @returns {Float32Array} */
-  get weights() {
-    return this.#weights();
-  }
-
   /**
    * Some columns of the weights, for a kernel.
    * @param {number} form a WeightForm
@@ -211,7 +208,8 @@ export class FloatLayer {
     const bytes = heap.withBlock(0, (block) => kernelsAt(block).call('packedWeightBytes', writeWeightPacking, job));
     /** @type {StaticData['fill']} */
     const fill = ([block]) => {
-      const { weights, int8 } = this;
+      const { int8 } = this;
+      const weights = this.readWeights();
       const own = int8 && { multipliers: floatArray(int8.multipliers), units: floatArray(int8.units) };
       const fault = kernelsAt(block).run('packWeights', writeWeightPacking, {
         ...job,
