@@ -1,3 +1,4 @@
+// The sum of two tensors of codes, with the same rounding as PyTorch.
 #include "codes.h"
 
 // PyTorch decodes with a fused multiply-add, which SIMD128 lacks, and with round scales its last bit decides one code

@@ -16,8 +16,9 @@ INLINE void combine_rows(bool max, uint32_t vectors, const float *from, uint32_t
     v128_t parts[WIDE];
     UNROLL for (uint32_t v = 0; v < vectors; v++) parts[v] = identity(max);
     for (const uint32_t end = min_u32(done + BLOCK, count); done < end; done++, from += step) {
-      UNROLL for (uint32_t v = 0; v < vectors; v++) parts[v] =
-          combine(max, parts[v], wasm_v128_load(from + v * FLOATS));
+      UNROLL for (uint32_t v = 0; v < vectors; v++) {
+        parts[v] = combine(max, parts[v], wasm_v128_load(from + v * FLOATS));
+      }
     }
     UNROLL for (uint32_t v = 0; v < vectors; v++) totals[v] = combine(max, totals[v], parts[v]);
   }

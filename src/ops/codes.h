@@ -1,4 +1,7 @@
 // Vectors of codes: to and from numbers, and to memory.
+//
+// Many kernels start with a copy of their job, `own`. The compiler knows that no store changes a copy, and so keeps its
+// fields in registers.
 #ifndef EMBAG_CODES_H
 #define EMBAG_CODES_H
 

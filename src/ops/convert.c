@@ -121,7 +121,6 @@ INLINE void transpose(Kind kind, Converter *with, const Conversion *job, uint32_
   }
 }
 
-// The job is a copy, which the compiler knows that no store changes.
 INLINE embag_status convert(Kind kind, Conversion job, uint32_t samples) {
   Converter with = converter_of(kind, &job.encoding);
   const uint32_t count = job.rows * job.columns;

@@ -4,8 +4,7 @@
 
 #include "gemm.h"
 
-// steps = (float(sum) + offsets[o]) · multipliers[o], for output channel o. A vector of codes past the last is
-// readable.
+// steps = (float(sum) + offsets[o]) · multipliers[o], for output channel o. Both have CODES floats of slack.
 typedef struct {
   const float *offsets, *multipliers;
 } Rescale;

@@ -22,8 +22,9 @@
 INLINE v128_t polynomial(v128_t x, const volatile float *terms, uint32_t count) {
   const v128_t square = wasm_f32x4_mul(x, x);
   v128_t chains[2] = {wasm_f32x4_splat(terms[0]), wasm_f32x4_splat(terms[1])};
-  UNROLL for (uint32_t i = 2; i < count; i++) chains[i % 2] =
-      multiply_add(chains[i % 2], square, wasm_f32x4_splat(terms[i]));
+  UNROLL for (uint32_t i = 2; i < count; i++) {
+    chains[i % 2] = multiply_add(chains[i % 2], square, wasm_f32x4_splat(terms[i]));
+  }
   return multiply_add(chains[count % 2], x, chains[1 - count % 2]);
 }
 

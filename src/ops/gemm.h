@@ -47,13 +47,14 @@ INLINE void multiply_tile(method way, uint32_t rows, uint32_t pitch, const int16
       UNROLL for (uint32_t row = 0; row < rows; row++) {
         const v128_t pair = wasm_v128_load32_splat(inputs + row * pitch);
         v128_t *own = sums[chain + row];
-        UNROLL for (uint32_t half = 0; half < HALVES; half++) own[half] =
-            add_products_by(way, own[half], pair, columns[half], ones);
+        UNROLL for (uint32_t half = 0; half < HALVES; half++) {
+          own[half] = add_products_by(way, own[half], pair, columns[half], ones);
+        }
       }
     }
   } while (inputs != end);
-  UNROLL for (uint32_t half = 0; half < (chains - 1) * HALVES; half++) sums[0][half] =
-      wasm_i32x4_add(sums[0][half], sums[1][half]);
+  if (chains == 1) return;
+  UNROLL for (uint32_t half = 0; half < HALVES; half++) sums[0][half] = wasm_i32x4_add(sums[0][half], sums[1][half]);
 }
 
 #endif

@@ -90,8 +90,7 @@ typedef struct {
 
 embag_status execute(Execution *job);
 
-// A value: each sample is contiguous, and `stride` elements after the one before. With a stride of 0, one stands for
-// all.
+// Each sample is contiguous, and `stride` elements after the one before. With a stride of 0, one stands for all.
 typedef struct {
   void *data;
   uint32_t stride;

@@ -1,3 +1,4 @@
+// A histogram's two passes over its values: one finds their range, and the other counts them.
 #include "codes.h"
 
 embag_status widen_range(const RangeSearch *job) {

@@ -81,6 +81,7 @@ embag_status look_up(const Lookup *job, uint32_t samples, Failure *failure) {
   const bool is_even = job->bags == 1 || job->target.stride == job->bags * dim;
   const uint32_t stretch = is_even ? samples * job->bags : job->bags;
   const uint32_t stride = job->bags == 1 ? max_u32(job->target.stride, dim) : dim;
+  // One more bound than bags, and the 16 readable bytes that follow an embag_array.
   uint32_t bounds[BAGS_AT_ONCE + 5];
   for (uint32_t i = 0; job->size > 1 && i <= min_u32(stretch, BAGS_AT_ONCE); i++) bounds[i] = i * job->size;
 

@@ -58,8 +58,9 @@ INLINE v128_t apply(Formula formula, v128_t a, v128_t b, v128_t c) {
 INLINE v128_t result_at(Formula formula, const uint8_t *const rows[PLACES], uint32_t at, uint32_t repeated,
                         v128_t same) {
   v128_t operands[PLACES] = {0};
-  UNROLL for (uint32_t place = 1; place <= operands_of(formula); place++) operands[place] =
-      place == repeated ? same : wasm_v128_load(rows[place] + at);
+  UNROLL for (uint32_t place = 1; place <= operands_of(formula); place++) {
+    operands[place] = place == repeated ? same : wasm_v128_load(rows[place] + at);
+  }
   return apply(formula, operands[1], operands[2], operands[3]);
 }
 

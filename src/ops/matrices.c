@@ -57,6 +57,7 @@ INLINE void copy_patches(const Walk *walk, Rows patches, uint32_t first, uint32_
   const uint32_t width = walk->tiling->width;
   const uint32_t top = first_input(job->y, walk->y);
   const bool has_whole_rows = job->filter.groups == 1 && job->x.dilation == 1 && all_inside(job->y, top, height);
+  // Patches that start left of this column lie inside the image. One in the left padding wraps around, past it.
   const uint32_t lefts_inside = has_whole_rows && job->x.from >= width ? job->x.from - width + 1 : 0;
   const uint32_t stride = job->x.stride * walk->tiling->side;
   const uint32_t descent = job->y.dilation * line;
@@ -74,6 +75,7 @@ INLINE void copy_patches(const Walk *walk, Rows patches, uint32_t first, uint32_
   }
 }
 
+// Where the codes of each pixel of the next `count` patches go, which are along one row.
 INLINE void list_targets(const Walk *walk, uint32_t count, uint8_t **targets) {
   const Convolution *job = walk->job;
   const uint32_t side = walk->tiling->side;

@@ -30,8 +30,7 @@ typedef struct {
 
 // ---- Conversions
 
-// target[c][r] = f(source[r][c]), which turns planes (CHW) into pixels (HWC) and back. With one row, it keeps the
-// order.
+// target[c][r] = f(source[r][c]), which turns planes (CHW) into pixels (HWC) and back. One row keeps its order.
 typedef struct {
   const void *source;  // [rows][columns] floats, or codes + slack
   void *target;        // [columns][rows] floats or codes

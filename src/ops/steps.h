@@ -67,7 +67,7 @@ INLINE void copy_words(const uint32_t *from, uint32_t *to, uint32_t count) {
 // Ones in the first `count` lanes.
 INLINE v128_t first_lanes(int32_t count) { return wasm_i32x4_lt(wasm_i32x4_make(0, 1, 2, 3), wasm_i32x4_splat(count)); }
 
-// The greater of each pair, or NaN if either is.
+// The greater of each pair, or NaN if either is. pmax passes on only a NaN in `a`, and a lane of ones is a NaN too.
 INLINE v128_t greater_or_nan(v128_t a, v128_t b) { return wasm_v128_or(wasm_f32x4_pmax(a, b), wasm_f32x4_ne(b, b)); }
 
 // DENSE's packed weights: a multiplier for each input, a unit and a total for each output, and gemm.h's panels.

@@ -1,3 +1,4 @@
+// Nearest-neighbour upsampling. The source of each column is found once, for all rows and planes.
 #include "codes.h"
 
 INLINE uint32_t nearest(Resize axis, uint32_t i) {
