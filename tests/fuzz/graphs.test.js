@@ -6,34 +6,11 @@ import { compile } from 'embag/ops';
 import fc from 'fast-check';
 import { randomModel, randomRequest } from '../graphs/random.js';
 import { pick } from '../ops/support.js';
-import { refuses } from '../support/errors.js';
 import { check, seeds } from '../support/properties.js';
 import { seeded } from '../support/random.js';
 
-const ODD = [
-  0,
-  1,
-  2,
-  3,
-  -1,
-  -2,
-  9,
-  0.5,
-  2 ** 31,
-  2 ** 32 + 1,
-  1e300,
-  null,
-  true,
-  '',
-  'int64',
-  'bool',
-  'offsets',
-  '__proto__',
-  [],
-  [null],
-  [0, 0],
-  {},
-];
+const ODD_NUMBERS = [0, 1, 2, 3, -1, -2, 9, 0.5, 2 ** 31, 2 ** 32 + 1, 1e300];
+const ODD = [...ODD_NUMBERS, null, true, '', 'int64', 'bool', 'offsets', '__proto__', [], [null], [0, 0], {}];
 
 /** Each `[holder, key]` in some JSON. */
 const placesIn = (value) =>
@@ -88,45 +65,4 @@ test('a changed graph runs or is refused', () => {
   });
   check(property, 150);
   assert.ok(outcomes.ran > 100 && outcomes.refused > 100, JSON.stringify(outcomes));
-});
-
-test('a graph past a limit is refused before it takes memory', () => {
-  const graphOf = (shape, ...nodes) => ({
-    inputs: { x: { shape: [null, ...shape] } },
-    nodes: nodes.with(-1, { ...nodes.at(-1), name: 'y' }),
-    outputs: ['y'],
-  });
-  const wide = { op: 'concat', axis: 1, inputs: new Array(4096).fill('x') };
-  const huge = (name) => [
-    { op: 'expand', input: 'x', shape: [null, 2 ** 28] },
-    { op: 'exp', name },
-  ];
-  for (const [graph, ...parts] of [
-    [graphOf([1], { op: 'expand', shape: [null, 2 ** 15, 2 ** 14] }), 'values in one sample'],
-    [graphOf([1], { op: 'reshape', shape: [null, ...new Array(8).fill(1)] }), 'axes'],
-    [graphOf([1], ...new Array(33).fill(wide)), 'operands'],
-    [graphOf([1], ...huge('a'), ...huge('b'), { op: 'add', inputs: ['a', 'b'] }), 'working memory'],
-    [
-      graphOf([65_537], { op: 'linear', weight: { data: new Float32Array(65_537), shape: [1, 65_537] } }),
-      '65537 inputs',
-    ],
-  ]) {
-    refuses(() => compile(graph), 'LIMIT', ...parts);
-  }
-});
-
-test('long chains of any kind compile and run', () => {
-  const links = [
-    { op: 'reshape', shape: [null, 1] },
-    { op: 'abs' },
-    { op: 'concat', axis: 1 },
-    { op: 'linear', weight: { data: Float32Array.of(1), shape: [1, 1] } },
-  ];
-  for (const link of links) {
-    const operand = (i) => (link.op === 'concat' ? { inputs: [`${i}`] } : { input: `${i}` });
-    const nodes = Array.from({ length: 4096 }, (_, i) => ({ ...link, ...operand(i), name: `${i + 1}` }));
-    const graph = compile({ inputs: { 0: { shape: [null, 1] } }, nodes, outputs: ['4096'] });
-    assert.deepEqual([...graph.run({ 0: [3, 4] })[4096]], [3, 4]);
-    graph.dispose();
-  }
 });

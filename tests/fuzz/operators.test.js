@@ -13,39 +13,13 @@ const RUNS = Number(process.env.EMBAG_FUZZ_RUNS ?? 1500);
 const FIRST_SEED = Number(process.env.EMBAG_FUZZ_SEED ?? 1);
 
 const ODDITIES = [
-  ...[
-    undefined,
-    null,
-    true,
-    false,
-    '',
-    '1',
-    'a',
-    'n1',
-    '__proto__',
-    'qint8',
-    'relu',
-    'add',
-    1n,
-    Symbol('odd'),
-    () => 1,
-  ],
+  ...[undefined, null, true, false],
+  ...['', '1', 'a', 'n1', '__proto__', 'qint8', 'relu', 'add'],
+  ...[1n, Symbol('odd'), () => 1],
   ...[0, -0, 1, 2, 3, -1, 0.5, 127, 128, 255, 256, -128, -129, 4097, 2 ** 31, 2 ** 32 + 1, 2 ** 53],
   ...[1e-30, 1e-45, 1e30, 3e38, 1e300, NaN, Infinity, -Infinity],
-  ...[
-    [],
-    [1],
-    [2, 2],
-    [0, 1],
-    [null],
-    [[1]],
-    Array(2),
-    Array(2 ** 32 - 1),
-    {},
-    Object.create(null),
-    new Map(),
-    new Set([1]),
-  ],
+  ...[[], [1], [2, 2], [0, 1], [null], [[1]], Array(2), Array(2 ** 32 - 1)],
+  ...[{}, Object.create(null), new Map(), new Set([1])],
   ...[new Uint8Array(1), new Int8Array(0), new Float32Array([NaN]), new Float64Array(2), new BigInt64Array(1)],
   ...[new ArrayBuffer(4), new DataView(new ArrayBuffer(4))],
 ];
@@ -102,11 +76,8 @@ const imageOf = (random) => tensorOf(random, [between(random, 1, 2), pick(random
 const paramsOf = ({ scale, zeroPoint }) => ({ scale, zeroPoint });
 
 function layerArguments(random, q, shape, extra) {
-  const { weight, options } = randomLayer(random, q, shape, {
-    perChannel: random.below(2) === 0,
-    relu: false,
-    ...extra,
-  });
+  const perChannel = random.below(2) === 0;
+  const { weight, options } = randomLayer(random, q, shape, { perChannel, relu: false, ...extra });
   return [q, weight, options];
 }
 
@@ -124,12 +95,8 @@ const ARGUMENTS = {
   conv2d(random) {
     const q = imageOf(random);
     const groups = pick(random, [1, 2]);
-    return layerArguments(random, q, [2, q.shape[1] / groups, 3, 3], {
-      groups,
-      stride: [1, 1],
-      padding: 1,
-      dilation: 1,
-    });
+    const geometry = { groups, stride: [1, 1], padding: 1, dilation: 1 };
+    return layerArguments(random, q, [2, q.shape[1] / groups, 3, 3], geometry);
   },
   linear: (random) => layerArguments(random, tensorOf(random, [3, 5]), [2, 5]),
 };

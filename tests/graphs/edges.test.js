@@ -1,4 +1,4 @@
-// What random graphs avoid: NaN, infinities, ties, great lengths and indices out of range.
+// What random graphs avoid: NaN, infinities, ties, great lengths, limits and indices out of range.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { compile } from 'embag/ops';
@@ -8,17 +8,17 @@ import { refuses } from '../support/errors.js';
 import { check, seeds } from '../support/properties.js';
 import { seeded } from '../support/random.js';
 import { evaluateNode } from './reference.js';
+import { graphOf, inputsOf } from './support.js';
 
 const SPECIAL = [NaN, -Infinity, Infinity, 0, -0, 1, -1, 1e-45, -3e38];
 
 /** Runs nodes on rows of one size. Its first node looks for NaN, so that the inputs may have some. */
 function runOn(values, size, ...nodes) {
-  const inputs = Object.fromEntries(Object.keys(values).map((name) => [name, { shape: [null, size] }]));
-  const all = [{ op: 'equal', inputs: ['x', 'x'] }, ...nodes.with(-1, { ...nodes.at(-1), name: 'result' })];
-  const graph = compile({ inputs, nodes: all, outputs: ['result'] });
-  const { result } = graph.run(values);
+  const inputs = inputsOf(Object.keys(values), { shape: [null, size] });
+  const graph = compile(graphOf(inputs, { op: 'equal', inputs: ['x', 'x'] }, ...nodes));
+  const { y } = graph.run(values);
   graph.dispose();
-  return [...result];
+  return [...y];
 }
 
 const AS_FLOATS = { op: 'cast', dtype: 'float32' };
@@ -83,7 +83,7 @@ test('atan2 is right in every quadrant, and on its edges', () => {
   const values = Float32Array.from([...SPECIAL, ...seeded(2).normals(100)]);
   const [y, x] = [0, 1].map((side) => [...values].flatMap((a) => Array.from(values, (b) => [a, b][side])));
   const expected = y.map((value, i) => Math.fround(Math.atan2(value, x[i])));
-  assertNear(runOn({ x, y }, 1, { op: 'atan2', inputs: ['y', 'x'] }), expected, 'atan2');
+  assertNear(runOn({ x, up: y }, 1, { op: 'atan2', inputs: ['up', 'x'] }), expected, 'atan2');
 });
 
 test('a take checks its indices, even if the nodes before it compute only what it picks', () => {
@@ -101,11 +101,40 @@ test('a take checks its indices, even if the nodes before it compute only what i
 
 test('scatter refuses an index out of range', () => {
   const inputs = { x: { shape: [null, 3] }, at: { shape: [null, 2], dtype: 'int64' }, values: { shape: [null, 2] } };
-  const nodes = [{ op: 'scatter', name: 'y', inputs: ['x', 'at', 'values'], axis: 1 }];
-  const { run } = compile({ inputs, nodes, outputs: ['y'] });
+  const { run } = compile(graphOf(inputs, { op: 'scatter', inputs: ['x', 'at', 'values'], axis: 1 }));
   const request = { x: [1, 2, 3], values: [7, 8] };
   assert.deepEqual([...run({ ...request, at: [2, 2, 1, 0] }).y], [1, 2, 8, 8, 7, 3]);
   for (const wrong of [3, -1, 2 ** 32]) {
     refuses(() => run({ ...request, at: [0, 1, 2, wrong] }), 'ID', 'input "at"[3]', 'from 0 to 2');
+  }
+});
+
+test('a graph past a limit is refused before it takes memory', () => {
+  const tooMuch = (words, size, ...nodes) =>
+    refuses(() => compile(graphOf({ x: { shape: [null, size] } }, ...nodes)), 'LIMIT', words);
+  const huge = (name) => [
+    { op: 'expand', input: 'x', shape: [null, 2 ** 28] },
+    { op: 'exp', name },
+  ];
+  tooMuch('values in one sample', 1, { op: 'expand', shape: [null, 2 ** 15, 2 ** 14] });
+  tooMuch('axes', 1, { op: 'reshape', shape: [null, ...new Array(8).fill(1)] });
+  tooMuch('operands', 1, ...new Array(33).fill({ op: 'concat', axis: 1, inputs: new Array(4096).fill('x') }));
+  tooMuch('working memory', 1, ...huge('a'), ...huge('b'), { op: 'add', inputs: ['a', 'b'] });
+  tooMuch('65537 inputs', 65_537, { op: 'linear', weight: { data: new Float32Array(65_537), shape: [1, 65_537] } });
+});
+
+test('long chains of any kind compile and run', () => {
+  const links = [
+    { op: 'reshape', shape: [null, 1] },
+    { op: 'abs' },
+    { op: 'concat', axis: 1 },
+    { op: 'linear', weight: { data: Float32Array.of(1), shape: [1, 1] } },
+  ];
+  for (const link of links) {
+    const operand = (i) => (link.op === 'concat' ? { inputs: [`${i}`] } : { input: `${i}` });
+    const nodes = Array.from({ length: 4096 }, (_, i) => ({ ...link, ...operand(i), name: `${i + 1}` }));
+    const graph = compile({ inputs: { 0: { shape: [null, 1] } }, nodes, outputs: ['4096'] });
+    assert.deepEqual([...graph.run({ 0: [3, 4] })[4096]], [3, 4]);
+    graph.dispose();
   }
 });

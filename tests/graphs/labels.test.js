@@ -5,6 +5,7 @@ import { Model, quantize } from 'embag';
 import { compile } from 'embag/ops';
 import fc from 'fast-check';
 import { refuses } from '../support/errors.js';
+import { graphOf } from './support.js';
 
 const LABELS = ['a', 'b', '007', '__proto__', '1'];
 const LENGTH = 3;
@@ -14,9 +15,8 @@ const tableOf = (options, rows = LABELS.length) => quantize([...Array(rows).keys
 
 /** Runs nodes on the inputs, and gives the last one's values. */
 function runner(inputs, nodes, tables = { items: tableOf({ labels: LABELS }) }) {
-  const named = nodes.map((node, at) => (at === nodes.length - 1 ? { ...node, name: 'out' } : node));
-  const graph = compile(new Model(tables, { graph: { inputs, nodes: named, outputs: ['out'] } }));
-  return (request) => [...graph.run(request).out];
+  const graph = compile(new Model(tables, { graph: graphOf(inputs, ...nodes) }));
+  return (request) => [...graph.run(request).y];
 }
 
 const ids = (...shape) => ({ dtype: 'int64', shape: [null, ...shape] });
@@ -120,7 +120,7 @@ test('the table is the one in which the graph looks the values up, unless that i
   refuses(() => beside('twin', 'biases')({ x: { ids: [[]], pad: 'left' } }), 'NAME', 'padding ids differ');
   refuses(() => beside('twin')({ x: { ...x, table: 'gone' } }), 'NAME', 'input "x"', 'no table "gone"');
 
-  const after = (node) => runner({ x: ids(2) }, [{ ...node, name: 'y' }, lookUp('items', 'y')], tables);
+  const after = (node) => runner({ x: ids(2) }, [{ ...node, name: 'moved' }, lookUp('items', 'moved')], tables);
   const pair = { labels: [['a', 'b']] };
   assert.deepEqual(after({ op: 'slice', axis: 1, start: 1, end: 2 })({ x: pair }), [1]);
   const doubled = after({ op: 'add', inputs: ['x', 'x'] });
@@ -137,8 +137,8 @@ test('labels follow a table that changes', () => {
 });
 
 test('a malformed input is named', () => {
-  const run = runner({ x: ids(LENGTH), y: ids() }, [lookUp('items')]);
-  const sound = { x: [[0, 1, 2]], y: [0] };
+  const run = runner({ x: ids(LENGTH), z: ids() }, [lookUp('items')]);
+  const sound = { x: [[0, 1, 2]], z: [0] };
   for (const [x, code, words] of [
     [{}, 'OPTION', 'labels'],
     [{ labels: [['a']], ids: [[0]] }, 'OPTION', 'either'],
@@ -152,5 +152,5 @@ test('a malformed input is named', () => {
   ]) {
     refuses(() => run({ ...sound, x }), code, 'input "x"', words);
   }
-  refuses(() => run({ ...sound, y: { ids: [[0]], pad: 'left' } }), 'ARGUMENT', 'input "y"', 'pad must be left out');
+  refuses(() => run({ ...sound, z: { ids: [[0]], pad: 'left' } }), 'ARGUMENT', 'input "z"', 'pad must be left out');
 });

@@ -72,18 +72,8 @@ test("tables in other memories than the graph's give the same results", () => {
   const inputs = { ids: { shape: [null, 2], dtype: 'int64' }, by: { shape: [null, 2] } };
   const model = new Model({ a: large(1), b: large(2) }, { graph: { inputs, nodes, outputs: ['y'] } });
   const graph = compile(model);
-  assert.deepEqual(
-    [
-      ...graph.run({
-        ids: [
-          [1, 2],
-          [0, 3],
-        ],
-        by: [[1, 2]],
-      }).y,
-    ],
-    [5, 6.5, 10, 13, 29.5, 118, 12, 14, 24, 28, 66, 264],
-  );
+  const { y } = graph.run({ ids: [1, 2, 0, 3], by: [[1, 2]] });
+  assert.deepEqual([...y], [5, 6.5, 10, 13, 29.5, 118, 12, 14, 24, 28, 66, 264]);
   refuses(() => graph.run({ ids: [[1, 2]], by: [[1, Infinity]] }), 'NOT_FINITE', 'input "by"[0][1]');
   graph.dispose();
   model.dispose();

@@ -1,11 +1,11 @@
 // Random models with a graph, and requests for them. Values stay near 1, and only exact ones meet a comparison.
 import { Model, quantize } from 'embag';
 import { between, pick } from '../ops/support.js';
+import { times } from '../support/random.js';
 import { countOf, evaluateNode } from './reference.js';
 
 const ROWS = 11;
 const LARGEST = 400;
-const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
 const shuffled = (random, list) =>
   list
     .map((item) => [random.uniform(), item])
@@ -95,9 +95,17 @@ class Builder {
     if (random.below(5) === 0) return this.add('constant', undefined, { data: this.tensor(shape) });
     const source = pick(random, this.floats);
     if (String(this.shapeOf(source)) === String(shape)) return source;
+    return this.sampled(source, shape);
+  }
+
+  /** Some of a value's elements, in a shape. */
+  sampled(source, shape) {
     const count = countOf(this.shapeOf(source));
     const flat = this.add('reshape', source, { shape: [null, count] });
-    const chosen = this.add('select', flat, { axis: 1, indices: times(countOf(shape), () => random.below(count)) });
+    const chosen = this.add('select', flat, {
+      axis: 1,
+      indices: times(countOf(shape), () => this.random.below(count)),
+    });
     return this.add('reshape', chosen, { shape: [null, ...shape] });
   }
 
@@ -108,13 +116,7 @@ class Builder {
   /** A few indices into one axis of a shape, for each place on its other axes. */
   indices(shape, axis) {
     const wanted = shape.with(axis, between(this.random, 1, 3));
-    const count = countOf(this.shapeOf('ids'));
-    const flat = this.add('reshape', this.hashed('ids', shape[axis]), { shape: [null, count] });
-    const chosen = this.add('select', flat, {
-      axis: 1,
-      indices: times(countOf(wanted), () => this.random.below(count)),
-    });
-    return this.add('reshape', chosen, { shape: [null, ...wanted] });
+    return this.sampled(this.hashed('ids', shape[axis]), wanted);
   }
 
   /** Ids below `limit`, hashed from an input of any integers. */
@@ -273,9 +275,8 @@ const MOVES = {
     const shape = to.shapeOf(keys);
     const [own, axis] = someAxis(to, shape);
     const count = to.flag() ? between(to.random, 1, shape[own]) : undefined;
-    return to.add('take', [to.fitted(shape), to.add('argsort', keys, { axis, count, descending: to.flag() })], {
-      axis,
-    });
+    const values = to.fitted(shape);
+    return to.add('take', [values, to.add('argsort', keys, { axis, count, descending: to.flag() })], { axis });
   },
   softmax: (to, x, shape) => to.add('softmax', x, { axis: someAxis(to, shape)[1], safe: to.flag() }),
   normalize: (to, x) => to.add('normalize', x, { eps: 0.5 }),
@@ -292,25 +293,15 @@ const MOVES = {
     to.add('expand', x, {
       shape: [null, ...(shape.length < 3 ? [2] : []), ...shape.map((size) => (size === 1 ? 3 : size))],
     }),
-  permute: (to, x, shape) =>
-    to.add('permute', x, {
-      axes: [
-        0,
-        ...shuffled(
-          to.random,
-          times(shape.length, (i) => i + 1),
-        ),
-      ],
-    }),
+  permute(to, x, shape) {
+    const axes = times(shape.length, (i) => i + 1);
+    return to.add('permute', x, { axes: [0, ...shuffled(to.random, axes)] });
+  },
   slice(to, x, shape) {
     const [own, axis] = someAxis(to, shape);
     const start = to.random.below(shape[own]);
-    return to.add('slice', x, {
-      axis,
-      start,
-      end: between(to.random, start + 1, shape[own]),
-      step: between(to.random, 1, 3),
-    });
+    const end = between(to.random, start + 1, shape[own]);
+    return to.add('slice', x, { axis, start, end, step: between(to.random, 1, 3) });
   },
   concat(to, x, shape, own = to.random.below(shape.length)) {
     const fits = to.floats.filter(
@@ -355,12 +346,8 @@ export function randomRequest(random, inputs, batch) {
   const withLists = given((sample) => sample, 'list', 'factors');
   const [list, factors] = [lists('list', withLists), lists('factors', withLists)];
   const starts = list.map((_, i) => list.slice(0, i).flat().length);
-  const [seen, item] = ['seen', 'item'].map((key) =>
-    lists(
-      key,
-      given(({ sparse }) => sparse, key),
-    ),
-  );
+  const listsOfKey = (key) => given(({ sparse }) => sparse, key).map((sparse) => sparse[key].data);
+  const [seen, item] = ['seen', 'item'].map(listsOfKey);
   const both = [...item, ...seen];
   const request = {
     x: lists('x'),

@@ -5,15 +5,12 @@ import { jagged, Model, quantize } from 'embag';
 import { compile } from 'embag/ops';
 import { FloatLayer } from '../../js/ops/graph/weights.js';
 import { refuses } from '../support/errors.js';
-import { REQUEST, SCORES, smallRanker } from './support.js';
+import { graphOf, inputsOf, REQUEST, SCORES, smallRanker } from './support.js';
 
 const ranker = compile(smallRanker());
 const withKeys = (keys) => ({ ...REQUEST, sparse: { ...REQUEST.sparse, ...keys } });
 const table = quantize([[0], [1], [2]], { bits: 32 });
-const graphOf = (inputs, ...nodes) => {
-  const named = nodes.with(-1, { ...nodes.at(-1), name: 'y' });
-  return compile(new Model({ table }, { graph: { inputs, nodes: named, outputs: ['y'] } }));
-};
+const compiled = (inputs, ...nodes) => compile(new Model({ table }, { graph: graphOf(inputs, ...nodes) }));
 
 describe('a request', () => {
   test('gives its keys in any of their forms', () => {
@@ -31,14 +28,9 @@ describe('a request', () => {
 
   test('may take turns among many forms and pack no weight again, or have more forms than plans are kept', (t) => {
     const names = Array.from({ length: 10 }, (_, i) => `x${i}`);
-    const graph = compile({
-      inputs: Object.fromEntries(names.map((name) => [name, { shape: [null, 1] }])),
-      nodes: [
-        { op: 'concat', inputs: names, axis: 1 },
-        { op: 'linear', name: 'y', weight: { data: Float32Array.from(names.keys()), shape: [1, 10] } },
-      ],
-      outputs: ['y'],
-    });
+    const joined = { op: 'concat', inputs: names, axis: 1 };
+    const layer = { op: 'linear', weight: { data: Float32Array.from(names.keys()), shape: [1, 10] } };
+    const graph = compile(graphOf(inputsOf(names, { shape: [null, 1] }), joined, layer));
     function runForms(count) {
       for (let form = 0; form < count; form++) {
         const request = Object.fromEntries(names.map((name, i) => [name, i < 9 && (form >> i) & 1 ? [1] : [1, 1]]));
@@ -89,7 +81,7 @@ describe('a request', () => {
 
   test('gives truths, nested names and integers of any size', () => {
     const inputs = { 'user.ids.0': { shape: [null, 2], dtype: 'int64' }, mask: { shape: [null, 2], dtype: 'bool' } };
-    const graph = graphOf(
+    const graph = compiled(
       inputs,
       { op: 'constant', name: 'size', data: 1000, dtype: 'int64' },
       { op: 'remainder', inputs: ['user.ids.0', 'size'] },
@@ -98,19 +90,9 @@ describe('a request', () => {
     );
     assert.deepEqual(graph.inputs, inputs);
     const run = (ids, mask = [[true, true]]) => [...graph.run({ user: { ids: [ids] }, mask }).y];
-    assert.deepEqual(
-      run(
-        [
-          [2 ** 53 - 1, 2n ** 63n - 1n],
-          [-1, 5],
-        ],
-        [
-          [true, 1],
-          [1, false],
-        ],
-      ),
-      [991, 807, 999, 0],
-    );
+    const largest = [2 ** 53 - 1, 2n ** 63n - 1n];
+    const both = [true, 1];
+    assert.deepEqual(run([largest, [-1, 5]], [both, [1, false]]), [991, 807, 999, 0]);
     assert.deepEqual(run(Uint32Array.of(2 ** 32 - 1, 2)), [295, 2]);
     assert.deepEqual(run([Uint32Array.of(2 ** 32 - 1, 2)], Uint8Array.of(1, 0)), [295, 0]);
     refuses(() => run([[1, 2 ** 53]]), 'ID', 'input "user.ids.0"[0][1]', 'BigInt');
@@ -120,7 +102,7 @@ describe('a request', () => {
   });
 
   test('may divide its lists by lengths, which nodes can read too', () => {
-    const graph = graphOf(
+    const graph = compiled(
       { ids: { shape: [null], dtype: 'int64', lengths: 'counts' }, counts: { shape: [null], dtype: 'int64' } },
       { op: 'bag', name: 'sum', inputs: ['ids'], table: 'table' },
       { op: 'cast', name: 'count', input: 'counts', dtype: 'float32' },
@@ -131,14 +113,14 @@ describe('a request', () => {
     refuses(() => graph.run({ ids: [2, 2], counts: [3] }), 'OFFSETS', 'input "counts"');
     refuses(() => graph.run({ ids: [2, 2] }), 'ARGUMENT', 'input "counts"', 'unless its lists are nested');
     const divided = (fields) => () =>
-      graphOf({ ids: { shape: [null], ...fields }, x: { shape: [null] } }, { op: 'abs' });
+      compiled({ ids: { shape: [null], ...fields }, x: { shape: [null] } }, { op: 'abs' });
     refuses(divided({ lengths: 'x' }), 'NAME', 'one int64 for each sample');
     refuses(divided({ dtype: 'int64', lengths: 'ids' }), 'NAME', 'one int64 for each sample');
   });
 
   test('has NaN only if the graph looks for it', () => {
     refuses(() => ranker.run({ ...REQUEST, price: [[1], [NaN], [1]] }), 'NOT_FINITE', 'input "price"[1][0]');
-    const graph = graphOf(
+    const graph = compiled(
       { x: { shape: [null] } },
       { op: 'equal', name: 'present', inputs: ['x', 'x'] },
       { op: 'constant', name: 'usual', data: 5 },
@@ -221,7 +203,7 @@ describe('a bad request names', () => {
   });
 
   test('its input and position, in any piece', () => {
-    const graph = graphOf({ ids: { shape: [null, 2], dtype: 'int64' } }, { op: 'embedding', table: 'table' });
+    const graph = compiled({ ids: { shape: [null, 2], dtype: 'int64' } }, { op: 'embedding', table: 'table' });
     const ids = new BigInt64Array(100_000).fill(2n ** 40n, -1);
     assert.throws(() => graph.run({ ids }), {
       code: 'EMBAG_ID',
@@ -236,7 +218,7 @@ describe('a bad request names', () => {
       by: { shape: [null], offsets: 'at' },
       at: { dtype: 'offsets', includeLastOffset: true },
     };
-    const graph = graphOf(inputs, { op: 'bag', inputs: ['ids', 'by'], table: 'table' });
+    const graph = compiled(inputs, { op: 'bag', inputs: ['ids', 'by'], table: 'table' });
     const run = (changes) => graph.run({ ids: [1, 2, 2], by: [1, 1, 3], at: [0, 2, 3], ...changes });
     assert.deepEqual([...run({}).y], [3, 6]);
     refuses(() => run({ ids: [1, 2, 3] }), 'ID', 'input "ids"[2]');
@@ -250,10 +232,10 @@ describe('a bad request names', () => {
   test('the node and the inputs of a value that was computed', () => {
     const inputs = { a: { shape: [null, 1], dtype: 'int64' }, b: { shape: [null, 1], dtype: 'int64' } };
     const quotient = { op: 'div', name: 'quotient', inputs: ['a', 'b'] };
-    const lookUp = graphOf(inputs, quotient, { op: 'embedding', table: 'table' });
+    const lookUp = compiled(inputs, quotient, { op: 'embedding', table: 'table' });
     refuses(() => lookUp.run({ a: [2, 9], b: [1] }), 'ID', '(embedding "y")', 'inputs "a", "b"', 'got 9 in sample 1');
     refuses(() => lookUp.run({ a: [2], b: [0] }), 'ARGUMENT', '(div "quotient")', 'input "b"', 'is 0');
-    const take = graphOf(inputs, { op: 'take', inputs: ['a', 'b'], axis: 1 }, { op: 'cast', dtype: 'float32' });
+    const take = compiled(inputs, { op: 'take', inputs: ['a', 'b'], axis: 1 }, { op: 'cast', dtype: 'float32' });
     for (const wrong of [-1, 1])
       refuses(() => take.run({ a: [2], b: [0, wrong] }), 'ID', 'input "b"[1]', 'from 0 to 0');
   });

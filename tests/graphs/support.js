@@ -1,5 +1,15 @@
 import { Model, quantize } from 'embag';
 
+/** A graph whose output, `y`, is its last node. */
+export const graphOf = (inputs, ...nodes) => ({
+  inputs,
+  nodes: nodes.with(-1, { ...nodes.at(-1), name: 'y' }),
+  outputs: ['y'],
+});
+
+/** Inputs of one form. */
+export const inputsOf = (names, form) => Object.fromEntries(names.map((name) => [name, form]));
+
 /**
  * A small ranker whose results can be worked out by hand. Row r of its table is [r, 10 r], and its one output is
  * the sum of `price`, of the first column of `item` and of the second column of `seen`.

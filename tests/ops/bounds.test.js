@@ -135,28 +135,16 @@ test('kernels keep within their buffers, and ignore what is around them', (t) =>
     compiled.dispose();
     evaluate(graph, inputs, alone);
   }
-  for (const [shape, weightShape] of [
-    [
-      [1, 131, 3, 3],
-      [127, 131, 1, 1],
-    ],
-    [
-      [2, 27, 3, 4],
-      [95, 27, 2, 3],
-    ],
-    [
-      [1, 5401, 3, 6],
-      [63, 5401, 1, 1],
-    ],
-    [
-      [1, 65827, 1, 4],
-      [3, 65827, 1, 1],
-    ],
-  ]) {
+  function convolve(shape, weightShape) {
     const q = randomTensor(random, shape);
     const { weight, options } = randomLayer(random, q, weightShape);
     alone.conv2d(q, weight, options);
   }
+  // Wider layers than the random graphs have.
+  convolve([1, 131, 3, 3], [127, 131, 1, 1]);
+  convolve([2, 27, 3, 4], [95, 27, 2, 3]);
+  convolve([1, 5401, 3, 6], [63, 5401, 1, 1]);
+  convolve([1, 65827, 1, 4], [3, 65827, 1, 1]);
   for (let count = 1; count < 10; count++) new Histogram({ bins: count + 1 }).add(random.normals(count));
   assert.deepEqual(seen, new Set(Object.keys(BUFFERS)));
 });

@@ -122,7 +122,7 @@ test('the graph is neither changed nor kept', () => {
   assertOutputs(compiled.run({ x }), evaluate(RESIDUAL, { x }));
 });
 
-test('a graph of as many nodes as the limit compiles', () => {
+test('a graph of as many outputs as the limit compiles', () => {
   const q = randomTensor(random, [1, 4]);
   const { scale, zeroPoint } = q;
   const nodes = Array.from({ length: 4096 }, (_, i) => ({ op: 'relu', name: String(i) }));

@@ -11,15 +11,10 @@ export function evaluate(graph, inputs, ops = reference) {
     Object.entries(graph.inputs)
       .map(samplesOf)
       .find((count) => count !== 1) ?? 1;
-  for (const [
-    name,
-    {
-      shape: [, ...sample],
-    },
-  ] of Object.entries(graph.inputs)) {
+  for (const [name, form] of Object.entries(graph.inputs)) {
     const { data, scale, zeroPoint } = inputs[name];
     const given = data ?? inputs[name];
-    const shape = [batch, ...sample];
+    const shape = [batch, ...form.shape.slice(1)];
     // One sample stands for all.
     const all = (data?.constructor ?? Float32Array).from({ length: countOf(shape) }, (_, i) => given[i % given.length]);
     last = data ? { data: all, shape, scale, zeroPoint } : { floats: all, shape };
@@ -55,10 +50,8 @@ function nodeFor(random, x, values, dtype) {
   const forImages = x.shape.length === 4 ? ['conv2d', 'conv2d', 'conv2d', 'conv2d', 'upsampleNearest2d'] : [];
   const op = pick(random, ['relu', 'relu', 'add', 'add', 'dequantize', 'flatten', 'linear', ...forImages]);
   if (op === 'add') {
-    const other = pick(
-      random,
-      values.filter((value) => value.data && String(value.shape) === String(x.shape)),
-    );
+    const alike = values.filter((value) => value.data && String(value.shape) === String(x.shape));
+    const other = pick(random, alike);
     return { op, inputs: [x.name, other.name], scale: x.scale + other.scale, zeroPoint, relu };
   }
   if (op === 'upsampleNearest2d') return { op, size: [between(random, 1, 9), between(random, 1, 19)] };

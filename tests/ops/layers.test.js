@@ -140,43 +140,24 @@ test('a layer keeps nothing of its arguments, and its results are its callers', 
 
 /** Every input is 255 steps and every weight −255, so the sum is as large as this shape allows. */
 function extreme(inputShape, weightShape) {
-  const input = {
-    data: new Uint8Array(countOf(inputShape)).fill(255),
-    shape: inputShape,
-    scale: 1,
-    zeroPoint: 0,
-  };
+  const input = { data: new Uint8Array(countOf(inputShape)).fill(255), shape: inputShape, scale: 1, zeroPoint: 0 };
   const data = new Int8Array(countOf(weightShape)).fill(-128);
   return [input, { data, shape: weightShape, scale: 1, zeroPoint: 127 }, { scale: 2 ** 24, zeroPoint: 200 }];
 }
 
 test('the largest sums are exact in every method', () => {
-  const cases = [
-    // Winograd's sums are four times as large: 917 inputs is the most that it can take.
-    [
-      [1, 917, 4, 4],
-      [1, 917, 3, 3],
-    ],
-    [
-      [1, 918, 4, 4],
-      [1, 918, 3, 3],
-    ],
-    [
-      [1, 33025, 2, 2],
-      [96, 33025, 1, 1],
-    ],
-    [
-      [1, 33025, 1, 1],
-      [1, 33025, 1, 1],
-    ],
-    [[1, 2, 1, 33025], [2, 1, 1, 33025], 2],
-  ];
-  for (const [inputShape, weightShape, groups] of cases) {
+  function assertExact(inputShape, weightShape, groups) {
     const [input, weight, options] = extreme(inputShape, weightShape);
     const sum = -255 * 255 * countOf(weightShape.slice(1));
     const { data } = conv2d(weight, { ...options, groups }).run(input);
     assert.deepEqual(new Set(data), new Set([200 + Math.round(sum / 2 ** 24)]), String(weightShape));
   }
+  // Winograd's sums are four times as large: 917 inputs is the most that it can take.
+  assertExact([1, 917, 4, 4], [1, 917, 3, 3]);
+  assertExact([1, 918, 4, 4], [1, 918, 3, 3]);
+  assertExact([1, 33025, 2, 2], [96, 33025, 1, 1]);
+  assertExact([1, 33025, 1, 1], [1, 33025, 1, 1]);
+  assertExact([1, 2, 1, 33025], [2, 1, 1, 33025], 2);
 });
 
 test('weights far above their zero point count as much as those far below', () => {
