@@ -144,9 +144,9 @@ export function graphReader(model, name, owner) {
   const contents = contentsOf(model);
   if (contents.graphs.size === 0)
     throw new EmbagError('EMBAG_ARGUMENT', `${owner}: the model has no graph. Export it with example_inputs or graphs`);
-  const graph = JSON.parse(within(owner, () => pick(contents.graphs, name, 'graph')));
+  const text = within(owner, () => pick(contents.graphs, name, 'graph'));
   const state = new StateDict(contents);
-  return () => readGraph(graph, state);
+  return () => readGraph(JSON.parse(text), state);
 }
 
 /** @param {Public.Model | Api.Graph} source @param {Api.CompileOptions} [options] */
@@ -157,5 +157,7 @@ export function compile(source, options) {
   if (typeof (/** @type {any} */ (source)?.then) === 'function')
     throw mustBe('compile: the model', 'awaited first', source);
   if (name !== undefined) throw mustBe('compile: graph', 'left out, unless a Model is compiled', name, 'EMBAG_OPTION');
-  return compileGraph(() => readGraph(source, new StateDict()), inFloat32);
+  // It has no table that could grow, so it is read once, and not kept.
+  const graph = readGraph(source, new StateDict());
+  return compileGraph(() => graph, inFloat32);
 }

@@ -125,10 +125,13 @@ export class View {
 
 // ---- Steps
 
-/** All that the views in a job lie in. @param {unknown} field @returns {Step['uses']} */
-function storagesIn(field) {
-  if (field instanceof View) return [field.storage];
-  return isRecord(field) ? Object.values(field).flatMap(storagesIn) : [];
+/** All that the views in a job lie in. @param {object} job @param {Step['uses']} found */
+function storagesIn(job, found = []) {
+  for (const field of Object.values(job)) {
+    if (field instanceof View) found.push(field.storage);
+    else if (isRecord(field)) storagesIn(field, found);
+  }
+  return found;
 }
 
 /**
