@@ -96,7 +96,7 @@ function writerCode({ name, fields }, known) {
   const written = fields.filter(({ type }) => !type.endsWith(']') || SHORT_LIST.test(type));
   const isStruct = (/** @type {string} */ type) => known.some((other) => other.name === type);
   const types = written.map(({ name, type }) => {
-    if (type === ARRAY) return `${name}?: import('../js/wasm/arrays.js').KernelArray`;
+    if (type === ARRAY) return `${name}?: import('../js/wasm/instance.js').KernelArray`;
     if (SHORT_LIST.test(type)) return `${name}: number[]`;
     // An address may be an object that knows it only when it is written.
     if (type.endsWith('*')) return `${name}: { valueOf(): number }`;
