@@ -36,7 +36,7 @@ export class RemoteCatalogue {
   static {
     callOn = (catalogue, signal, given, action) =>
       catalogue.#file.call(signal, given, (version, task) =>
-        action({ ...version, plan: pick(version.tables, catalogue.#name, 'table'), task }),
+        action({ plan: pick(version.tables, catalogue.#name, 'table'), task, ...version }),
       );
   }
 

@@ -100,7 +100,8 @@ export class Store {
     });
     const sizes = layouts.map(({ size }) => size);
     return heap.allocate(sizes, memoryOptions).map((block, i) => {
-      const store = new Store({ ...shapes[i], rows: shapes[i].storedRows, isMapped: false, layout: layouts[i] }, block);
+      const { bits, dim, storedRows } = shapes[i];
+      const store = new Store({ bits, dim, rows: storedRows, storedRows, isMapped: false, layout: layouts[i] }, block);
       // This clears the zero row, which follows the struct.
       block.bytes(0, store.layout.data).fill(0);
       block.bytes(store.layout.data + store.byteLength, abi.TABLE_SLACK).fill(0);
