@@ -14,6 +14,11 @@ import { HABITS } from './habits.js';
 import { growthOf, isolated, NODE } from './isolated.js';
 
 const MB = 1e6;
+/** The heap lets an idle memory go after any collection, so reuse can be counted only where it hears of none. */
+const WITHOUT_FINALIZERS = [
+  ...NODE,
+  '--import=data:text/javascript,FinalizationRegistry.prototype.register = () => {}',
+];
 const withoutRoom = skipUnless(totalmem() > 12e9, '12 GB of memory');
 
 for (const [name, { mostMegabytes }] of Object.entries(HABITS)) {
@@ -62,7 +67,7 @@ test('1,000 live tables share a few memories, and each keeps its own rows', () =
 });
 
 test("a disposed table's memory is reused, as is that of a failed or aborted load", () => {
-  const memories = isolated(async ({ fromPacked, save, saveStream, load }, { made }) => {
+  async function scenario({ fromPacked, save, saveStream, load }, { made }) {
     const bytes = new Uint8Array(72 * 100_000);
     const first = fromPacked(bytes, { dim: 64, bits: 8 });
     const file = save({ first });
@@ -81,8 +86,8 @@ test("a disposed table's memory is reused, as is that of a failed or aborted loa
       } catch {}
     }
     return made.count - before;
-  });
-  assert.equal(memories, 0);
+  }
+  assert.equal(isolated(scenario, null, WITHOUT_FINALIZERS), 0);
 });
 
 test('a search is not misled by what a disposed table left, and writes only in its own table', () => {
@@ -162,14 +167,14 @@ test('running out of memory is an EmbagError, and other tables keep working', ()
 test('a load that runs out of memory halfway gives back what it took', () => {
   const table = (i) => ({ dtype: 'F32', shape: [750_000, 1000], data_offsets: [3e9 * i, 3e9 * (i + 1)] });
   const headers = [{ a: table(0), b: table(1) }, { a: table(0) }].map((header) => [...rawFile(header)]);
-  const codes = isolated(async ({ load }, { made }, files) => {
+  async function scenario({ load }, { made }, files) {
     // There is one more memory to be had, and each table needs one.
     Object.defineProperty(made, 'refuse', { get: () => made.count > 1 });
     const codeOf = (file) => load(new Response(Uint8Array.from(file))).catch(({ code }) => code);
     return [await codeOf(files[0]), await codeOf(files[1])];
-  }, headers);
+  }
   // The second gets its memory, and then finds that the file has no rows.
-  assert.deepEqual(codes, ['EMBAG_MEMORY', 'EMBAG_FORMAT']);
+  assert.deepEqual(isolated(scenario, headers, WITHOUT_FINALIZERS), ['EMBAG_MEMORY', 'EMBAG_FORMAT']);
 });
 
 test("an engine's own refusal of memory is an EmbagError too", () => {

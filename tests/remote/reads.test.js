@@ -88,7 +88,8 @@ test('the cache takes no more memory than cacheBytes, even for rows of four byte
       most = Math.max(most, used() - before);
     }
     console.log(most);`;
-  const most = Number(runModule(script, { flags: ['--expose-gc'] }));
+  // A compiler on another thread would keep garbage alive for as long as it works.
+  const most = Number(runModule(script, { flags: ['--expose-gc', '--single-threaded'] }));
   assert.ok(most > 1e6 && most < 4e6, `${most} bytes`);
 });
 
