@@ -3,7 +3,7 @@ import { allocate, checkLimit } from '../arguments.js';
 import { show } from '../errors.js';
 import { MAX_TENSOR_BYTES } from '../files/safetensors.js';
 import { measureTensor } from '../models/contents.js';
-import { countUp } from '../tables/ids.js';
+import { countUp, startsOf } from '../tables/ids.js';
 import { wrongLength } from './sources.js';
 
 /** @import { TensorInfo } from '../files/safetensors.js' */
@@ -131,8 +131,7 @@ export class Records {
     // One row and the stretch that starts with it are different records.
     const keyOf = (/** @type {number} */ offset) => (countOf ? -offset : offset);
     const unit = tensor.byteLength / tensor.shape[0];
-    const places = new Float64Array(firsts.length + 1);
-    for (let i = 0; i < firsts.length; i++) places[i + 1] = places[i] + (countOf?.(firsts[i]) ?? 1) * unit;
+    const places = startsOf(Array.from(firsts, (first) => (countOf?.(first) ?? 1) * unit));
     const bytes = allocate(Uint8Array, places[firsts.length]);
 
     const inFileOrder = countUp(firsts.length);

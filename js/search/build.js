@@ -228,7 +228,7 @@ function chooseSample({ width }, rows, lists, trialRows) {
  * Those of some ascending rows that lie from `first` to `end`, counted from `first`.
  * @type {(rows: Int32Array, first: number, end: number) => Int32Array}
  */
-const rowsWithin = (rows, first, end) =>
+export const rowsWithin = (rows, first, end) =>
   rows.subarray(lowerBound(rows, first), lowerBound(rows, end)).map((row) => row - first);
 
 /**

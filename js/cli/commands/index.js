@@ -1,15 +1,16 @@
 // `embag index`.
 
 import { show, showList } from '../../errors.js';
-import { build, MAX_TRIALS, runTrial, summarize } from '../../search/build.js';
+import { MANIFEST_KEY, planTables } from '../../files/manifest.js';
+import { build, MAX_TRIALS, rowsWithin, runTrial, summarize } from '../../search/build.js';
 import { spread } from '../../search/clustering.js';
 import { newSpace } from '../../search/codes.js';
 import { Index } from '../../search/index.js';
 import { indexVectorsOf, runIndexTask, runnerOf } from '../convert/indexing.js';
-import { labelFilesOf, selectTensors, tablesOf } from '../convert/select.js';
+import { checkNotIndex, labelFilesOf, matricesOf, selectTensors } from '../convert/select.js';
 import { append } from '../disk.js';
 import { openSource } from '../formats/open.js';
-import { withMatrices } from '../formats/source.js';
+import { headerOf, withMatrices } from '../formats/source.js';
 import { writeWhole } from '../output.js';
 import { about, ask, badInput, columns, showBytes, showCount, showPercent, showShape } from '../terminal.js';
 import { Workspace } from '../workspace.js';
@@ -53,8 +54,12 @@ async function trySearches({ index, trials }, workspace) {
   return searches;
 }
 
-/** @param {Source} source */
-const tableNames = (source) => tablesOf(source).map(({ name }) => name);
+/** The names of a source's tables, largest first unless the file lists them. @param {Source} source */
+function tableNames(source) {
+  checkNotIndex(source);
+  const isEmbag = Object.hasOwn(source.metadata, MANIFEST_KEY);
+  return (isEmbag ? planTables(headerOf(source), {}).plans : matricesOf(source)).map(({ name }) => name);
+}
 
 /**
  * The chosen table, or else the only one.
@@ -95,7 +100,7 @@ async function sampleQueries(name, dim, input, options, workspace) {
   const vectors = await indexVectorsOf(table);
   const sample = spread(Math.min(vectors.ids.length, MAX_TRIALS), vectors.ids.length);
   const queries = vectors.pieces.flatMap((piece) => {
-    const asked = sample.map((row) => row - piece.firstRow).filter((row) => row >= 0 && row < piece.rows);
+    const asked = rowsWithin(sample, piece.firstRow, piece.firstRow + piece.rows);
     // Making points of the rows checks them.
     const task = { space: newSpace(dim, false), sampled: asked, asked, piece };
     return asked.length > 0 ? /** @type {Float32Array[]} */ (runIndexTask({ name: 'pickRows', task }).queries) : [];

@@ -6,7 +6,7 @@ import { TASKS } from '../../search/build.js';
 import { floats } from '../../tables/arrays.js';
 import { countUp, PRUNED } from '../../tables/ids.js';
 import { gather } from '../../tables/lookups.js';
-import { withNewStore } from '../../tables/store.js';
+import { withTemporaryStores } from '../../tables/store.js';
 import { showCount } from '../terminal.js';
 import { collectAll, collectYoung } from '../work/garbage.js';
 import { asFloats, elementBytes, originBy, piecesOf, Reused, readPiece, rowsOf } from '../work/pieces.js';
@@ -86,12 +86,10 @@ function readVectors(piece) {
   const { stored, listed, rows, format } = piece;
   const bytes = listed ? readListed(stored, listed) : readPiece(stored);
   if (stored.dtype !== 'U8') return asFloats(bytes, stored.dtype);
-  return withNewStore({ ...format, storedRows: rows }, (store) => {
+  return withTemporaryStores([{ ...format, storedRows: rows }], ([store]) => {
     store.space().set(bytes);
     store.admit(0, rows, originOf(piece));
-    const values = gather(undefined, undefined, store);
-    store.release();
-    return values;
+    return gather(undefined, undefined, store);
   });
 }
 

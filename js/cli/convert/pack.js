@@ -2,7 +2,6 @@
 
 import { EmbagError, show, within } from '../../errors.js';
 import { tensorValues } from '../../models/contents.js';
-import { checkSettings } from '../../tables/formats.js';
 import { countUp } from '../../tables/ids.js';
 import { Store } from '../../tables/store.js';
 import { storeOf, Table } from '../../tables/table.js';
@@ -62,7 +61,7 @@ class PieceTables {
     const { dtype, rows, firstRow } = this.#piece;
     const { name, dim, leastError } = this.#packing;
     const [store] = Store.create([{ bits, dim, storedRows: rows }]);
-    const table = new Table(store, checkSettings({}, rows));
+    const table = new Table(store);
     this.#tables.set(bits, table);
     const origin = originBy((row) => firstRow + row);
     within(`table ${show(name)}`, () => {

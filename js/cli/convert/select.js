@@ -41,19 +41,15 @@ import { indexLabels, loadLabels, toIntegers } from './labels.js';
 
 const DEFAULT_BITS = 8;
 
-/**
- * The tables that an embag file lists, or else the tensors that could be tables, largest first.
- * @param {Source} source
- */
-export function tablesOf(source) {
-  if (Object.hasOwn(source.metadata, INDEX_KEY)) {
-    const advice = 'Use the file that it was built from, or search it with `embag similar`';
-    throw badInput(`it is an index, whose rows cannot be packed again. ${advice}`);
-  }
-  if (Object.hasOwn(source.metadata, MANIFEST_KEY))
-    return planTables(headerOf(source), {}).plans.map(({ tensor }) => tensor);
-  return defaultTables(source.tensors).sort((a, b) => b.byteLength - a.byteLength);
+/** @param {Source} source */
+export function checkNotIndex({ metadata }) {
+  if (!Object.hasOwn(metadata, INDEX_KEY)) return;
+  const advice = 'Use the file that it was built from, or search it with `embag similar`';
+  throw badInput(`it is an index, whose rows cannot be packed again. ${advice}`);
 }
+
+/** The tensors that could be tables, largest first. @param {Source} source */
+export const matricesOf = ({ tensors }) => defaultTables(tensors).sort((a, b) => b.byteLength - a.byteLength);
 
 /** The paths that `--labels` flags could name. @param {string[]} flags */
 export const labelFilesOf = (flags) => flags.flatMap((flag) => [flag, flag.slice(flag.indexOf('=') + 1)]);
@@ -77,7 +73,8 @@ function noTable({ tensors, misfits }) {
  * @param {Choices} options
  */
 function planAll(source, { tables, bits, dropOthers }) {
-  const matrices = tablesOf(source);
+  checkNotIndex(source);
+  const matrices = matricesOf(source);
   const header = headerOf(source);
   const isEmbag = Object.hasOwn(source.metadata, MANIFEST_KEY);
   if (!isEmbag && !tables && matrices.length > 1) {
