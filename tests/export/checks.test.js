@@ -8,11 +8,11 @@ import { TORCHREC_PYTHON, withoutTorchRec } from '../torchrec/support.js';
 import { IMPLICIT_PYTHON, OLDEST_PYTHON, runChecks, withoutImplicit, withoutOldestPyTorch } from './python.js';
 
 // graph_checks measures a rise in the peak of memory, so it goes first.
-const COMMON = ['graph_checks', 'refusal_checks', 'table_checks'];
+const COMMON = ['graph_checks', 'program_checks', 'refusal_checks', 'table_checks'];
 
 for (const [name, python, skip, modules] of [
   ['PyTorch', PYTHON, withoutPyTorch(), COMMON],
-  ['the oldest PyTorch', OLDEST_PYTHON, withoutOldestPyTorch(), [...COMMON, 'shop_checks', 'program_checks']],
+  ['the oldest PyTorch', OLDEST_PYTHON, withoutOldestPyTorch(), [...COMMON, 'shop_checks']],
   ['no legacy quantization', PYTHON, withoutPyTorch(), ['without_legacy_checks']],
   ['pandas', IMPLICIT_PYTHON, withoutImplicit(), ['shop_checks']],
   ['TorchRec and torchao', TORCHREC_PYTHON, withoutTorchRec(), ['torchrec_checks', 'torchao_checks']],

@@ -1,4 +1,4 @@
-"""The operator cases and the random programs, for the oldest PyTorch. families.test.js has them for the newest."""
+"""The operator cases and the random programs, in the interpreter. families.test.js runs them in embag."""
 
 import operator_cases
 import random_programs
